@@ -1,0 +1,130 @@
+"""Print the table of ratios: python -m asv_benchmarks.compare [part of a workload's name ...]"""
+
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+
+import numba
+from tqdm import tqdm
+
+from .datasets import MissingData
+from .limits import limit
+from .workloads import FIRST_CALL, WORKLOADS
+
+HEADINGS = (
+    "Work",
+    "Ours",
+    "Fastest peer",
+    "Ratio",
+    "Goal",
+    "Quality, ours / peer",
+    "Threads",
+    "Memory",
+    "Limit",
+)
+
+
+def best_time(call, seconds=2.0):
+    """The best of at least three calls; of more, while they are quick."""
+    time.sleep(0.3)  # lets the last library's threads stop spinning
+    times = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def measure(workload, data, prepare, to_beat=float("inf")):
+    """Seconds and quality. A peer whose first call is far behind another's best is not repeated."""
+    call = prepare(data)
+    start = time.perf_counter()
+    answer = call()
+    first = time.perf_counter() - start
+    quality = workload.quality(data, answer)
+    del answer
+    return first if first > 1 + 3 * to_beat else best_time(call), quality
+
+
+def single_thread_time(call):
+    everyone = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        return best_time(call)
+    finally:
+        numba.set_num_threads(everyone)
+
+
+def peak_bytes(call):
+    """Beyond the input. All our memory comes from NumPy, which tracemalloc sees."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def compare(name, workload):
+    data = workload.data()
+    ours, quality = measure(workload, data, workload.ours)
+    best = float("inf"), None, None
+    for peer, prepare in workload.peers.items():
+        best = min(best, (*measure(workload, data, prepare, best[0]), peer))
+    call, bound = workload.ours(data), ""
+    if workload.demand:
+        resource, amount = workload.demand(data)
+        bound = f"{amount / ours / limit(resource):.0%} of {resource}"
+    return (
+        name,
+        duration(ours),
+        f"{best[2]}: {duration(best[0])}",
+        f"**{best[0] / ours:.1f}x**",
+        f"{workload.goal:g}x",
+        f"{quality:.5g} / {best[1]:.5g}",
+        f"{single_thread_time(call) / ours:.2f}x",
+        f"{peak_bytes(call) / 1e6:.1f} MB",
+        bound,
+    )
+
+
+def first_call_times():
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+
+        def call():
+            subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
+
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start, best_time(call)
+
+
+def main(parts):
+    logging.disable(logging.INFO)
+    names = [name for name in WORKLOADS if not parts or any(part in name for part in parts)]
+    for cells in HEADINGS, ["---"] * len(HEADINGS):
+        print("|", " | ".join(cells), "|")
+    for name in tqdm(names, disable=None, leave=False):
+        try:
+            tqdm.write(f"| {' | '.join(compare(name, WORKLOADS[name]))} |")
+            sys.stdout.flush()
+        except MissingData as reason:
+            tqdm.write(f"Skipped {name}: {reason}", sys.stderr)
+    if not parts or "first" in parts:
+        print(
+            "\nFirst kNN call in a process: {:.1f} s cold, {:.2f} s cached".format(
+                *first_call_times()
+            )
+        )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

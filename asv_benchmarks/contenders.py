@@ -1,0 +1,109 @@
+"""Ways to do a workload. Each takes the data and returns the call to time.
+
+Peers are imported on use, so the table loads without them.
+"""
+
+from importlib import import_module
+
+import numpy as np
+
+import fastcls
+
+
+def _build(path, parameters):
+    module, name = path.rsplit(".", 1)
+    return getattr(import_module(module), name)(**parameters)
+
+
+def fit_and_predict(path, **parameters):
+    def prepare(data):
+        model = _build(path, parameters)
+        return lambda: model.fit(data.X, data.y).predict(data.X_test)
+
+    return prepare
+
+
+def predict(path, **parameters):
+    def prepare(data):
+        model = _build(path, parameters).fit(data.X, data.y)
+        return lambda: model.predict(data.X_test)
+
+    return prepare
+
+
+def predict_each_row(path, **parameters):
+    def prepare(data):
+        model = _build(path, parameters).fit(data.X, data.y)
+        return lambda: np.concatenate([model.predict(row[None]) for row in data.X_test])
+
+    return prepare
+
+
+def _vote(y, indices):
+    n_classes = int(y.max()) + 1
+    cells = y[indices] + n_classes * np.arange(len(indices))[:, None]
+    votes = np.bincount(cells.ravel(), minlength=n_classes * len(indices))
+    return votes.reshape(-1, n_classes).argmax(axis=1)
+
+
+def faiss_neighbors(data):
+    """faiss only has float32; the conversion is not timed."""
+    import faiss
+
+    X, queries = data.X.astype(np.float32), data.X_test.astype(np.float32)
+    return lambda: _vote(data.y, faiss.knn(queries, X, 5)[1])
+
+
+def pykdtree_neighbors(data):
+    from pykdtree.kdtree import KDTree
+
+    return lambda: _vote(data.y, KDTree(data.X).query(data.X_test, 5)[1])
+
+
+def our_rbf(data):
+    return lambda: fastcls.kernels.gram_matrix(data.X, data.X_test)
+
+
+def sklearn_rbf(data):
+    from sklearn.metrics.pairwise import rbf_kernel
+
+    return lambda: rbf_kernel(data.X, data.X_test)
+
+
+def torch_rbf(data):
+    """One product with the norms as two extra features, then exp in place."""
+    import torch
+
+    def call():
+        X, Y, gamma = torch.from_numpy(data.X), torch.from_numpy(data.X_test), 1 / data.X.shape[1]
+        x, y = (-gamma * rows.square().sum(1, keepdim=True) for rows in (X, Y))
+        left = torch.cat([2 * gamma * X, x, torch.ones_like(x)], 1)
+        return (left @ torch.cat([Y, torch.ones_like(y), y], 1).T).exp_().numpy()
+
+    return call
+
+
+def numpy_dann(data):
+    """The default DANN, a query at a time, with BLAS for all that touches every row."""
+    X, y, identity = data.X, data.y, np.eye(data.X.shape[1])
+    norms, shrinkage = np.einsum("ij,ij->i", X, X), min(1, (X.shape[1] / 50) ** 2)
+
+    def voters(query):
+        members = np.argpartition(norms - 2 * (X @ query), 50)[:50]
+        rows = X[members] - X[members].mean(axis=0)
+        is_class = y[members] == np.unique(y[members])[:, None]
+        means = is_class.T @ (is_class @ rows / is_class.sum(axis=1, keepdims=True))
+        within, between = (rows - means).T @ (rows - means) / 50, means.T @ means / 50
+        inverse = np.linalg.inv(within + shrinkage * within.diagonal().mean() * identity)
+        gaps = (X - query) @ np.linalg.cholesky(inverse @ between @ inverse + inverse)
+        return np.argpartition(np.einsum("ij,ij->i", gaps, gaps), 5)[:5]
+
+    return lambda: _vote(y, np.array([voters(query) for query in data.X_test]))
+
+
+def grid_search_neighbors(data):
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.neighbors import KNeighborsClassifier
+
+    search = GridSearchCV(KNeighborsClassifier(n_jobs=-1), {"n_neighbors": range(1, 31)})
+    return lambda: search.fit(data.X, data.y).predict(data.X_test)

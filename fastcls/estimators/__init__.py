@@ -1,0 +1,1 @@
+"""The scikit-learn API: parameters, validation, labels and fitted attributes."""

@@ -1,0 +1,104 @@
+"""Input checks. Plain arrays take a short path; all else, and every error, is scikit-learn's."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from fastcls.kernels.checks import all_finite, as_dtype, as_rows, float_dtype
+
+
+def _is_plain(X: Any) -> bool:
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+    return is_matrix and X.dtype.kind in "biuf" and (X.dtype.kind != "f" or all_finite(X))
+
+
+def _as_numbers(X: np.ndarray) -> np.ndarray:
+    return as_rows(X.astype(np.float64) if X.dtype == object else X, "X")
+
+
+def check_training(
+    estimator: Any, X: Any, y: Any, multi_output: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows as kernels take them, perhaps a view of X, and class labels."""
+    is_plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
+    if is_plain_y and _is_plain(X) and len(X) == len(y):
+        estimator.n_features_in_ = X.shape[1]
+        return as_dtype(X, float_dtype(X.dtype)), y
+    X, y = validate_data(estimator, X, y, multi_output=multi_output)
+    if hasattr(y, "tocsr"):
+        raise TypeError("y is sparse, but dense labels are required: use y.toarray().")
+    if y.ndim == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected: use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        y = y[:, 0]
+    check_classification_targets(y)
+    return _as_numbers(X), y
+
+
+def check_queries(estimator: Any, X: Any) -> np.ndarray:
+    """Rows to predict for, as kernels take them."""
+    fitted = vars(estimator)
+    is_unnamed = "feature_names_in_" not in fitted
+    if is_unnamed and _is_plain(X) and X.shape[1] == fitted.get("n_features_in_"):
+        return as_dtype(X, float_dtype(X.dtype))
+    check_is_fitted(estimator)
+    return _as_numbers(validate_data(estimator, X, reset=False))
+
+
+def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them."""
+    if y.dtype.kind in "iu" and y.min() >= 0 and y.max() < 2**16:  # counting beats sorting
+        y_index = y.astype(np.intp, copy=False)
+        is_present = np.bincount(y_index) > 0
+        return np.flatnonzero(is_present).astype(y.dtype), (is_present.cumsum() - 1)[y_index]
+    return np.unique(y, return_inverse=True)
+
+
+def require_two_classes(estimator: Any, n_classes: int) -> None:
+    if n_classes < 2:
+        raise ValueError(
+            f"{type(estimator).__name__} needs at least two classes, but y has one class."
+        )
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """A float64 copy of the weights."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if weights.min() < 0:
+        raise ValueError("Negative values in data passed as sample_weight.")
+    if not weights.any():
+        raise ValueError(
+            "sample_weight is zero for every row: at least one weight must be non-zero."
+        )
+    return weights
+
+
+def class_factors(
+    class_weight: Any, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray | None:
+    """A factor for each class, from `class_weight`: None, "balanced" or a dict."""
+    if class_weight is None:
+        return None
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(labels, weights, len(classes))
+        mean = totals.sum() / np.count_nonzero(totals)
+        return np.divide(mean, totals, out=np.zeros(len(classes)), where=totals > 0)
+    if not isinstance(class_weight, dict):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}.")
+    factors = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
+        raise ValueError("class_weight must be finite, not negative, and not zero for every class.")
+    return factors

@@ -1,0 +1,281 @@
+"""The local metric S = W^-1 B W^-1 + epsilon W^-1 of one neighbourhood.
+
+W and B are its weighted within- and between-class covariances; W gets a ridge of `shrinkage`
+times its mean variance. S is kept factored, as diag(diagonal) + sum of sign_i a_i a_i':
+
+- W^-1 = F'F, with F the inverse of W's Cholesky factor, which is triangular;
+- or, with far more features than neighbours, W = Z'Z + ridge I and W^-1 = (I - P'P) / ridge,
+  with P = L^-1 Z and L L' = Z Z' + ridge I (Woodbury), so that no d x d matrix is formed;
+- B = M'M has a row for each local class but the first, so W^-1 B W^-1 = G'G for G = M W^-1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.runtime.access import element, load, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import worker
+from fastcls.runtime.vectors import fill, fma, lane_sum, maximum, sqrt
+
+LANES = 16  # working rows are padded with zeros to a multiple of this
+FULL, WIDE, DIAGONAL = range(3)
+
+# Floors that keep a singular W usable, relative to the neighbourhood's own variances.
+_PIVOT_FLOOR = 1e-12
+_WIDE_RIDGE_FLOOR = 1e-8
+
+
+class Neighborhoods(NamedTuple):
+    """The training set, the settings, and each query's neighbours with weights that sum to 1."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    members: np.ndarray
+    weights: np.ndarray
+    epsilon: float
+    shrinkage: float
+    form: int
+
+
+class Workspace(NamedTuple):
+    """One thread's matrices; `workspaces` stacks them."""
+
+    residuals: np.ndarray  # Z
+    means: np.ndarray  # the local classes' means, then M
+    shares: np.ndarray
+    classes: np.ndarray  # (2, neighbours): each member's local class; each local class's label
+    system: np.ndarray
+    factor: np.ndarray  # the rows a_i
+    vectors: np.ndarray  # `diagonal`, and two more for working
+
+    @inline
+    def of(self, thread: int) -> "Workspace":
+        return Workspace(
+            self.residuals[thread],
+            self.means[thread],
+            self.shares[thread],
+            self.classes[thread],
+            self.system[thread],
+            self.factor[thread],
+            self.vectors[thread],
+        )
+
+
+class LocalMetric(NamedTuple):
+    """S for gaps measured in `unit`."""
+
+    diagonal: np.ndarray
+    factor: np.ndarray
+    n_inverse: int  # the first rows of `factor` come from W^-1 and have `sign`; the rest, G, have +
+    sign: float
+    unit: float
+    least: float  # no eigenvalue of S is smaller
+
+    @inline
+    def squared_length(self, gap: np.ndarray) -> float:
+        totals = fill(gap, 0.0, LANES)
+        for j in range(0, len(gap), LANES):
+            part = load(gap, j, LANES)
+            totals = fma(part * load(self.diagonal, j, LANES), part, totals)
+        total = lane_sum(totals)
+        for i in range(len(self.factor)):
+            along = _dot(self.factor[i], gap)
+            total += (self.sign if i < self.n_inverse else 1.0) * along * along
+        return maximum(0.0, total)
+
+
+def padded(size: int) -> int:
+    return -(-size // LANES) * LANES
+
+
+def workspaces(hoods: Neighborhoods, n_classes: int, n_threads: int) -> Workspace:
+    n_features, n_members = hoods.rows.shape[1], hoods.members.shape[1]
+    size, n_local = (n_features, n_members, 0)[hoods.form], min(n_classes, n_members)
+    width = padded(n_features)
+
+    def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
+        array = aligned((n_threads, *shape), dtype)
+        array.fill(0)
+        return array
+
+    return Workspace(
+        zeros(n_members, width),
+        zeros(n_local, width),
+        zeros(padded(n_local)),
+        zeros(2, padded(n_members), dtype=np.intp),
+        zeros(size, padded(size + n_features)),
+        zeros(size + n_local, width),
+        zeros(3, width),
+    )
+
+
+@inline
+def _dot(x: np.ndarray, y: np.ndarray) -> float:
+    totals = fill(x, 0.0, LANES)
+    for j in range(0, len(x), LANES):
+        totals = fma(load(x, j, LANES), load(y, j, LANES), totals)
+    return lane_sum(totals)
+
+
+@inline
+def _blend(target: np.ndarray, keep: float, source: np.ndarray, take: float) -> None:
+    """target = keep target + take source."""
+    for j in range(0, len(target), LANES):
+        store(target, j, fma(load(target, j, LANES), keep, load(source, j, LANES) * take))
+
+
+@inline
+def _add_products(
+    target: np.ndarray, sign: float, matrix: np.ndarray, column: int, first: int, stop: int
+) -> None:
+    """target += sign matrix[:, column]' matrix, over at least the columns first..stop."""
+    for j in range(first & -LANES, stop, LANES):
+        totals = fill(target, 0.0, LANES)
+        for i in range(len(matrix)):
+            totals = fma(load(matrix, (i, j), LANES), element(matrix, (i, column)), totals)
+        store(target, j, fma(totals, sign, load(target, j, LANES)))
+
+
+@inline
+def _clear(row: np.ndarray) -> None:
+    for j in range(0, len(row), LANES):
+        store(row, j, fill(row, 0.0, LANES))
+
+
+@inline
+def _scatter(hoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, float]:
+    """Fill Z and M, in units of the neighbourhood's extent; return the class count and the unit."""
+    rows, members, weights = hoods.rows, hoods.members[query], hoods.weights[query]
+    residuals, means, shares, classes = space.residuals, space.means, space.shares, space.classes
+    unit, n_local = 0.0, 0
+    for i in range(len(members)):
+        for j in range(rows.shape[1]):
+            gap = np.float64(element(rows, (members[i], j))) - element(rows, (members[0], j))
+            residuals[i, j] = gap
+            unit = maximum(unit, abs(gap))
+    unit = maximum(unit, 1e-300) if unit > 0 else 1.0
+    for i in range(len(members)):
+        local = 0
+        if weights[i] > 0:
+            while local < n_local and classes[1, local] != hoods.labels[members[i]]:
+                local += 1
+            if local == n_local:
+                n_local += 1
+                classes[1, local], shares[local] = hoods.labels[members[i]], 0.0
+                _clear(means[local])
+            shares[local] += weights[i]
+            step = weights[i] / shares[local]
+            _blend(means[local], 1 - step, residuals[i], step / unit)
+        classes[0, i] = local
+    for i in range(len(members)):
+        root = sqrt(weights[i])
+        _blend(residuals[i], root / unit, means[classes[0, i]], -root)
+    # Merging the classes one by one into the first splits B into a row for each merger.
+    for local in range(1, n_local):
+        step = shares[local] / (shares[0] + shares[local])
+        _blend(means[local], 1.0, means[0], -1.0)
+        _blend(means[0], 1.0, means[local], step)
+        _blend(means[local], sqrt(shares[0] * step), means[0], 0.0)
+        shares[0] += shares[local]
+    return n_local, unit
+
+
+@inline
+def _column_squares(matrix: np.ndarray, out: np.ndarray) -> float:
+    """Each column's sum of squares, and their total."""
+    overall = fill(out, 0.0, LANES)
+    for j in range(0, len(out), LANES):
+        totals = fill(out, 0.0, LANES)
+        for i in range(len(matrix)):
+            part = load(matrix, (i, j), LANES)
+            totals = fma(part, part, totals)
+        store(out, j, totals)
+        overall += totals
+    return lane_sum(overall)
+
+
+@inline
+def _invert_within(hoods: Neighborhoods, space: Workspace, between: np.ndarray) -> float:
+    """Write W^-1 into the diagonal and the factor; return a bound on W's largest eigenvalue."""
+    residuals, system, factor = space.residuals, space.system, space.factor
+    diagonal, within, floors = space.vectors[0], space.vectors[1], space.vectors[2]
+    n_features, size, is_wide = hoods.rows.shape[1], len(system), hoods.form == WIDE
+    trace = _column_squares(residuals, within)
+    level = maximum(trace, 1e-6 * _column_squares(between, floors)) / n_features
+    level = level if level > 0 else 1.0
+    ridge = level * maximum(hoods.shrinkage, _WIDE_RIDGE_FLOOR if is_wide else 0.0)
+    largest = 0.0
+    for j in range(n_features):
+        variance = within[j] + floors[j]
+        floors[j] = _PIVOT_FLOOR * (variance if variance > 0 else level)
+        variance = maximum(within[j] + ridge, floors[j])
+        largest = maximum(largest, variance)
+        diagonal[j] = 0.0 if hoods.form == FULL else 1 / ridge if is_wide else 1 / variance
+
+    # Eliminating in [A | R], for A = L L', leaves [L' | L^-1 R].
+    squares = 0.0
+    for i in range(size):
+        row = system[i]
+        _clear(row)
+        if is_wide:
+            for j in range(i, size):
+                row[j] = _dot(residuals[i], residuals[j])
+            for j in range(n_features):
+                row[size + j] = residuals[i, j]
+        else:
+            _add_products(row, 1.0, residuals, i, i, size)
+            row[size + i] = 1.0
+        for j in range(i, size):
+            squares += 2 * row[j] * row[j]
+        squares -= row[i] * row[i]
+        row[i] += ridge
+        _add_products(row, -1.0, system[:i], i, i, size + (n_features if is_wide else i))
+        floor = ridge if is_wide else floors[i]
+        if row[i] < floor:  # the feature depends on the earlier ones: the rest is rounding noise
+            for j in range(i, size):
+                row[j] = floor if j == i else row[j] if is_wide else 0.0
+        _blend(row, 1 / sqrt(row[i]), row, 0.0)
+        scale = 1 / sqrt(ridge) if is_wide else 1.0
+        for j in range(n_features):
+            factor[i, j] = row[size + j] * scale
+    return largest if size == 0 else sqrt(squares) + ridge + 2 * _PIVOT_FLOOR * n_features
+
+
+@inline
+def local_metric(hoods: Neighborhoods, query: int, space: Workspace) -> LocalMetric:
+    """The query's metric, which lives in `space` until the next call."""
+    n_local, unit = _scatter(hoods, query, space)
+    between, diagonal, factor = space.means[1:n_local], space.vectors[0], space.factor
+    largest = _invert_within(hoods, space, between)
+    size, sign = len(space.system), -1.0 if hoods.form == WIDE else 1.0
+    for local in range(len(between)):
+        row = factor[size + local]
+        for j in range(len(row)):
+            row[j] = between[local, j] * diagonal[j]
+        for i in range(size):
+            _blend(row, 1.0, factor[i], sign * _dot(factor[i], between[local]))
+    for i in range(size):
+        _blend(factor[i], sqrt(hoods.epsilon), factor[i], 0.0)
+    _blend(diagonal, hoods.epsilon, diagonal, 0.0)
+    least = hoods.epsilon / largest
+    return LocalMetric(diagonal, factor[: size + n_local - 1], size, sign, unit, least)
+
+
+@worker
+def write_metric(
+    query: int, thread: int, hoods: Neighborhoods, spaces: Workspace, out: np.ndarray
+) -> None:
+    """S as a matrix, in the data's units."""
+    metric = local_metric(hoods, query, spaces.of(thread))
+    for a in range(out.shape[1]):
+        row = out[query, a]
+        for b in range(len(row)):
+            row[b] = metric.diagonal[a] if a == b else 0.0
+        for i in range(len(metric.factor)):
+            along = metric.factor[i, a] * (metric.sign if i < metric.n_inverse else 1.0)
+            for b in range(len(row)):
+                row[b] += along * metric.factor[i, b]
+        for b in range(len(row)):
+            row[b] = row[b] / metric.unit / metric.unit

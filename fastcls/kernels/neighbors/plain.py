@@ -1,0 +1,63 @@
+"""Search by measuring every row: nothing to prepare, so the fastest for very few queries."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.neighbors.heap import Heaps, merge, new_heaps
+from fastcls.kernels.neighbors.metrics import Norm, distance
+from fastcls.runtime.jit import inline
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import minimum
+
+_TASK_NANOSECONDS = 1e6
+
+
+class _Measured(NamedTuple):
+    metric: Norm
+    rows: np.ndarray
+    queries: np.ndarray
+
+    @inline
+    def between(self, query: int, row: int) -> float:
+        return distance(self.metric, self.rows[row], self.queries[query])
+
+
+class _Given(NamedTuple):
+    matrix: np.ndarray
+
+    @inline
+    def between(self, query: int, row: int) -> float:
+        return np.float64(self.matrix[query, row])  # type: ignore[return-value]
+
+
+@worker
+def _measure_all(task: int, _: int, source: Any, n_rows: int, n_parts: int, heaps: Heaps) -> None:
+    part, query = divmod(task, len(heaps.indices) // n_parts)
+    size = (n_rows + n_parts - 1) // n_parts
+    heaps.clear(task)
+    radius = np.inf
+    for row in range(part * size, minimum((part + 1) * size, n_rows)):
+        length = source.between(query, row)
+        if length <= radius and heaps.offer(task, length, row):
+            radius = heaps.radius(task)
+    heaps.sort(task)
+
+
+def _search(source: Any, n_queries: int, n_rows: int, cost: float, k: int, team: Team) -> Heaps:
+    n_parts = int(n_rows * cost / _TASK_NANOSECONDS / k) + 1
+    n_parts = max(n_parts, team.size // n_queries if n_rows * cost > 1e5 else 1)
+    heaps = new_heaps(n_parts * n_queries, k)
+    nanoseconds = n_queries * n_rows * cost
+    team.run(_measure_all, n_parts * n_queries, nanoseconds, source, n_rows, n_parts, heaps)
+    return merge(heaps, n_parts)
+
+
+def search(metric: Norm, rows: np.ndarray, queries: np.ndarray, k: int, team: Team) -> Heaps:
+    cost = 4 + rows.shape[1] / 6
+    return _search(_Measured(metric, rows, queries), len(queries), len(rows), cost, k, team)
+
+
+def select(distances: np.ndarray, k: int, team: Team) -> Heaps:
+    """The k least entries of each row of a matrix."""
+    return _search(_Given(distances), len(distances), distances.shape[1], 1, k, team)

@@ -1,0 +1,175 @@
+"""Search in a k-d tree whose nodes are WIDTH children wide, so that each visit is vector code.
+
+Level 0 holds the rows in k-d order, WIDTH to a node. Each higher level holds the boxes round the
+nodes below. A query always enters the nearest child that could still hold a neighbour.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.neighbors.heap import Heaps, new_heaps
+from fastcls.kernels.neighbors.metrics import Norm, Rounded, distance, round_queries
+from fastcls.kernels.neighbors.ordering import kd_order
+from fastcls.runtime.access import element, load, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import (
+    Lanes,
+    bits,
+    by_precision,
+    fill,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    lowest_bit,
+    maximum,
+    minimum,
+    where,
+)
+
+WIDTH = 32
+_PER_TASK = 128  # nodes or queries
+_LARGEST_32, _LARGEST_64 = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
+
+
+class Tree(NamedTuple):
+    corners: np.ndarray  # (nodes, features, WIDTH): a corner of each child's box
+    lowest_rows: np.ndarray  # (nodes, WIDTH): the lowest row number under each child
+    counts: np.ndarray  # per level: the number of children,
+    lows: np.ndarray  # where its nodes start in both arrays,
+    highs: np.ndarray  # and where its upper corners start; a row is both its own corners
+
+
+@worker
+def _fill_level(
+    task: int, _: int, rows: np.ndarray, order: np.ndarray, tree: Tree, level: int
+) -> None:
+    corners, count = tree.corners, tree.counts[level]
+    for node in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, (count - 1) // WIDTH + 1)):
+        low, high = tree.lows[level] + node, tree.highs[level] + node
+        for lane in range(WIDTH):
+            child = minimum(node * WIDTH + lane, count - 1)
+            if level == 0:
+                row = tree.lowest_rows[low, lane] = order[child]
+                for feature in range(rows.shape[1]):
+                    corners[low, feature, lane] = element(rows, (row, feature))
+                continue
+            below, above = tree.lows[level - 1] + child, tree.highs[level - 1] + child
+            tree.lowest_rows[low, lane] = lane_min(load(tree.lowest_rows, (below, 0), WIDTH))
+            for feature in range(rows.shape[1]):
+                corners[low, feature, lane] = lane_min(load(corners, (below, feature, 0), WIDTH))
+                corners[high, feature, lane] = lane_max(load(corners, (above, feature, 0), WIDTH))
+
+
+def build(rows: np.ndarray, team: Team) -> Tree:
+    order, counts = kd_order(rows, WIDTH, team), [len(rows)]
+    while counts[-1] > WIDTH:
+        counts.append(-(-counts[-1] // WIDTH))
+    nodes = np.array([*counts[1:], 1])
+    lows = nodes.cumsum() - nodes
+    highs = np.where(lows > 0, lows + nodes[1:].sum(), 0)
+    corners = aligned((int(highs[-1]) + 1, rows.shape[1], WIDTH), rows.dtype)
+    tree = Tree(
+        corners, aligned((int(nodes.sum()), WIDTH), np.int64), np.array(counts), lows, highs
+    )
+    for level, count in enumerate(nodes.tolist()):
+        nanoseconds = count * WIDTH * rows.shape[1] * 2
+        team.run(_fill_level, -(-count // _PER_TASK), nanoseconds, rows, order, tree, level)
+    return tree
+
+
+@inline
+def _child_bounds(metric: Any, tree: Tree, level: int, node: int, query: np.ndarray) -> Lanes:
+    """A total for each child that nothing in it undercuts; infinity only for missing children."""
+    corners, low, high = tree.corners, tree.lows[level] + node, tree.highs[level] + node
+    totals = fill(corners, 0.0, WIDTH)
+    if level == 0:
+        for feature in range(len(query)):
+            totals = metric.fold(totals, load(corners, (low, feature, 0), WIDTH), query[feature])
+    else:
+        for feature in range(len(query)):
+            nearest = maximum(load(corners, (low, feature, 0), WIDTH), query[feature])
+            nearest = minimum(load(corners, (high, feature, 0), WIDTH), nearest)
+            totals = metric.fold(totals, nearest, query[feature])
+    totals = minimum(totals, by_precision(corners, _LARGEST_32, _LARGEST_64))
+    return where(lane_numbers(totals) < tree.counts[level] - node * WIDTH, totals, np.inf)
+
+
+@inline
+def _search_one(
+    metric: Any,
+    tree: Tree,
+    queries: np.ndarray,
+    rounded: Rounded,
+    query: int,
+    heaps: Heaps,
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> None:
+    (waiting, point), top = scratch, len(tree.counts) - 1
+    exact, rough = queries[query], rounded.queries[query]
+    largest = limit = tied = by_precision(waiting, _LARGEST_32, _LARGEST_64)
+    level, node, is_new = top, 0, True
+    while level <= top:
+        if is_new:
+            bounds = _child_bounds(metric, tree, level, node, rough)
+        else:
+            bounds = load(waiting, (level, 0), WIDTH)
+        is_new = False
+        if bits(bounds <= limit) == 0:
+            level, node = level + 1, node // WIDTH
+            continue
+        least = lane_min(bounds)
+        lane = lowest_bit(bits(bounds == least))
+        store(waiting, (level, 0), where(lane_numbers(bounds) == lane, np.inf, bounds))
+        if level == 0 or least >= tied:
+            # Measure a row; or a box at the very radius, which may hold only losing ties.
+            low, high = tree.lows[level] + node, tree.highs[level] + node
+            for feature in range(len(exact)):
+                nearest = maximum(element(tree.corners, (low, feature, lane)), exact[feature])
+                point[feature] = minimum(element(tree.corners, (high, feature, lane)), nearest)
+            length, row = distance(metric, point, exact), element(tree.lowest_rows, (low, lane))
+            if level == 0 and heaps.offer(query, length, row):
+                radius = heaps.radius(query)
+                limit = minimum(rounded.limit(metric, query, radius), largest)
+                tied = metric.power(radius) * (1 - rounded.tolerance)
+            if level == 0 or not heaps.admits(query, length, row):
+                continue
+        level, node, is_new = level - 1, node * WIDTH + lane, True
+
+
+@worker
+def _search_block(
+    task: int,
+    thread: int,
+    metric: Any,
+    tree: Tree,
+    queries: np.ndarray,
+    rounded: Rounded,
+    order: np.ndarray,
+    heaps: Heaps,
+    scratch: tuple[np.ndarray, np.ndarray],
+) -> None:
+    own = scratch[0][thread], scratch[1][thread, : queries.shape[1]]
+    for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(order))):
+        heaps.clear(order[at])
+        _search_one(metric, tree, queries, rounded, order[at], heaps, own)
+        heaps.sort(order[at])
+
+
+def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, team: Team) -> Heaps:
+    (n_queries, n_features), dtype = queries.shape, tree.corners.dtype
+    rounded, heaps = round_queries(metric, queries, dtype), new_heaps(n_queries, k)
+    # Queries that follow each other in k-d order find the same nodes in the cache.
+    is_large = tree.corners.nbytes > 2**20
+    order = kd_order(rounded.queries, WIDTH, team) if is_large else np.arange(n_queries)
+    scratch = (  # the spare room keeps threads off each other's cache lines
+        np.empty((team.size, len(tree.counts) + 1, WIDTH), dtype),
+        np.empty((team.size, n_features + 16)),
+    )
+    n_tasks, nanoseconds = -(-n_queries // _PER_TASK), n_queries * (k + 5) * n_features * 30
+    team.run(
+        _search_block, n_tasks, nanoseconds, metric, tree, queries, rounded, order, heaps, scratch
+    )
+    return heaps

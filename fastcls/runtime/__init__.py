@@ -1,0 +1,1 @@
+"""What every kernel stands on. Only this package touches llvmlite or Numba's internals."""

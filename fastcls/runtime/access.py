@@ -1,0 +1,202 @@
+"""Moving vectors between arrays and registers.
+
+An index is an integer or a tuple of them, never negative, and a vector runs along the last axis.
+It has a panel's lanes unless a constant `lanes` is given. Under NUMBA_BOUNDSCHECK=1 every access
+is checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.np.arrayobj import populate_array
+
+from fastcls.runtime.jit import Lowering, primitive
+from fastcls.runtime.vectors import Vector, call_llvm, shuffle, spread, suffix, vector_type
+
+_INT = ir.IntType(32)
+
+
+class _Place:
+    """An element of an array, while code is emitted."""
+
+    def __init__(self, context: Any, builder: Any, kinds: Any, array: Any, index: Any) -> None:
+        self.context, self.builder, self.kind = context, builder, kinds[0]
+        self.array = context.make_array(self.kind)(context, builder, array)
+        is_tuple = isinstance(kinds[1], types.BaseTuple)
+        values = cgutils.unpack_tuple(builder, index) if is_tuple else [index]
+        pairs = zip(values, kinds[1] if is_tuple else [kinds[1]], strict=True)
+        self.index = [context.cast(builder, *pair, types.intp) for pair in pairs]
+        assert len(self.index) == self.kind.ndim, "an index names every axis"
+
+    def pointer(self, count: Any = 1, shift: Any = 0, row_shift: int = 0) -> Any:
+        """The address of `count` elements, `shift` along the last axis and `row_shift` rows on."""
+        context, builder, index = self.context, self.builder, list(self.index)
+        count, shift = (cgutils.intp_t(n) if isinstance(n, int) else n for n in (count, shift))
+        index[-1] = builder.add(index[-1], shift)
+        if row_shift:
+            index[-2] = builder.add(index[-2], cgutils.intp_t(row_shift))
+        if context.enable_boundscheck:
+            shape = cgutils.unpack_tuple(builder, self.array.shape)
+            last = builder.add(index[-1], builder.sub(count, count.type(1)))
+            with builder.if_then(builder.icmp_signed(">", count, count.type(0))):
+                for position, size in zip([*index, last], [*shape, shape[-1]], strict=True):
+                    cgutils.do_boundscheck(context, builder, position, size)
+        return cgutils.get_item_pointer(context, builder, self.kind, self.array, index)
+
+    def read(self, vector: Any, row_shift: int = 0) -> Any:
+        assert self.kind.layout == "C"
+        pointer = self.pointer(vector.count, 0, row_shift)
+        return self.builder.load(self.builder.bitcast(pointer, vector.as_pointer()), align=1)
+
+    def gather(self, vector: Any, shifts: Any) -> Any:
+        value = vector(None)
+        for lane, shift in enumerate(shifts):
+            item = self.builder.load(self.pointer(1, shift))
+            value = self.builder.insert_element(value, item, _INT(lane))
+        return value
+
+    def write(self, value: Any, row_shift: int = 0) -> None:
+        assert self.kind.layout == "C" and self.kind.mutable
+        pointer = self.pointer(value.type.count, 0, row_shift)
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+    def rest_of_row(self, lanes: int) -> tuple[Any, Any]:
+        """The address, and the mask of the lanes that the row still has."""
+        assert self.kind.layout == "C"
+        builder, most = self.builder, cgutils.intp_t(lanes)
+        left = builder.sub(cgutils.unpack_tuple(builder, self.array.shape)[-1], self.index[-1])
+        count = builder.select(builder.icmp_signed("<", left, most), left, most)
+        counts = spread(self.context, builder, count, types.intp, Vector(types.int32, lanes))
+        return self.pointer(count), builder.icmp_signed(
+            "<", counts.type(list(range(lanes))), counts
+        )
+
+
+@primitive
+def element(array: Any, index: Any) -> Lowering:
+    """array[index], without the test for a negative index."""
+    return array.dtype, lambda context, builder, *values: builder.load(
+        _Place(context, builder, (array, index), *values).pointer()
+    )
+
+
+@primitive
+def prefetch(array: Any, index: Any) -> Lowering:
+    """Start loading the cache line of array[index]."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        pointer = _Place(context, builder, (array, index), *values).pointer()
+        address = builder.bitcast(pointer, cgutils.voidptr_t)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+
+    return types.none, emit
+
+
+@primitive
+def load(array: Any, index: Any, lanes: Any = None) -> Lowering:
+    result = vector_type(array.dtype, lanes)
+    return result, lambda context, builder, *values: _Place(
+        context, builder, (array, index), *values[:2]
+    ).read(context.get_value_type(result))
+
+
+@primitive
+def load_rest(array: Any, index: Any, lanes: Any = None) -> Lowering:
+    """As `load`, with zeros for lanes past the end of the row."""
+    result = vector_type(array.dtype, lanes)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        vector = context.get_value_type(result)
+        pointer, mask = _Place(context, builder, (array, index), *values[:2]).rest_of_row(
+            result.lanes
+        )
+        name = f"llvm.masked.load.{suffix(vector)}.p0"
+        return call_llvm(builder, name, vector, pointer, _INT(1), mask, vector(None))
+
+    return result, emit
+
+
+@primitive
+def gather(array: Any, index: Any, columns: Any) -> Lowering:
+    """The elements that lie `columns`, a vector of int64, further along the last axis."""
+    result = Vector(array.dtype, columns.lanes)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        shifts = [builder.extract_element(values[2], _INT(lane)) for lane in range(result.lanes)]
+        place = _Place(context, builder, (array, index), *values[:2])
+        return place.gather(context.get_value_type(result), shifts)
+
+    return result, emit
+
+
+@primitive
+def store(array: Any, index: Any, vector: Any) -> Lowering:
+    assert array.dtype == vector.dtype
+    return types.none, lambda context, builder, *values: _Place(
+        context, builder, (array, index), *values[:2]
+    ).write(values[2])
+
+
+@primitive
+def store_rest(array: Any, index: Any, vector: Any) -> Lowering:
+    """As `store`, dropping lanes past the end of the row."""
+    assert array.dtype == vector.dtype and array.mutable
+
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        place = _Place(context, builder, (array, index), *values[:2])
+        pointer, mask = place.rest_of_row(vector.lanes)
+        is_whole = builder.extract_element(mask, _INT(vector.lanes - 1))
+        with builder.if_else(is_whole, likely=True) as (whole, partial):
+            with whole:  # masked stores are slow on some CPUs
+                place.write(values[2])
+            with partial:
+                name = f"llvm.masked.store.{suffix(values[2].type)}.p0"
+                call_llvm(builder, name, ir.VoidType(), values[2], pointer, _INT(1), mask)
+
+    return types.none, emit
+
+
+@primitive
+def transpose_square(
+    source: Any, corner: Any, target: Any, target_corner: Any, size: Any
+) -> Lowering:
+    """Copy a square of constant `size`, a power of two, exchanging the last two axes."""
+    n = size.literal_value
+    zips = [[i // 2 + half + n * (i % 2) for i in range(n)] for half in (0, n // 2)]
+
+    def emit(context: Any, builder: Any, *values: Any) -> None:
+        origin = _Place(context, builder, (source, corner), *values[:2])
+        vector = context.get_value_type(Vector(source.dtype, n))
+        rows = [origin.read(vector, row) for row in range(n)]
+        for _ in range(n.bit_length() - 1):
+            pairs = zip(rows[: n // 2], rows[n // 2 :], strict=True)
+            rows = [shuffle(builder, *pair, picks) for pair in pairs for picks in zips]
+        destination = _Place(context, builder, (target, target_corner), *values[2:4])
+        for row, value in enumerate(rows):
+            destination.write(value, row)
+
+    return types.none, emit
+
+
+@primitive
+def spill(vectors: Any) -> Lowering:
+    """A tuple of vectors as the rows of a matrix, which lives until the calling function ends."""
+    result = types.Array(vectors.dtype.dtype, 2, "C")
+    shape, itemsize = (vectors.count, vectors.dtype.lanes), result.dtype.bitwidth // 8
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        slot = cgutils.alloca_once(builder, value.type)
+        builder.store(value, slot)
+        matrix = context.make_array(result)(context, builder)
+        populate_array(
+            matrix,
+            data=builder.bitcast(slot, matrix.data.type),
+            shape=[cgutils.intp_t(n) for n in shape],
+            strides=[cgutils.intp_t(n) for n in (shape[1] * itemsize, itemsize)],
+            itemsize=itemsize,
+            meminfo=None,
+        )
+        return matrix._getvalue()
+
+    return result, emit

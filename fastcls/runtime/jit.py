@@ -1,0 +1,121 @@
+"""The three kinds of compiled function, and the one set of options that they share.
+
+- `primitive`: emits LLVM instructions.
+- `inline`: Python code that compiled code calls. It is only translated to LLVM IR. Numba would
+  optimise and assemble each level of a call chain again, which multiplies the compile time.
+- `entry_point`: compiled code that Python calls. It is optimised once, with its callees, and cached.
+
+Compiled code cannot allocate, so it counts no references and threads share no counters.
+There is no fastmath: code that wants a fused or reordered sum writes it out.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+from numba.core import codegen, compiler, types
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+from fastcls.runtime.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The result's type, and emit(context, builder, *values), which returns the result's value.
+Lowering = tuple[Any, Callable[..., Any]]
+
+OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
+
+_TEMPLATES: dict[Any, Any] = {}
+
+
+def entry_point(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile `function` for Python callers, on first use or from the cache, without the GIL."""
+    dispatcher = numba.jit(**OPTIONS | {"nogil": True} | options)(function)
+    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    return dispatcher
+
+
+def define(callee: Any, resolve: Callable[..., Lowering | None], *patterns: Any) -> None:
+    """Let compiled code call `callee`; `resolve` maps the argument types to its lowering."""
+
+    class Template(templates.AbstractTemplate):
+        key = staticmethod(callee)
+        prefer_literal = True
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            receiver = [self.this] if hasattr(self, "this") else []
+            lowering = None if keywords else resolve(*receiver, *arguments)
+            if lowering is None:
+                return None
+            return templates.signature(lowering[0], *arguments, recvr=next(iter(receiver), None))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        _, emit = resolve(*signature.args)  # type: ignore[misc]
+        if len(values) < len(signature.args):  # Numba takes a tuple with no fields for no receiver
+            values = [context.get_constant_undef(signature.args[0]), *values]
+        result = emit(context, builder, *values)
+        return context.get_dummy_value() if signature.return_type == types.none else result
+
+    _TEMPLATES[callee] = Template
+    templates.infer_global(callee, types.Function(Template))
+    for pattern in patterns or [[types.VarArg(types.Any)]]:
+        lower_builtin(callee, *pattern)(lower)
+
+
+def primitive(resolve: Callable[..., Lowering | None]) -> Callable[..., Any]:
+    """Define a function by its lowering: it is written over types, and called with values."""
+    define(resolve, resolve)
+    return resolve
+
+
+class _Unassembled(codegen.JITCodeLibrary):
+    """IR that exists only to be linked into its callers."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@functools.cache
+def translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """`function` as LLVM IR, for these argument types."""
+    flags = compiler.Flags()
+    cpu_target.options.parse_as_flags(flags, OPTIONS | {"forceinline": True})
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _Unassembled(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+
+def inline(function: Function) -> Function:
+    """Make a function, or a method of a NamedTuple, callable from compiled code.
+
+    Arguments are positional. A method is chosen by the tuple's class at compile time, so a
+    metric or a kernel function passed as a NamedTuple costs nothing in the loop that uses it.
+    """
+
+    def resolve(*arguments: Any) -> Lowering:
+        callee = translate(function, tuple(map(types.unliteral, arguments)))
+
+        def emit(context: Any, builder: Any, *values: Any) -> Any:
+            context.add_linking_libs([callee.library])
+            return context.call_internal(builder, callee.fndesc, callee.signature, values)
+
+        return callee.signature.return_type, emit
+
+    define(function, resolve)
+    return function
+
+
+@templates.infer_getattr
+class _Methods(templates.AttributeTemplate):
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        template = _TEMPLATES.get(getattr(owner.instance_class, name, None))
+        return template and types.BoundFunction(template, owner)

@@ -1,0 +1,196 @@
+"""Running a serial worker's tasks on all cores.
+
+One `prange` driver serves every kernel. It is handed the address of a loop that claims tasks
+from a shared counter, so a worker is compiled once for serial and parallel use, and small jobs
+never start Numba's threading layer.
+"""
+
+import functools
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from numbers import Integral
+from typing import Any
+
+import joblib
+import numba
+from llvmlite import ir
+from numba import prange
+from numba.core import cgutils, types
+from tqdm import tqdm
+
+from fastcls.runtime.jit import Lowering, entry_point, inline, primitive, translate
+
+PARALLEL_NANOSECONDS = 40e3  # below this, waking the other threads costs more than it saves
+SLICE_NANOSECONDS = 0.1e9  # how often Python gets control back, to notice Ctrl-C
+BATCH_NANOSECONDS = 0.5e9  # how often a progress bar moves
+
+_WORD = ir.IntType(cgutils.intp_t.width)
+
+# Held during a parallel launch, as the workqueue layer aborts on a second one. Whoever finds it
+# taken runs serially. A forked child keeps it for good: GNU OpenMP does not survive a fork.
+_driver_in_use = threading.Lock()
+
+
+def _retire_driver() -> None:
+    _driver_in_use.acquire(blocking=False)
+
+
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_retire_driver)
+if multiprocessing.parent_process() is not None:
+    with suppress(ValueError):  # raised unless the layer runs already, perhaps since before a fork
+        numba.threading_layer()
+        _retire_driver()
+
+
+def _call(builder: Any, address: Any, *words: Any) -> None:
+    function = ir.FunctionType(ir.VoidType(), [_WORD] * len(words))
+    builder.call(builder.inttoptr(address, function.as_pointer()), words)
+
+
+@primitive
+def _call_address(*_: Any) -> Lowering:
+    return types.none, lambda context, builder, *words: _call(builder, *words)
+
+
+def _drive(loop: int, job: int, n_threads: int) -> None:
+    for thread in prange(n_threads):
+        _call_address(loop, job, numba.intp(thread))
+
+
+@functools.cache
+def _driver() -> tuple[Any, int]:
+    """The compiled driver, kept alive, and the address of its C entry."""
+    driver = entry_point(_drive, parallel=True, _nrt=True)
+    driver.targetctx.refresh()  # loads the allocator, which `prange` needs
+    driver.compile((types.intp,) * 3)
+    (compiled,) = driver.overloads.values()
+    return driver, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
+
+
+def _claim_loop(context: Any, module: Any, worker: Any, job_type: Any) -> Any:
+    """Emit loop(job, thread), which runs unclaimed tasks until none is left or one has failed."""
+    loop = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD, _WORD]), "claim_loop")
+    loop.linkage = "internal"
+    loop.attributes.add("noinline")
+    builder = ir.IRBuilder(loop.append_basic_block())
+    job = builder.inttoptr(loop.args[0], job_type.as_pointer())
+    cursor, stop, failed, packed = (cgutils.gep_inbounds(builder, job, 0, i) for i in range(4))
+    arguments = cgutils.unpack_tuple(builder, builder.load(packed), len(worker.signature.args) - 2)
+    claim = loop.append_basic_block()
+    builder.branch(claim)
+    builder.position_at_end(claim)
+    task = builder.atomic_rmw("add", cursor, _WORD(1), "monotonic")
+    with builder.if_then(builder.icmp_signed(">=", task, builder.load(stop))):
+        builder.ret_void()
+    status, _ = context.call_internal_no_propagate(
+        builder, worker.fndesc, worker.signature, [task, loop.args[1], *arguments]
+    )
+    with builder.if_then(status.is_error):
+        builder.store(_WORD(1), failed)
+        builder.ret_void()
+    builder.branch(claim)
+    return loop
+
+
+def worker(function: Callable[..., None]) -> Any:
+    """Mark `function(task, thread, *arguments)` as one task of a job, for `Team.run`.
+
+    `thread` is below `Team.size` and may select scratch memory. No result may depend on it.
+    """
+
+    @primitive
+    def run_tasks(*argument_types: Any) -> Lowering:
+        compiled = translate(function, (types.intp, types.intp, *argument_types[-1]))
+
+        def emit(context: Any, builder: Any, *values: Any) -> Any:
+            driver, n_threads, first, stop, arguments = values
+            context.add_linking_libs([compiled.library])
+            fields = cgutils.make_anonymous_struct(builder, [first, stop, _WORD(0), arguments])
+            job = cgutils.alloca_once_value(builder, fields)
+            loop = _claim_loop(context, builder.module, compiled, fields.type)
+            addresses = builder.ptrtoint(loop, _WORD), builder.ptrtoint(job, _WORD)
+            with builder.if_else(cgutils.is_null(builder, driver)) as (alone, together):
+                with alone:
+                    _call(builder, *addresses, _WORD(0))
+                with together:
+                    _call(builder, driver, *addresses, n_threads)
+            return builder.load(cgutils.gep_inbounds(builder, job, 0, 2))
+
+        return types.intp, emit
+
+    def launch(driver: int, n_threads: int, first: int, stop: int, arguments: Any) -> int:
+        return run_tasks(driver, n_threads, first, stop, arguments)
+
+    launch.__module__, launch.__qualname__ = function.__module__, f"{function.__name__}_tasks"
+    function.launch = entry_point(launch, no_cfunc_wrapper=True)  # type: ignore[attr-defined]
+    return inline(function)
+
+
+@functools.cache
+def available_threads() -> int:
+    """What this process may use: its affinity, its container's quota, NUMBA_NUM_THREADS."""
+    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+
+
+class Team:
+    """The threads of one public call. `n_jobs` counts as in joblib, but None means all."""
+
+    def __init__(self, n_jobs: int | None = None, verbose: bool = False) -> None:
+        self.size, self.verbose = available_threads(), verbose
+        if n_jobs is not None:
+            if not isinstance(n_jobs, Integral) or n_jobs == 0:
+                raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
+            wanted = n_jobs if n_jobs > 0 else self.size + 1 + n_jobs
+            self.size = int(max(1, min(wanted, self.size)))
+
+    def quiet(self) -> "Team":
+        """The same threads without a progress bar, for a step inside a batch."""
+        return Team(self.size)
+
+    def run(self, work: Any, n_tasks: int, nanoseconds: float, *arguments: Any) -> None:
+        """Run the tasks of a `worker`; `nanoseconds` is a rough guess of their total time."""
+        n_threads = min(self.size, n_tasks) if nanoseconds > PARALLEL_NANOSECONDS else 1
+        first, rounds = 0, SLICE_NANOSECONDS * n_tasks / (nanoseconds + 1)
+        while first < n_tasks:
+            rounds = max(1, round(rounds))
+            stop = min(n_tasks, first + rounds * n_threads)
+            started = time.perf_counter_ns()
+            if _launch(work, n_threads, first, stop, arguments):
+                raise RuntimeError(f"The kernel {work.__name__} failed: please report this.")
+            rounds *= min(2, SLICE_NANOSECONDS / (time.perf_counter_ns() - started + 1))
+            first = stop
+
+    def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:
+        """Even slices of at most `most` rows that take `nanoseconds` each, with a progress bar."""
+        size = min(most, max(256 * self.size, BATCH_NANOSECONDS * self.size / nanoseconds))
+        n_batches = int(-(-n_rows // max(1, size)))
+        bar = tqdm(total=n_rows, unit="row") if self.verbose else None
+        try:
+            for batch in range(n_batches):
+                rows = slice(n_rows * batch // n_batches, n_rows * (batch + 1) // n_batches)
+                yield rows
+                if bar is not None:
+                    bar.update(rows.stop - rows.start)
+        finally:
+            if bar is not None:
+                bar.close()
+
+
+def _launch(work: Any, n_threads: int, first: int, stop: int, arguments: Any) -> int:
+    if n_threads == 1 or not _driver_in_use.acquire(blocking=False):
+        return work.launch(0, 1, first, stop, arguments)
+    try:
+        allowed = numba.get_num_threads()
+        n_threads = min(n_threads, allowed)
+        try:
+            numba.set_num_threads(n_threads)
+            return work.launch(_driver()[1], n_threads, first, stop, arguments)
+        finally:
+            numba.set_num_threads(allowed)
+    finally:
+        _driver_in_use.release()

@@ -1,0 +1,128 @@
+"""The register tile: every pair of a panel's rows and a group of other rows, in registers.
+
+A panel holds `panel_width` rows feature by feature, so that one vector load gives one feature
+of them all. The other operand stays an ordinary row-major matrix. Each step loads one vector
+and GROUP scalars and does GROUP vector operations, which keeps the arithmetic units full.
+
+Every total is folded in feature order and in its own lane. Its bits therefore depend on its
+two rows alone: not on their neighbours, the batch, the threads or the vector width.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.runtime.access import element, load, transpose_square
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.target import GROUP, PANEL_BYTES, VECTOR_BYTES
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import Lanes, by_precision, fma, minimum
+
+Tile = tuple[Lanes, ...]  # GROUP vectors, each as wide as a panel
+
+_SQUARE_32, _SQUARE_64 = min(8, VECTOR_BYTES // 4), VECTOR_BYTES // 8
+_PACK_TASK_BYTES = 2**17
+
+
+class Product(NamedTuple):
+    """The rule for dot products."""
+
+    @inline
+    def fold(self, total: Lanes, x: Lanes, y: float) -> Lanes:
+        return fma(x, y, total)
+
+
+@inline
+def tile(
+    rule: Any,
+    totals: Tile,
+    panel: np.ndarray,
+    rows: np.ndarray,
+    group: tuple[int, ...],
+    first: int,
+    stop: int,
+) -> Tile:
+    """Fold features first..stop into the totals: rule.fold(total, panel's feature, row's feature).
+
+    `panel` is (features, panel width), and `group` holds GROUP indices into `rows`.
+    """
+    t0, t1, t2, t3, t4, t5 = totals
+    r0, r1, r2, r3, r4, r5 = group
+    for feature in range(first, stop):
+        x = load(panel, (feature, 0))
+        t0 = rule.fold(t0, x, element(rows, (r0, feature)))
+        t1 = rule.fold(t1, x, element(rows, (r1, feature)))
+        t2 = rule.fold(t2, x, element(rows, (r2, feature)))
+        t3 = rule.fold(t3, x, element(rows, (r3, feature)))
+        t4 = rule.fold(t4, x, element(rows, (r4, feature)))
+        t5 = rule.fold(t5, x, element(rows, (r5, feature)))
+    return t0, t1, t2, t3, t4, t5
+
+
+@inline
+def tile_of(start: Lanes) -> Tile:
+    return start, start, start, start, start, start
+
+
+@inline
+def group_from(first: int, stop: int) -> tuple[int, ...]:
+    """GROUP consecutive indices, repeating the last one before `stop` to fill the group."""
+    last = stop - 1
+    return (
+        first,
+        minimum(first + 1, last),
+        minimum(first + 2, last),
+        minimum(first + 3, last),
+        minimum(first + 4, last),
+        minimum(first + 5, last),
+    )
+
+
+assert GROUP == 6, "the three functions above spell out the group"
+
+
+@inline
+def transpose(
+    source: np.ndarray,
+    corner: tuple[int, int],
+    shape: tuple[int, int],
+    target: np.ndarray,
+    target_corner: tuple[int, int],
+) -> None:
+    """Copy the block of `source` at `corner` into `target` at `target_corner`, transposed."""
+    (top, left), (height, width), (target_top, target_left) = corner, shape, target_corner
+    size = by_precision(source, _SQUARE_32, _SQUARE_64)
+    for j in range(0, width, size):
+        for i in range(0, height, size):
+            if i + size <= height and j + size <= width:
+                into = target_top + j, target_left + i
+                transpose_square(source, (top + i, left + j), target, into, size)
+                continue
+            for b in range(j, minimum(j + size, width)):
+                for a in range(i, minimum(i + size, height)):
+                    target[target_top + b, target_left + a] = element(source, (top + a, left + b))
+
+
+@worker
+def _pack(task: int, _: int, rows: np.ndarray, panels: np.ndarray, per_task: int) -> None:
+    n_panels, depth, width = panels.shape
+    for number in range(task * per_task, minimum((task + 1) * per_task, n_panels)):
+        panel, count = panels[number], minimum(width, len(rows) - number * width)
+        transpose(rows, (number * width, 0), (count, depth), panel, (0, 0))
+        for lane in range(count, width):
+            for feature in range(depth):
+                panel[feature, lane] = panel[feature, count - 1]
+
+
+def panel_width(dtype: Any) -> int:
+    return PANEL_BYTES // np.dtype(dtype).itemsize
+
+
+def pack(rows: np.ndarray, team: Team, depth: int | None = None) -> np.ndarray:
+    """The first `depth` features as (panels, features, width); the last row fills the last panel."""
+    width = panel_width(rows.dtype)
+    panels = aligned((-(-len(rows) // width), depth or rows.shape[1], width), rows.dtype)
+    per_task = max(1, _PACK_TASK_BYTES // panels.strides[0])
+    team.run(_pack, -(-len(panels) // per_task), rows.size / 2, frozen(rows), panels, per_task)
+    return panels

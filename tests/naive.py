@@ -1,0 +1,57 @@
+"""Plain NumPy twins of the kernels, written from the definitions."""
+
+import numpy as np
+
+
+def gram_matrix(X, Y, kernel, gamma, degree=3, coef0=1.0):
+    X, Y = np.asarray(X, float), np.asarray(Y, float)
+    if kernel == "rbf":
+        return np.exp(-gamma * ((X[:, None] - Y) ** 2).sum(axis=2))
+    dots = X @ Y.T
+    if kernel == "linear":
+        return dots
+    return (
+        np.tanh(gamma * dots + coef0) if kernel == "sigmoid" else (gamma * dots + coef0) ** degree
+    )
+
+
+def distances(X, query, p=2):
+    gaps = np.abs(np.asarray(X, float) - np.asarray(query, float))
+    if p == np.inf:
+        return gaps.max(axis=1)
+    return np.sqrt((gaps**2).sum(axis=1)) if p == 2 else (gaps**p).sum(axis=1) ** (1 / p)
+
+
+def smallest(matrix, k):
+    indices = np.argsort(matrix, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(matrix, indices, axis=1), indices
+
+
+def nearest_neighbors(X, queries, k, p=2):
+    return smallest(np.array([distances(X, query, p) for query in queries]), k)
+
+
+def dann_metric(X, y, query, size=50, epsilon=1.0, shrinkage=0.0, tricube=False, diagonal=False):
+    X = np.asarray(X, float)
+    (lengths,), (members,) = nearest_neighbors(X, [query], size)
+    weights = (1 - (lengths / lengths[-1]) ** 3) ** 3 if tricube else np.ones(len(members))
+    weights /= weights.sum()
+    rows, labels, identity = X[members] - X[members[0]], y[members], np.eye(X.shape[1])
+    within, between = 0 * identity, 0 * identity
+    for label in np.unique(labels[weights > 0]):
+        own, share = rows[labels == label], weights[labels == label]
+        mean = share @ own / share.sum()
+        within += (own - mean).T * share @ (own - mean)
+        between += share.sum() * np.outer(mean - weights @ rows, mean - weights @ rows)
+    within = within * identity if diagonal else within
+    values, vectors = np.linalg.eigh(within + shrinkage * within.diagonal().mean() * identity)
+    root = vectors / np.sqrt(values) @ vectors.T
+    return root @ (root @ between @ root + epsilon * identity) @ root
+
+
+def nearest_in_metrics(X, queries, metrics, k):
+    gaps = (np.asarray(X, float) - query for query in np.asarray(queries, float))
+    squares = [
+        ((gap @ metric) * gap).sum(axis=1) for gap, metric in zip(gaps, metrics, strict=True)
+    ]
+    return smallest(np.sqrt(squares), k)
