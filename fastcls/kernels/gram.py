@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, as_rows
-from fastcls.kernels.kernel_functions import KernelFunction, kernel_function
+from fastcls.kernels.kernel_functions import ExpandedGaussian, Expansion, Gaussian, KernelFunction, kernel_function
 from fastcls.runtime.access import load, spill, store_rest
+from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
@@ -16,46 +17,77 @@ from fastcls.runtime.vectors import fill, fma, lane_sum, minimum
 BLOCK = 192  # the side of a task's square: whole groups and whole panels, within the L2 cache
 
 
-@worker
+@inline
 def _fill_block(
-    task: int,
-    _: int,
-    function: Any,
-    rows: np.ndarray,
-    panels: np.ndarray,
-    symmetric: bool,
-    out: np.ndarray,
-    overflowed: np.ndarray,
-) -> None:
-    (n_rows, n_columns), (_, depth, width) = out.shape, panels.shape
-    across = (n_columns + BLOCK - 1) // BLOCK
-    top, left = task // across * BLOCK, task % across * BLOCK
-    if symmetric and left > top:
-        return
-    bottom, right = minimum(top + BLOCK, n_rows), minimum(left + BLOCK, n_columns)
+    function: Any, rows: np.ndarray, panels: np.ndarray, top: int, left: int, out: np.ndarray
+) -> bool:
+    """Say whether all the block's values are finite."""
+    _, depth, width = panels.shape
+    bottom, right = minimum(top + BLOCK, out.shape[0]), minimum(left + BLOCK, out.shape[1])
     zeros = probe = fill(out, 0.0)
-    for column in range(left, right, width):
-        panel = panels[column // width]
-        for row in range(top, bottom, GROUP):
-            group = group_from(row, bottom)
+    for row in range(top, bottom, GROUP):
+        group = group_from(row, bottom)
+        for column in range(left, right, width):
+            panel = panels[column // width]
             totals = spill(tile(function, tile_of(zeros), panel, rows, group, 0, depth))
             for member in range(minimum(GROUP, bottom - row)):
                 values = function.finish(load(totals, (member, 0)))
                 probe = fma(values, 0.0, probe)  # NaN once any value is not finite
                 store_rest(out, (row + member, column), values)
-    if lane_sum(probe) != 0:
-        overflowed[0] = True
-    if symmetric and left < top:
-        transpose(out, (top, left), (bottom - top, right - left), out, (left, top))
+    return lane_sum(probe) == 0
+
+
+@worker
+def _fill_strip(
+    task: int,
+    _: int,
+    function: Any,
+    rows: np.ndarray,
+    panels: np.ndarray,
+    length: int,
+    symmetric: bool,
+    out: np.ndarray,
+    overflowed: np.ndarray,
+) -> None:
+    """Threads take different bands of rows, so that each fresh page is faulted in only once."""
+    n_bands = (len(out) + BLOCK - 1) // BLOCK
+    top, start = task % n_bands * BLOCK, task // n_bands * length
+    height = minimum(BLOCK, len(out) - top)
+    for left in range(start, minimum(start + length, top + 1 if symmetric else out.shape[1]), BLOCK):
+        if not _fill_block(function, rows, panels, top, left, out):
+            overflowed[0] = True
+        if symmetric and left < top:
+            transpose(out, (top, left), (height, BLOCK), out, (left, top))
+        elif symmetric:
+            for i in range(top, top + height):
+                for j in range(top, i):
+                    out[j, i] = out[i, j]
+
+
+def _expanded(gamma: float, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Both sides of a Gaussian kernel as a dot product, where that pays and is accurate."""
+    if min(len(X), len(Y)) < 256 or X.shape[1] < 8:
+        return None
+    expansion = Expansion(X[:: len(X) // 256].mean(axis=0, dtype=float).astype(X.dtype), gamma)
+    (left, left_fits), (right, right_fits) = expansion.apply(X, True), expansion.apply(Y, False)
+    return (left, right) if left_fits.all() and right_fits.all() else None
 
 
 def evaluate(function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team) -> np.ndarray:
     """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X."""
     require_memory(len(X) * len(Y) * X.itemsize, f"A {len(X):,} x {len(Y):,} kernel matrix")
+    symmetric, is_gaussian = Y is X, isinstance(function, Gaussian)
+    if is_gaussian and (sides := _expanded(function.gamma, X, Y)):
+        function, (X, Y) = ExpandedGaussian(*function), sides
     out, overflowed = aligned((len(X), len(Y)), X.dtype), np.zeros(1, bool)
-    n_tasks = -(-len(X) // BLOCK) * -(-len(Y) // BLOCK)
-    nanoseconds = out.size * (X.shape[1] + 30) * X.itemsize / 200
-    team.run(_fill_block, n_tasks, nanoseconds, function, X, pack(Y, team), Y is X, out, overflowed)
+    each = (X.shape[1] + 30) * X.itemsize / 200
+    n_bands = -(-len(X) // BLOCK)
+    n_strips = max(-(-4 * team.size // max(1, n_bands)), int(len(Y) * BLOCK * each / 10e6) + 1)
+    length = max(1, -(-len(Y) // (n_strips * BLOCK))) * BLOCK
+    n_tasks, panels = n_bands * -(-len(Y) // length), pack(Y, team)
+    team.run(_fill_strip, n_tasks, out.size * each, function, X, panels, length, symmetric, out, overflowed)
+    if symmetric and is_gaussian:
+        np.fill_diagonal(out, 1)
     if overflowed[0]:
         raise ValueError(
             f"The {type(function).__name__.lower()} kernel overflows {X.dtype} with "

@@ -9,7 +9,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.np.arrayobj import populate_array
 
 from fastcls.runtime.jit import Lowering, primitive
 from fastcls.runtime.vectors import Vector, call_llvm, shuffle, spread, suffix, vector_type
@@ -189,14 +188,10 @@ def spill(vectors: Any) -> Lowering:
         slot = cgutils.alloca_once(builder, value.type)
         builder.store(value, slot)
         matrix = context.make_array(result)(context, builder)
-        populate_array(
-            matrix,
-            data=builder.bitcast(slot, matrix.data.type),
-            shape=[cgutils.intp_t(n) for n in shape],
-            strides=[cgutils.intp_t(n) for n in (shape[1] * itemsize, itemsize)],
-            itemsize=itemsize,
-            meminfo=None,
-        )
+        matrix.data = builder.bitcast(slot, matrix.data.type)
+        matrix.shape = matrix.shape.type(shape)
+        matrix.strides = matrix.strides.type([shape[1] * itemsize, itemsize])
+        matrix.itemsize, matrix.nitems = cgutils.intp_t(itemsize), cgutils.intp_t(shape[0] * shape[1])
         return matrix._getvalue()
 
     return result, emit

@@ -38,7 +38,7 @@ class Format(NamedTuple):
     log_series: tuple[float, ...]  # of (2 atanh(s) - 2 s) / s^3 in s^2
 
 
-def _format(dtype: type, head_bits: int, exp_terms: int, log_terms: int) -> Format:
+def _format(dtype: type, head_bits: int, exp_series: tuple[float, ...], log_terms: int) -> Format:
     limits = np.finfo(dtype)
     head = round(LN2 * 2**head_bits) / 2**head_bits
     return Format(
@@ -48,12 +48,15 @@ def _format(dtype: type, head_bits: int, exp_terms: int, log_terms: int) -> Form
         float(limits.tiny),
         head,
         LN2 - head + 2.3190468138462996e-17,  # what the float64 ln 2 lacks
-        tuple(1 / math.factorial(n) for n in range(exp_terms, 0, -1)),
+        exp_series,
         tuple(2 / (2 * n + 1) for n in range(log_terms, 0, -1)),
     )
 
 
-SINGLE, DOUBLE = _format(np.float32, 15, 7, 4), _format(np.float64, 40, 13, 9)
+# Interpolants at the Chebyshev points of |r| <= ln 2 / 2.
+_EXP_32 = (0.0013933731, 0.00836922, 0.041666463, 0.16666505, 0.5, 1.0)
+_EXP_64 = (2.5105312729622103e-08, 2.7626495546432196e-07, 2.755725517000089e-06, 2.4801504014426906e-05, 0.0001984126987500228, 0.0013888888932751, 0.008333333333326084, 0.04166666666657239, 0.1666666666666667, 0.5000000000000006, 1.0)
+SINGLE, DOUBLE = _format(np.float32, 15, _EXP_32, 4), _format(np.float64, 40, _EXP_64, 9)
 
 
 @inline
@@ -65,30 +68,30 @@ def _polynomial(x: Lanes, coefficients: tuple[float, ...]) -> Lanes:
 
 
 @inline
-def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
-    """2^(n - 1) and exp(r) - 1, for x = n ln 2 + r with |r| <= ln 2 / 2."""
+def _split_exp(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """2^(n - 1), r and (exp(r) - 1) / r, for x = n ln 2 + r with |r| <= ln 2 / 2."""
     form = by_precision(x, SINGLE, DOUBLE)
     offset = form.rounder + (form.bias - 1)
     exponent = fma(x, 1 / LN2, offset)
     n = exponent - offset
     r = fma(n, -form.ln2_tail, fma(n, -form.ln2_head, x))
     half = reinterpret(reinterpret(exponent) << form.fraction_bits)
-    return half, r * _polynomial(r, form.exp_series)
+    return half, r, _polynomial(r, form.exp_series)
 
 
 @inline
 def exp(x: Lanes) -> Lanes:
     bias = by_precision(x, SINGLE, DOUBLE).bias
     # At these two ends the exponent field of 2^(n - 1) spells 0 and infinity.
-    half, excess = _split_exp(minimum((bias + 2) * LN2, maximum((1 - bias) * LN2, x)))
-    return fma(excess, 2.0, 2.0) * half
+    half, r, slope = _split_exp(minimum((bias + 2) * LN2, maximum((1 - bias) * LN2, x)))
+    return fma(r + r, slope, 2.0) * half
 
 
 @inline
 def tanh(x: Lanes) -> Lanes:
-    half, excess = _split_exp(minimum(40.0, abs(x + x)))
+    half, r, slope = _split_exp(minimum(40.0, abs(x + x)))
     scale = half + half
-    expm1 = fma(scale, excess, scale - 1.0)
+    expm1 = fma(scale, r * slope, scale - 1.0)
     return copysign(expm1 / (expm1 + 2.0), x)
 
 

@@ -65,8 +65,7 @@ def _drive(loop: int, job: int, n_threads: int) -> None:
 @functools.cache
 def _driver() -> tuple[Any, int]:
     """The compiled driver, kept alive, and the address of its C entry."""
-    driver = entry_point(_drive, parallel=True, _nrt=True)
-    driver.targetctx.refresh()  # loads the allocator, which `prange` needs
+    driver = entry_point(_drive, parallel=True)
     driver.compile((types.intp,) * 3)
     (compiled,) = driver.overloads.values()
     return driver, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
