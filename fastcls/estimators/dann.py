@@ -10,7 +10,7 @@ from fastcls.estimators.validation import check_queries
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer, check_real
 from fastcls.kernels.dann.index import AdaptiveIndex, automatic_shrinkage
-from fastcls.kernels.neighbors.heap import Heaps
+from fastcls.kernels.neighbors.shortlists import Neighbors
 
 
 class DANNClassifier(NeighborVoters):
@@ -107,7 +107,7 @@ class DANNClassifier(NeighborVoters):
     def _seats(self) -> int:
         return check_integer("n_neighbors", self.n_neighbors, 1)
 
-    def _search(self, X: Any, k: int) -> Heaps:
+    def _search(self, X: Any, k: int) -> Neighbors:
         queries = check_queries(self, X)
         return self._index.search(queries, k, self._team())
 

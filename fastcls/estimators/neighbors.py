@@ -12,8 +12,8 @@ from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.validation import check_queries
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
-from fastcls.kernels.neighbors.heap import Heaps
 from fastcls.kernels.neighbors.index import NeighborIndex, check_distances, minkowski_power
+from fastcls.kernels.neighbors.shortlists import Neighbors
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -58,7 +58,7 @@ class ExactNeighbors(NeighborVoters):
             rows, self.effective_metric_, self.effective_metric_params_.get("p", 2)
         )
 
-    def _search(self, X: Any, k: int) -> Heaps:
+    def _search(self, X: Any, k: int) -> Neighbors:
         queries = self._rows_ if X is None else check_queries(self, X)
         if self._kept_ is not None:
             if X is None:

@@ -10,8 +10,8 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.neighbors import ExactNeighbors
 from fastcls.kernels.checks import as_dtype, check_integer
-from fastcls.kernels.neighbors.heap import Heaps
 from fastcls.kernels.neighbors.index import NeighborIndex
+from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.kernels.neighbors.voting import running_winners
 
 
@@ -145,9 +145,9 @@ class KNeighborsClassifierCV(ExactNeighbors):
         index = NeighborIndex(self._rows_[train], self._index.metric, self._index.norm.p)
         k = min(candidates[-1], len(train))
         distances, indices = index.search(self._held_out(test, train), k, self._team())
-        return self._accuracies(Heaps(distances, train[indices]), test, candidates)
+        return self._accuracies(Neighbors(distances, train[indices]), test, candidates)
 
-    def _accuracies(self, found: Heaps, test: np.ndarray, candidates: list[int]) -> np.ndarray:
+    def _accuracies(self, found: Neighbors, test: np.ndarray, candidates: list[int]) -> np.ndarray:
         """Each candidate's weighted accuracy on the `test` rows; all outputs must be right."""
         is_right = np.ones((len(candidates), len(test)), bool)
         counts = np.ones(len(test)) if self._weights_ is None else self._weights_[test]
@@ -155,7 +155,7 @@ class KNeighborsClassifierCV(ExactNeighbors):
             if callable(self.weights) or self._weights_ is not None or factors is not None:
                 # A vote's weight may depend on k, so count afresh for each.
                 for n, k in enumerate(candidates):
-                    nearest = Heaps(*(part[:, :k].copy() for part in found))
+                    nearest = Neighbors(*(part[:, :k].copy() for part in found))
                     winners = self._winners(output, nearest.indices, self._vote_weights(nearest, k))
                     is_right[n] &= winners == labels[test]
             else:

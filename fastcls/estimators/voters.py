@@ -14,7 +14,7 @@ from fastcls.estimators.validation import (
     require_two_classes,
 )
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
-from fastcls.kernels.neighbors.heap import Heaps
+from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.kernels.neighbors.voting import inverse_distances, seat_shares, tally
 
 _TALLY_CELLS = 2**22
@@ -31,7 +31,7 @@ class NeighborVoters(Classifier):
         """The number of neighbours that vote."""
         raise NotImplementedError
 
-    def _search(self, X: Any, k: int) -> Heaps:
+    def _search(self, X: Any, k: int) -> Neighbors:
         """The k nearest kept rows to each row of unchecked input."""
         raise NotImplementedError
 
@@ -74,7 +74,7 @@ class NeighborVoters(Classifier):
         found = self._search(X, k)
         return found.indices, self._vote_weights(found, seats)
 
-    def _vote_weights(self, found: Heaps, seats: int) -> np.ndarray | None:
+    def _vote_weights(self, found: Neighbors, seats: int) -> np.ndarray | None:
         weights = None
         if callable(self.weights):
             weights = np.asarray(self.weights(found.distances), np.float64)

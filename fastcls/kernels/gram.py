@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, as_rows
-from fastcls.kernels.kernel_functions import ExpandedGaussian, Expansion, Gaussian, KernelFunction, kernel_function
+from fastcls.kernels.kernel_functions import (
+    ExpandedGaussian,
+    Expansion,
+    Gaussian,
+    KernelFunction,
+    kernel_function,
+)
 from fastcls.runtime.access import load, spill, store_rest
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
@@ -53,7 +59,9 @@ def _fill_strip(
     n_bands = (len(out) + BLOCK - 1) // BLOCK
     top, start = task % n_bands * BLOCK, task // n_bands * length
     height = minimum(BLOCK, len(out) - top)
-    for left in range(start, minimum(start + length, top + 1 if symmetric else out.shape[1]), BLOCK):
+    for left in range(
+        start, minimum(start + length, top + 1 if symmetric else out.shape[1]), BLOCK
+    ):
         if not _fill_block(function, rows, panels, top, left, out):
             overflowed[0] = True
         if symmetric and left < top:
@@ -85,7 +93,18 @@ def evaluate(function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team)
     n_strips = max(-(-4 * team.size // max(1, n_bands)), int(len(Y) * BLOCK * each / 10e6) + 1)
     length = max(1, -(-len(Y) // (n_strips * BLOCK))) * BLOCK
     n_tasks, panels = n_bands * -(-len(Y) // length), pack(Y, team)
-    team.run(_fill_strip, n_tasks, out.size * each, function, X, panels, length, symmetric, out, overflowed)
+    team.run(
+        _fill_strip,
+        n_tasks,
+        out.size * each,
+        function,
+        X,
+        panels,
+        length,
+        symmetric,
+        out,
+        overflowed,
+    )
     if symmetric and is_gaussian:
         np.fill_diagonal(out, 1)
     if overflowed[0]:

@@ -101,6 +101,20 @@ def load(array: Any, index: Any, lanes: Any = None) -> Lowering:
 
 
 @primitive
+def reload(array: Any, index: Any) -> Lowering:
+    """As `load`, for a value parked in memory: LLVM may not keep it in registers instead."""
+    result = vector_type(array.dtype)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        builder.fence("acquire", "singlethread")  # binds the compiler only
+        return _Place(context, builder, (array, index), *values).read(
+            context.get_value_type(result)
+        )
+
+    return result, emit
+
+
+@primitive
 def load_rest(array: Any, index: Any, lanes: Any = None) -> Lowering:
     """As `load`, with zeros for lanes past the end of the row."""
     result = vector_type(array.dtype, lanes)
@@ -191,7 +205,10 @@ def spill(vectors: Any) -> Lowering:
         matrix.data = builder.bitcast(slot, matrix.data.type)
         matrix.shape = matrix.shape.type(shape)
         matrix.strides = matrix.strides.type([shape[1] * itemsize, itemsize])
-        matrix.itemsize, matrix.nitems = cgutils.intp_t(itemsize), cgutils.intp_t(shape[0] * shape[1])
+        matrix.itemsize, matrix.nitems = (
+            cgutils.intp_t(itemsize),
+            cgutils.intp_t(shape[0] * shape[1]),
+        )
         return matrix._getvalue()
 
     return result, emit

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, transpose_square
+from fastcls.runtime.access import element, load, load_rest, prefetch, store, transpose_square
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.target import GROUP, PANEL_BYTES, VECTOR_BYTES
@@ -105,24 +105,38 @@ def transpose(
 
 
 @worker
-def _pack(task: int, _: int, rows: np.ndarray, panels: np.ndarray, per_task: int) -> None:
-    n_panels, depth, width = panels.shape
+def _pack(
+    task: int,
+    thread: int,
+    rows: np.ndarray,
+    picks: np.ndarray,
+    per_task: int,
+    staging: np.ndarray,
+    panels: np.ndarray,
+) -> None:
+    (n_panels, depth, width), stage, last = panels.shape, staging[thread], len(picks) - 1
     for number in range(task * per_task, minimum((task + 1) * per_task, n_panels)):
-        panel, count = panels[number], minimum(width, len(rows) - number * width)
-        transpose(rows, (number * width, 0), (count, depth), panel, (0, 0))
-        for lane in range(count, width):
-            for feature in range(depth):
-                panel[feature, lane] = panel[feature, count - 1]
+        for first in range(0, depth, width):
+            for lane in range(width):
+                at = number * width + lane
+                store(stage, (lane, 0), load_rest(rows, (picks[minimum(at, last)], first)))
+                prefetch(rows, (picks[minimum(at + width, last)], first))
+            shape = width, minimum(width, depth - first)
+            transpose(stage, (0, 0), shape, panels[number], (first, 0))
 
 
 def panel_width(dtype: Any) -> int:
     return PANEL_BYTES // np.dtype(dtype).itemsize
 
 
-def pack(rows: np.ndarray, team: Team, depth: int | None = None) -> np.ndarray:
-    """The first `depth` features as (panels, features, width); the last row fills the last panel."""
-    width = panel_width(rows.dtype)
-    panels = aligned((-(-len(rows) // width), depth or rows.shape[1], width), rows.dtype)
-    per_task = max(1, _PACK_TASK_BYTES // panels.strides[0])
-    team.run(_pack, -(-len(panels) // per_task), rows.size / 2, frozen(rows), panels, per_task)
+def pack(
+    rows: np.ndarray, team: Team, picks: np.ndarray | None = None, depth: int | None = None
+) -> np.ndarray:
+    """rows[picks, :depth] as (panels, features, width). The last row fills the last panel."""
+    width, picks = panel_width(rows.dtype), np.arange(len(rows)) if picks is None else picks
+    panels = aligned((-(-len(picks) // width), depth or rows.shape[1], width), rows.dtype)
+    per_task = max(1, _PACK_TASK_BYTES // (PANEL_BYTES * panels.shape[1]))
+    staging = np.empty((team.size, width, width), rows.dtype)
+    n_tasks = -(-len(panels) // per_task)
+    team.run(_pack, n_tasks, panels.size / 2, frozen(rows), picks, per_task, staging, panels)
     return panels

@@ -224,6 +224,13 @@ def by_precision(x: Any, single: Any, double: Any) -> Lowering:
 
 
 @primitive
+def shift_in(before: Any, x: Any) -> Lowering:
+    """`x` moved up a lane, with the last lane of `before` entering first."""
+    picks = range(x.lanes - 1, 2 * x.lanes - 1)
+    return x, lambda context, builder, *values: shuffle(builder, *values, picks)
+
+
+@primitive
 def evens_and_odds(x: Any) -> Lowering:
     def emit(context: Any, builder: Any, value: Any) -> Any:
         halves = [shuffle(builder, value, value, range(first, x.lanes, 2)) for first in (0, 1)]
@@ -277,6 +284,11 @@ def bits(mask: Any) -> Lowering:
 def lowest_bit(word: Any) -> Lowering:
     """The position of the lowest set bit."""
     return types.int64, lambda context, builder, value: builder.cttz(value, cgutils.false_bit)
+
+
+@primitive
+def count_bits(word: Any) -> Lowering:
+    return types.int64, lambda context, builder, value: builder.ctpop(value)
 
 
 def _integer_dot(total: Any, y: Any, width: int, instruction: str) -> Lowering:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.dann import metric, search
-from fastcls.kernels.neighbors.heap import Heaps, new_heaps
 from fastcls.kernels.neighbors.index import NeighborIndex
+from fastcls.kernels.neighbors.shortlists import Neighbors, new_neighbors
 from fastcls.kernels.neighbors.voting import seat_shares
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
@@ -59,10 +59,10 @@ class AdaptiveIndex:
             weights /= weights.sum(axis=1, keepdims=True)
             yield batch, metric.Neighborhoods(rows, self.labels, members, weights, *self.settings)
 
-    def search(self, queries: np.ndarray, k: int, team: Team) -> Heaps:
+    def search(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
         """The k rows nearest to each checked query in its own metric."""
         self.euclidean.check_count(k)
-        found = new_heaps(len(queries), k)
+        found = new_neighbors(len(queries), k)
         for batch, hoods in self._neighborhoods(queries, team):
             points = as_dtype(queries[batch], np.float64)
             found.distances[batch], found.indices[batch] = search.search(

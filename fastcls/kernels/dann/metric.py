@@ -13,11 +13,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, store
+from fastcls.runtime.access import element, load, load_rest, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.threads import worker
-from fastcls.runtime.vectors import fill, fma, lane_sum, maximum, sqrt
+from fastcls.runtime.vectors import (
+    Lanes,
+    convert,
+    fill,
+    fma,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    maximum,
+    sqrt,
+    where,
+)
 
 LANES = 16  # working rows are padded with zeros to a multiple of this
 FULL, WIDE, DIAGONAL = range(3)
@@ -73,18 +84,6 @@ class LocalMetric(NamedTuple):
     unit: float
     least: float  # no eigenvalue of S is smaller
 
-    @inline
-    def squared_length(self, gap: np.ndarray) -> float:
-        totals = fill(gap, 0.0, LANES)
-        for j in range(0, len(gap), LANES):
-            part = load(gap, j, LANES)
-            totals = fma(part * load(self.diagonal, j, LANES), part, totals)
-        total = lane_sum(totals)
-        for i in range(len(self.factor)):
-            along = _dot(self.factor[i], gap)
-            total += (self.sign if i < self.n_inverse else 1.0) * along * along
-        return maximum(0.0, total)
-
 
 def padded(size: int) -> int:
     return -(-size // LANES) * LANES
@@ -105,7 +104,7 @@ def workspaces(hoods: Neighborhoods, n_classes: int, n_threads: int) -> Workspac
         zeros(n_local, width),
         zeros(padded(n_local)),
         zeros(2, padded(n_members), dtype=np.intp),
-        zeros(size, padded(size + n_features)),
+        zeros(size, padded(size) + width),
         zeros(size + n_local, width),
         zeros(3, width),
     )
@@ -127,15 +126,25 @@ def _blend(target: np.ndarray, keep: float, source: np.ndarray, take: float) -> 
 
 
 @inline
+def combine(matrix: np.ndarray, column: int, amounts: np.ndarray) -> Lanes:
+    """amounts @ matrix[:, column : column + LANES], in two strands to hide the latency."""
+    even = odd = fill(matrix, 0.0, LANES)
+    last = len(matrix) - 1
+    for i in range(0, last, 2):
+        even = fma(load(matrix, (i, column), LANES), element(amounts, i), even)
+        odd = fma(load(matrix, (i + 1, column), LANES), element(amounts, i + 1), odd)
+    if last & 1 == 0:
+        even = fma(load(matrix, (last, column), LANES), element(amounts, last), even)
+    return even + odd
+
+
+@inline
 def _add_products(
-    target: np.ndarray, sign: float, matrix: np.ndarray, column: int, first: int, stop: int
+    target: np.ndarray, sign: float, matrix: np.ndarray, column: int, stop: int
 ) -> None:
-    """target += sign matrix[:, column]' matrix, over at least the columns first..stop."""
-    for j in range(first & -LANES, stop, LANES):
-        totals = fill(target, 0.0, LANES)
-        for i in range(len(matrix)):
-            totals = fma(load(matrix, (i, j), LANES), element(matrix, (i, column)), totals)
-        store(target, j, fma(totals, sign, load(target, j, LANES)))
+    """target += sign matrix[:, column] @ matrix, over at least the columns `column`..stop."""
+    for j in range(column & -LANES, stop, LANES):
+        store(target, j, fma(combine(matrix, j, matrix[:, column]), sign, load(target, j, LANES)))
 
 
 @inline
@@ -149,12 +158,14 @@ def _scatter(hoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, f
     """Fill Z and M, in units of the neighbourhood's extent; return the class count and the unit."""
     rows, members, weights = hoods.rows, hoods.members[query], hoods.weights[query]
     residuals, means, shares, classes = space.residuals, space.means, space.shares, space.classes
-    unit, n_local = 0.0, 0
-    for i in range(len(members)):
-        for j in range(rows.shape[1]):
-            gap = np.float64(element(rows, (members[i], j))) - element(rows, (members[0], j))
-            residuals[i, j] = gap
-            unit = maximum(unit, abs(gap))
+    extents, n_local = fill(residuals, 0.0, LANES), 0
+    for j in range(0, rows.shape[1], LANES):
+        origin = convert(load_rest(rows, (members[0], j), LANES), extents)
+        for i in range(len(members)):
+            gaps = convert(load_rest(rows, (members[i], j), LANES), extents) - origin
+            store(residuals, (i, j), gaps)
+            extents = maximum(extents, abs(gaps))
+    unit = lane_max(extents)
     unit = maximum(unit, 1e-300) if unit > 0 else 1.0
     for i in range(len(members)):
         local = 0
@@ -183,7 +194,7 @@ def _scatter(hoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, f
 
 
 @inline
-def _column_squares(matrix: np.ndarray, out: np.ndarray) -> float:
+def column_squares(matrix: np.ndarray, out: np.ndarray) -> float:
     """Each column's sum of squares, and their total."""
     overall = fill(out, 0.0, LANES)
     for j in range(0, len(out), LANES):
@@ -202,8 +213,8 @@ def _invert_within(hoods: Neighborhoods, space: Workspace, between: np.ndarray) 
     residuals, system, factor = space.residuals, space.system, space.factor
     diagonal, within, floors = space.vectors[0], space.vectors[1], space.vectors[2]
     n_features, size, is_wide = hoods.rows.shape[1], len(system), hoods.form == WIDE
-    trace = _column_squares(residuals, within)
-    level = maximum(trace, 1e-6 * _column_squares(between, floors)) / n_features
+    trace = column_squares(residuals, within)
+    level = maximum(trace, 1e-6 * column_squares(between, floors)) / n_features
     level = level if level > 0 else 1.0
     ridge = level * maximum(hoods.shrinkage, _WIDE_RIDGE_FLOOR if is_wide else 0.0)
     largest = 0.0
@@ -215,7 +226,7 @@ def _invert_within(hoods: Neighborhoods, space: Workspace, between: np.ndarray) 
         diagonal[j] = 0.0 if hoods.form == FULL else 1 / ridge if is_wide else 1 / variance
 
     # Eliminating in [A | R], for A = L L', leaves [L' | L^-1 R].
-    squares = 0.0
+    squares = fill(diagonal, 0.0, LANES)  # of A's entries
     for i in range(size):
         row = system[i]
         _clear(row)
@@ -225,22 +236,23 @@ def _invert_within(hoods: Neighborhoods, space: Workspace, between: np.ndarray) 
             for j in range(n_features):
                 row[size + j] = residuals[i, j]
         else:
-            _add_products(row, 1.0, residuals, i, i, size)
+            _add_products(row, 1.0, residuals, i, size)
             row[size + i] = 1.0
-        for j in range(i, size):
-            squares += 2 * row[j] * row[j]
-        squares -= row[i] * row[i]
+        for j in range(i & -LANES, size, LANES):
+            part = load(row, j, LANES)
+            at = lane_numbers(part) + j
+            squares += where(at == i, part, where((at > i) & (at < size), part + part, 0.0)) * part
         row[i] += ridge
-        _add_products(row, -1.0, system[:i], i, i, size + (n_features if is_wide else i))
+        _add_products(row, -1.0, system[:i], i, size + (n_features if is_wide else i))
         floor = ridge if is_wide else floors[i]
         if row[i] < floor:  # the feature depends on the earlier ones: the rest is rounding noise
             for j in range(i, size):
                 row[j] = floor if j == i else row[j] if is_wide else 0.0
         _blend(row, 1 / sqrt(row[i]), row, 0.0)
         scale = 1 / sqrt(ridge) if is_wide else 1.0
-        for j in range(n_features):
-            factor[i, j] = row[size + j] * scale
-    return largest if size == 0 else sqrt(squares) + ridge + 2 * _PIVOT_FLOOR * n_features
+        for j in range(0, n_features, LANES):
+            store(factor, (i, j), load(row, size + j, LANES) * scale)
+    return largest if size == 0 else sqrt(lane_sum(squares)) + ridge + 2 * _PIVOT_FLOOR * n_features
 
 
 @inline

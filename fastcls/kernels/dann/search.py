@@ -6,7 +6,7 @@ float32, a group of its rows at a time, until every partial sum is too large. Wh
 measured in float64, which alone decides the answer.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,29 +16,34 @@ from fastcls.kernels.dann.metric import (
     LocalMetric,
     Neighborhoods,
     Workspace,
+    column_squares,
+    combine,
     local_metric,
     padded,
     workspaces,
 )
-from fastcls.kernels.neighbors.heap import Heaps, new_heaps
 from fastcls.kernels.neighbors.ordering import kd_order
-from fastcls.runtime.access import element, load, store
+from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.runtime.access import element, load, load_rest, reload, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import Product, group_from, pack, panel_width, tile, tile_of
 from fastcls.runtime.vectors import (
-    Lanes,
     bits,
     convert,
+    count_bits,
     fill,
     fma,
+    lane_max,
+    lane_numbers,
     lane_sum,
     lowest_bit,
     maximum,
     minimum,
     sqrt,
+    where,
 )
 
 _EPSILON_32 = float(np.finfo(np.float32).eps)
@@ -70,51 +75,61 @@ def build_cells(rows: np.ndarray, team: Team) -> Cells:
         pack(offsets, team),
         np.pad(centres, ((0, 0), spare)),
         np.pad(reaches, ((0, 0), spare)),
-        np.pad(units, spare, constant_values=1),
+        np.pad(units, spare, "edge"),
     )
 
 
 class _Screen(NamedTuple):
-    """One thread's float32 version of a metric, in the cells' units."""
+    """One thread's forms of a metric: in float32 and the cells' units, and for measuring."""
 
     factor: np.ndarray
     singles: np.ndarray  # the diagonal less the rounding margin; the panel's centre - the query
-    doubles: np.ndarray  # the query; a row's gap from it; the margin's weights; 1 / units
     gaps: np.ndarray  # a panel minus the query
+    totals: np.ndarray
+    doubles: np.ndarray  # the query; a row's gap from it; the margin's weights; 1 / units
+    columns: np.ndarray  # the float64 factor, transposed
 
     @inline
     def of(self, thread: int) -> "_Screen":
         return _Screen(
-            self.factor[thread], self.singles[thread], self.doubles[thread], self.gaps[thread]
+            self.factor[thread],
+            self.singles[thread],
+            self.gaps[thread],
+            self.totals[thread],
+            self.doubles[thread],
+            self.columns[thread],
         )
 
 
 @inline
-def _round_metric(metric: LocalMetric, cells: Cells, screen: _Screen) -> float:
-    """Fill the screen, and return what it multiplies squared distances by.
+def _prepare(metric: LocalMetric, cells: Cells, screen: _Screen) -> float:
+    """Fill the screen, and return what its float32 form multiplies squared distances by.
 
     By Cauchy-Schwarz, rounding changes its total by less than the sum of margin_j gap_j^2.
     """
     factor, margins, n_features = metric.factor, screen.doubles[2], len(screen.gaps)
-    share = 4 * (n_features + len(factor) + 8) * _EPSILON_32
-    largest = 1e-300
     for j in range(n_features):
-        squares = 0.0
         for i in range(len(factor)):
-            squares += element(factor, (i, j)) * element(factor, (i, j))
-        margins[j] = n_features * squares + metric.diagonal[j]
-        stretch = cells.units[j] / metric.unit
-        largest = maximum(largest, margins[j] * stretch * stretch)
-    for j in range(n_features):
-        stretch = cells.units[j] / metric.unit / sqrt(largest)
-        screen.singles[0, j] = (metric.diagonal[j] - share * margins[j]) * stretch * stretch
-        margins[j] *= 16 * _EPSILON_32 * stretch * stretch
-        screen.doubles[3, j] = 1 / cells.units[j]
-        for i in range(len(factor)):
-            screen.factor[i, j] = element(factor, (i, j)) * stretch
-        for i in range(len(factor), len(factor) + GROUP):
-            screen.factor[i, j] = 0
-    return 1 / largest
+            screen.columns[j, i] = element(factor, (i, j))
+    column_squares(factor, margins)
+    largest = fill(margins, 1e-300, LANES)
+    for j in range(0, len(margins), LANES):
+        margin = fma(load(margins, j, LANES), n_features, load(metric.diagonal, j, LANES))
+        stretch = load(cells.units, j, LANES) / metric.unit
+        store(margins, j, margin)
+        largest = maximum(largest, margin * stretch * stretch)
+    scale, share = 1 / lane_max(largest), 4 * (n_features + len(factor) + 8) * _EPSILON_32
+    for j in range(0, len(margins), LANES):
+        units, margin = load(cells.units, j, LANES), load(margins, j, LANES)
+        stretch = units / metric.unit * sqrt(scale)
+        diagonal = (load(metric.diagonal, j, LANES) - margin * share) * stretch * stretch
+        store(screen.singles, (0, j), convert(diagonal, np.float32))
+        store(margins, j, margin * stretch * stretch * (16 * _EPSILON_32))
+        store(screen.doubles, (3, j), 1.0 / units)
+        for i in range(len(factor) + GROUP):
+            part = load(factor, (i, j), LANES) * stretch if i < len(factor) else fill(units, 0.0)
+            store(screen.factor, (i, j), convert(part, np.float32))
+    return scale
 
 
 @inline
@@ -133,44 +148,55 @@ def _approach(metric: LocalMetric, cells: Cells, cell: int, screen: _Screen) -> 
 
 
 @inline
-def _too_far(totals: Lanes, limit: float) -> int:
-    return bits((totals > limit) & (totals < np.inf))  # an overflow proves nothing
-
-
-@inline
 def _survivors(
     metric: LocalMetric, is_triangular: bool, panel: np.ndarray, screen: _Screen, limit: float
 ) -> int:
     """The lanes of a panel that the screen cannot rule out, as bits."""
-    gaps, n_rows = screen.gaps, len(metric.factor)
-    totals = zeros = fill(panel, 0.0)
-    for j in range(len(panel)):
-        gap = load(panel, (j, 0)) + element(screen.singles, (1, j))
-        store(gaps, (j, 0), gap)
-        totals = fma(gap * element(screen.singles, (0, j)), gap, totals)
-    every_lane = bits(zeros == 0.0)
-    for first in range(0, n_rows, GROUP):
-        depth = minimum(first + GROUP, len(panel)) if is_triangular else len(panel)
+    gaps, n_rows, n_features = screen.gaps, len(metric.factor), len(panel)
+    zeros, depth = fill(panel, 0.0), 0
+    every_lane = lanes = bits(zeros == 0.0)
+    store(screen.totals, 0, zeros)  # kept in memory, as the tile needs the registers
+    for first in range(0, maximum(n_rows, 1), GROUP):
+        known, depth = depth, minimum(first + GROUP, n_features) if is_triangular else n_features
+        totals = load(screen.totals, 0)
+        for j in range(known, depth):
+            gap = load(panel, (j, 0)) + element(screen.singles, (1, j))
+            store(gaps, (j, 0), gap)
+            totals = fma(gap * element(screen.singles, (0, j)), gap, totals)
+        store(screen.totals, 0, totals)
         group = group_from(first, first + GROUP)
         y = tile(Product(), tile_of(zeros), gaps, screen.factor, group, 0, depth)
+        totals = reload(screen.totals, 0)
         if metric.sign > 0:
             totals = fma(y[0], y[0], fma(y[1], y[1], fma(y[2], y[2], totals)))
             totals = fma(y[3], y[3], fma(y[4], y[4], fma(y[5], y[5], totals)))
-            if _too_far(totals, limit) == every_lane:
-                return 0
         else:
             for member in range(GROUP):
                 sign = -1.0 if first + member < metric.n_inverse else 1.0
                 totals = fma(y[member] * sign, y[member], totals)
-    return _too_far(totals, limit) ^ every_lane
+        store(screen.totals, 0, totals)
+        lanes = every_lane ^ bits((totals > limit) & (totals < np.inf))  # overflow proves nothing
+        # Stop once measuring the survivors takes fewer cycles than the remaining groups.
+        to_measure = count_bits(lanes) * (n_rows * n_features // 8 + 300)
+        if metric.sign > 0 and to_measure <= 3 * (n_rows - first - GROUP) * n_features:
+            break
+    return lanes
 
 
 @inline
 def _measure(metric: LocalMetric, row: np.ndarray, screen: _Screen) -> float:
-    query, gap = screen.doubles[0], screen.doubles[1]
-    for j in range(len(row)):
-        gap[j] = (row[j] - query[j]) / metric.unit
-    return minimum(sqrt(metric.squared_length(gap)), np.inf)  # NaN, from overflow, is infinite
+    query, gaps = screen.doubles[0], screen.doubles[1]
+    totals = fill(gaps, 0.0, LANES)
+    for j in range(0, len(gaps), LANES):
+        gap = (convert(load_rest(row, j, LANES), gaps) - load(query, j, LANES)) * (1 / metric.unit)
+        store(gaps, j, gap)
+        totals = fma(gap * load(metric.diagonal, j, LANES), gap, totals)
+    for i in range(0, len(metric.factor), LANES):
+        along = combine(screen.columns, i, gaps)
+        at = lane_numbers(along) + i
+        along = where(at < len(metric.factor), along, 0.0)
+        totals = fma(where(at < metric.n_inverse, along * metric.sign, along), along, totals)
+    return minimum(sqrt(maximum(0.0, lane_sum(totals))), np.inf)  # NaN, from overflow, is infinite
 
 
 @worker
@@ -182,20 +208,20 @@ def _search_query(
     cells: Cells,
     spaces: Workspace,
     screens: _Screen,
-    heaps: Heaps,
+    best: Any,
 ) -> None:
     metric, screen = local_metric(hoods, query, spaces.of(thread)), screens.of(thread)
     rows, members, width = hoods.rows, hoods.members[query], cells.panels.shape[2]
-    scale = _round_metric(metric, cells, screen)
+    scale = _prepare(metric, cells, screen)
     for j in range(rows.shape[1]):
         screen.doubles[0, j] = queries[query, j]
 
     # The nearest of the Euclidean neighbours give a first radius; the scan finds them again.
-    heaps.clear(query)
-    for row in members[: 3 * heaps.indices.shape[1]]:
-        heaps.offer(query, _measure(metric, rows[row], screen), row)
-    radius = heaps.radius(query)
-    heaps.clear(query)
+    best.clear(query)
+    for row in members[: 3 * best.k]:
+        best.offer(query, _measure(metric, rows[row], screen), row)
+    radius = best.radius(query)
+    best.clear(query)
 
     for cell in range(len(cells.panels)):
         bound, margin = _approach(metric, cells, cell, screen)
@@ -206,9 +232,9 @@ def _search_query(
         while lanes and cell * width + lowest_bit(lanes) < len(rows):
             row = cells.order[cell * width + lowest_bit(lanes)]
             lanes &= lanes - 1
-            if heaps.offer(query, _measure(metric, rows[row], screen), row):
-                radius = minimum(radius, heaps.radius(query))
-    heaps.sort(query)
+            if best.offer(query, _measure(metric, rows[row], screen), row):
+                radius = minimum(radius, best.radius(query))
+    best.finish(query)
 
 
 def nanoseconds_per_query(n_rows: int, n_features: int, n_members: int) -> float:
@@ -217,18 +243,21 @@ def nanoseconds_per_query(n_rows: int, n_features: int, n_members: int) -> float
 
 def search(
     hoods: Neighborhoods, n_classes: int, cells: Cells, queries: np.ndarray, k: int, team: Team
-) -> Heaps:
+) -> Neighbors:
     """Distances in each float64 query's metric, and row numbers; ties go to the lower row."""
     n_threads = min(team.size, len(queries))
-    spaces, heaps = workspaces(hoods, n_classes, n_threads), new_heaps(len(queries), k)
+    spaces, best = workspaces(hoods, n_classes, n_threads), new_shortlists(len(queries), k)
     _, n_factors, width = spaces.factor.shape
     screens = _Screen(
         aligned((n_threads, n_factors + GROUP, width), np.float32),
         aligned((n_threads, 2, width), np.float32),
-        aligned((n_threads, 4, width), np.float64),
         aligned((n_threads, *cells.panels.shape[1:]), np.float32),
+        aligned((n_threads, cells.panels.shape[2]), np.float32),
+        aligned((n_threads, 4, width), np.float64),
+        aligned((n_threads, hoods.rows.shape[1], padded(n_factors)), np.float64),
     )
     screens.doubles.fill(0)
+    screens.columns.fill(0)
     total = len(queries) * nanoseconds_per_query(*hoods.rows.shape, hoods.members.shape[1])
-    team.run(_search_query, len(queries), total, hoods, queries, cells, spaces, screens, heaps)
-    return heaps
+    team.run(_search_query, len(queries), total, hoods, queries, cells, spaces, screens, best)
+    return best.merged()

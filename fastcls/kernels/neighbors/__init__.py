@@ -2,7 +2,7 @@
 
 `metrics.distance` defines the answer: direct subtraction in float64, ties to the lower row.
 Each search method only finds cheap lower bounds on it. A row whose bound could beat a query's
-k-th distance is measured by `distance` and offered to the query's `heap`. So all methods agree
+k-th distance is measured by `distance` and offered to the query's shortlist. So all methods agree
 to the bit, and `index` is free to pick the fastest:
 
 - `tree`: bounds from nested boxes, for few features.

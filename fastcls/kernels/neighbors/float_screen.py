@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.neighbors.metrics import Rounded
+from fastcls.kernels.neighbors.metrics import Norm, Rounded, round_queries
+from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.jit import inline
-from fastcls.runtime.tile import Tile, tile, tile_of
+from fastcls.runtime.threads import Team
+from fastcls.runtime.tile import Tile, pack, tile, tile_of
 from fastcls.runtime.vectors import fill
 
 
@@ -25,3 +27,13 @@ class FloatScreen(NamedTuple):
     @inline
     def limit(self, metric: Any, query: int, radius: float) -> float:
         return self.rounded.limit(metric, query, radius)
+
+
+class PackedRows:
+    """Training rows in panels."""
+
+    def __init__(self, metric: Norm, rows: np.ndarray, team: Team) -> None:
+        self.metric, self.panels = metric, pack(rows, team, scattered(len(rows)))
+
+    def screen(self, queries: np.ndarray) -> FloatScreen:
+        return FloatScreen(self.panels, round_queries(self.metric, queries, self.panels.dtype))

@@ -1,18 +1,18 @@
 """The choice of search method, and what each method prepares."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, as_rows, check_choice, check_integer, check_real
 from fastcls.kernels.neighbors import integer_screen, ordering, plain, sweep, tree
-from fastcls.kernels.neighbors.float_screen import FloatScreen
-from fastcls.kernels.neighbors.heap import NO_ROW, Heaps, new_heaps
-from fastcls.kernels.neighbors.metrics import Euclidean, norm, round_queries
+from fastcls.kernels.neighbors.float_screen import PackedRows
+from fastcls.kernels.neighbors.metrics import Euclidean, norm
+from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_neighbors
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
-from fastcls.runtime.tile import pack
 
 _POWERS = {
     "minkowski": None,
@@ -28,6 +28,7 @@ _POWERS = {
     "cosine": 2.0,
     "precomputed": 1.0,
 }
+_MOST_TREE_FEATURES = 16
 _BATCH_CELLS = 2**22  # of queries or results, which bounds a search's working memory
 
 
@@ -72,11 +73,15 @@ class NeighborIndex:
         n_rows, n_features = self.rows.shape
         if n_queries <= 4:
             return "plain"
-        is_euclidean = isinstance(self.norm, Euclidean)
-        tree_pays = n_rows >= (16 if is_euclidean else 8) * 2.0 ** min(n_features, 99)
-        if tree_pays and n_queries > 200 and n_rows < ordering.MOST_ROWS:
+        is_euclidean, is_few = isinstance(self.norm, Euclidean), n_features <= _MOST_TREE_FEATURES
+        prunes = is_few and n_rows >= 2 * (3 if is_euclidean else 2.6) ** n_features
+        if (
+            n_queries > 200
+            and n_rows < ordering.MOST_ROWS
+            and (prunes or (is_few and n_rows < 2000))
+        ):
             return "tree"
-        screen_pays = self.rows.size >= 2**15 and n_rows >= 100 * k and n_queries > 30
+        screen_pays = self.rows.size >= 2**15 and n_rows >= 30 * k and n_queries > 30
         if is_euclidean and screen_pays and n_features <= integer_screen.MOST_FEATURES:
             return "integers"
         return "floats"
@@ -87,7 +92,9 @@ class NeighborIndex:
                 f"Cannot find {k} neighbours among only {len(self.rows)} training rows."
             )
 
-    def search(self, queries: np.ndarray, k: int, team: Team, method: str | None = None) -> Heaps:
+    def search(
+        self, queries: np.ndarray, k: int, team: Team, method: str | None = None
+    ) -> Neighbors:
         """Distances and row numbers of the k nearest rows to each checked query, nearest first."""
         n_rows, n_features = self.rows.shape
         self.check_count(k)
@@ -96,14 +103,14 @@ class NeighborIndex:
         nanoseconds = 3000 if method == "tree" else n_rows * (n_features + 8) / 200
         if 0 < len(queries) <= 256 and not team.verbose:
             return self._search_batch(queries, k, team, method)
-        found = new_heaps(len(queries), k)
+        found = new_neighbors(len(queries), k)
         for batch in team.batches(len(queries), nanoseconds, most):
             found.distances[batch], found.indices[batch] = self._search_batch(
                 queries[batch], k, team, method
             )
         return found
 
-    def search_own_rows(self, rows: np.ndarray, k: int, team: Team) -> Heaps:
+    def search_own_rows(self, rows: np.ndarray, k: int, team: Team) -> Neighbors:
         """As `search` with the training rows as queries, each leaving itself out."""
         if k >= len(rows):
             raise ValueError(
@@ -112,9 +119,9 @@ class NeighborIndex:
         distances, indices = self.search(rows, k + 1, team)
         is_self = indices == np.arange(len(rows))[:, None]
         is_self[:, -1] |= ~is_self.any(axis=1)  # it lost a tie with k + 1 copies
-        return Heaps(distances[~is_self].reshape(-1, k), indices[~is_self].reshape(-1, k))
+        return Neighbors(distances[~is_self].reshape(-1, k), indices[~is_self].reshape(-1, k))
 
-    def _search_batch(self, queries: np.ndarray, k: int, team: Team, method: str) -> Heaps:
+    def _search_batch(self, queries: np.ndarray, k: int, team: Team, method: str) -> Neighbors:
         if self.metric == "precomputed":
             check_distances(queries)
             return plain.select(queries, k, team)
@@ -133,30 +140,35 @@ class NeighborIndex:
             self._prepared[key] = build(*arguments)
         return self._prepared[key]
 
-    def _by_plain(self, queries: np.ndarray, k: int, team: Team) -> Heaps:
+    def _by_plain(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
         return plain.search(self.norm, self.rows, queries, k, team)
 
-    def _by_tree(self, queries: np.ndarray, k: int, team: Team) -> Heaps:
+    def _by_tree(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
         boxes = self._prepare("tree", tree.build, self.rows, team)
         return tree.search(self.norm, boxes, queries, k, team)
 
-    def _by_floats(self, queries: np.ndarray, k: int, team: Team) -> Heaps:
-        panels = self._prepare("panels", pack, self.rows, team)
-        screen = FloatScreen(panels, round_queries(self.norm, queries, panels.dtype))
-        return sweep.search(self.norm, screen, self.rows, queries, k, NO_ROW, team)[0]
+    def _by_floats(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+        packed = self._prepare("panels", PackedRows, self.norm, self.rows, team)
+        return sweep.search(self.norm, packed.screen, self.rows, queries, k, NO_ROW, team)[0]
 
-    def _by_integers(self, queries: np.ndarray, k: int, team: Team, level: int = 0) -> Heaps:
+    def _by_integers(self, queries: np.ndarray, k: int, team: Team, level: int = 0) -> Neighbors:
         """Queries for which a grid lets too many rows pass go on to the next finer screen."""
         grids = self._prepare("grids", integer_screen.choose_grids, self.rows)
         if level == len(grids):
             return self._by_floats(queries, k, team)
         coded = self._prepare(level, integer_screen.CodedRows, grids[level], self.rows, team)
         budget = 100 + 20 * k + len(self.rows) // 100
-        screen = coded.screen(queries, team)
+        screen = partial(coded.screen, team=team)
         found, left = sweep.search(self.norm, screen, self.rows, queries, k, budget, team)
         if left.any():
-            rest = self._by_integers(frozen(queries[left]), k, team, level + 1)
-            found.distances[left], found.indices[left] = rest
+            rest = frozen(queries[left])
+            # Neighbours far closer than the data's spread are what a tree finds fastest.
+            if len(rest) > 200 and rest.shape[1] <= _MOST_TREE_FEATURES:
+                found.distances[left], found.indices[left] = self._by_tree(rest, k, team)
+            else:
+                found.distances[left], found.indices[left] = self._by_integers(
+                    rest, k, team, level + 1
+                )
         return found
 
 

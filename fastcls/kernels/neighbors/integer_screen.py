@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.access import gather, load, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
@@ -183,10 +184,11 @@ class CodedRows:
 
     def __init__(self, grid: Grid, rows: np.ndarray, team: Team) -> None:
         codes, constants, residuals = _encode(grid, rows, False, team)
-        self.grid, self.panels = grid, pack(codes, team, grid.depth)
+        order = scattered(len(rows))
+        self.grid, self.panels = grid, pack(codes, team, order, grid.depth)
         self.constants = aligned(self.panels.shape[::2], np.int32)
         flat = self.constants.reshape(-1)
-        flat[: len(rows)], flat[len(rows) :] = constants, constants[-1]
+        flat[: len(rows)], flat[len(rows) :] = constants[order], constants[order[-1]]
         self.residual = residuals.max() + 1e-6  # the margin covers float64's own rounding
 
     def screen(self, queries: np.ndarray, team: Team) -> IntegerScreen:

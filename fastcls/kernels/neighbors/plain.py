@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.neighbors.heap import Heaps, merge, new_heaps
 from fastcls.kernels.neighbors.metrics import Norm, distance
+from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
 from fastcls.runtime.jit import inline
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import minimum
@@ -32,32 +32,32 @@ class _Given(NamedTuple):
 
 
 @worker
-def _measure_all(task: int, _: int, source: Any, n_rows: int, n_parts: int, heaps: Heaps) -> None:
-    part, query = divmod(task, len(heaps.indices) // n_parts)
+def _measure_all(task: int, _: int, source: Any, n_rows: int, n_parts: int, best: Any) -> None:
+    part, query = divmod(task, len(best.indices) // n_parts)
     size = (n_rows + n_parts - 1) // n_parts
-    heaps.clear(task)
+    best.clear(task)
     radius = np.inf
     for row in range(part * size, minimum((part + 1) * size, n_rows)):
         length = source.between(query, row)
-        if length <= radius and heaps.offer(task, length, row):
-            radius = heaps.radius(task)
-    heaps.sort(task)
+        if length <= radius and best.offer(task, length, row):
+            radius = best.radius(task)
+    best.finish(task)
 
 
-def _search(source: Any, n_queries: int, n_rows: int, cost: float, k: int, team: Team) -> Heaps:
+def _search(source: Any, n_queries: int, n_rows: int, cost: float, k: int, team: Team) -> Neighbors:
     n_parts = int(n_rows * cost / _TASK_NANOSECONDS / k) + 1
     n_parts = max(n_parts, team.size // n_queries if n_rows * cost > 1e5 else 1)
-    heaps = new_heaps(n_parts * n_queries, k)
+    best = new_shortlists(n_parts * n_queries, k)
     nanoseconds = n_queries * n_rows * cost
-    team.run(_measure_all, n_parts * n_queries, nanoseconds, source, n_rows, n_parts, heaps)
-    return merge(heaps, n_parts)
+    team.run(_measure_all, n_parts * n_queries, nanoseconds, source, n_rows, n_parts, best)
+    return best.merged(n_parts)
 
 
-def search(metric: Norm, rows: np.ndarray, queries: np.ndarray, k: int, team: Team) -> Heaps:
+def search(metric: Norm, rows: np.ndarray, queries: np.ndarray, k: int, team: Team) -> Neighbors:
     cost = 4 + rows.shape[1] / 6
     return _search(_Measured(metric, rows, queries), len(queries), len(rows), cost, k, team)
 
 
-def select(distances: np.ndarray, k: int, team: Team) -> Heaps:
+def select(distances: np.ndarray, k: int, team: Team) -> Neighbors:
     """The k least entries of each row of a matrix."""
     return _search(_Given(distances), len(distances), distances.shape[1], 1, k, team)

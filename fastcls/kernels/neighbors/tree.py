@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.neighbors.heap import Heaps, new_heaps
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, distance, round_queries
 from fastcls.kernels.neighbors.ordering import kd_order
-from fastcls.runtime.access import element, load, store
+from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.runtime.access import element, load, prefetch, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.threads import Team, worker
@@ -53,6 +53,7 @@ def _fill_level(
             child = minimum(node * WIDTH + lane, count - 1)
             if level == 0:
                 row = tree.lowest_rows[low, lane] = order[child]
+                prefetch(rows, (order[minimum(child + WIDTH, count - 1)], 0))
                 for feature in range(rows.shape[1]):
                     corners[low, feature, lane] = element(rows, (row, feature))
                 continue
@@ -104,7 +105,7 @@ def _search_one(
     queries: np.ndarray,
     rounded: Rounded,
     query: int,
-    heaps: Heaps,
+    best: Any,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> None:
     (waiting, point), top = scratch, len(tree.counts) - 1
@@ -130,11 +131,11 @@ def _search_one(
                 nearest = maximum(element(tree.corners, (low, feature, lane)), exact[feature])
                 point[feature] = minimum(element(tree.corners, (high, feature, lane)), nearest)
             length, row = distance(metric, point, exact), element(tree.lowest_rows, (low, lane))
-            if level == 0 and heaps.offer(query, length, row):
-                radius = heaps.radius(query)
+            if level == 0 and best.offer(query, length, row):
+                radius = best.radius(query)
                 limit = minimum(rounded.limit(metric, query, radius), largest)
                 tied = metric.power(radius) * (1 - rounded.tolerance)
-            if level == 0 or not heaps.admits(query, length, row):
+            if level == 0 or not best.admits(query, length, row):
                 continue
         level, node, is_new = level - 1, node * WIDTH + lane, True
 
@@ -148,19 +149,19 @@ def _search_block(
     queries: np.ndarray,
     rounded: Rounded,
     order: np.ndarray,
-    heaps: Heaps,
+    best: Any,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> None:
     own = scratch[0][thread], scratch[1][thread, : queries.shape[1]]
     for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(order))):
-        heaps.clear(order[at])
-        _search_one(metric, tree, queries, rounded, order[at], heaps, own)
-        heaps.sort(order[at])
+        best.clear(order[at])
+        _search_one(metric, tree, queries, rounded, order[at], best, own)
+        best.finish(order[at])
 
 
-def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, team: Team) -> Heaps:
+def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, team: Team) -> Neighbors:
     (n_queries, n_features), dtype = queries.shape, tree.corners.dtype
-    rounded, heaps = round_queries(metric, queries, dtype), new_heaps(n_queries, k)
+    rounded, best = round_queries(metric, queries, dtype), new_shortlists(n_queries, k)
     # Queries that follow each other in k-d order find the same nodes in the cache.
     is_large = tree.corners.nbytes > 2**20
     order = kd_order(rounded.queries, WIDTH, team) if is_large else np.arange(n_queries)
@@ -170,6 +171,6 @@ def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, team: Team) ->
     )
     n_tasks, nanoseconds = -(-n_queries // _PER_TASK), n_queries * (k + 5) * n_features * 30
     team.run(
-        _search_block, n_tasks, nanoseconds, metric, tree, queries, rounded, order, heaps, scratch
+        _search_block, n_tasks, nanoseconds, metric, tree, queries, rounded, order, best, scratch
     )
-    return heaps
+    return best.merged()
