@@ -22,11 +22,8 @@ def all_or_nothing(fit: Method) -> Method:
     @functools.wraps(fit)
     def guarded(self: "Estimator", *arguments: Any, **keywords: Any) -> "Estimator":
         draft = object.__new__(type(self))
-        draft.__dict__ = {
-            name: value
-            for name, value in vars(self).items()
-            if not name.endswith("_") and name not in self._derived()
-        }
+        settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        draft.__dict__ = settings | {"_derived_": {}}
         fit(draft, *arguments, **keywords)
         self.__dict__ = draft.__dict__
         return self
@@ -34,27 +31,31 @@ def all_or_nothing(fit: Method) -> Method:
     return guarded  # type: ignore[return-value]
 
 
+def derived(build: Callable[[Any], Any]) -> Any:
+    """A property that is built from the fitted state on first use, and never stored."""
+
+    def get(self: "Estimator") -> Any:
+        if build.__name__ not in self._derived_:
+            self._derived_[build.__name__] = build(self)
+        return self._derived_[build.__name__]
+
+    return property(get, doc=build.__doc__)
+
+
 class Estimator(BaseEstimator):
-    """Fitted state has names that end in "_". What is rebuilt from it is a `cached_property`."""
+    """Fitted state has names that end in "_". What is rebuilt from it is a `derived` property."""
 
     n_jobs: int | None
     verbose: bool | int
+    _derived_: dict[str, Any]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if cls.__module__.startswith("fastcls.") and cls.__name__ in fastcls.__all__:
             cls.__module__ = "fastcls"  # so that stored models outlive any move of the source
 
-    @classmethod
-    @functools.cache
-    def _derived(cls) -> frozenset[str]:
-        members = (item for base in cls.__mro__ for item in vars(base).items())
-        return frozenset(
-            n for n, member in members if isinstance(member, functools.cached_property)
-        )
-
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name not in self._derived()}
+        state = {name: value for name, value in vars(self).items() if name != "_derived_"}
         return state | {"state_version": STATE_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -64,7 +65,9 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored with state version {version}, but fastcls "
                 f"{fastcls.__version__} reads up to version {STATE_VERSION}: upgrade fastcls."
             )
-        vars(self).update(state)
+        if "n_features_in_" in state:
+            state["_derived_"] = {}
+        self.__dict__ = self.__dict__ | state
 
     def _require_fit(self) -> None:
         if "n_features_in_" not in vars(self):

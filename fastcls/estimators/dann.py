@@ -1,11 +1,10 @@
 """Discriminant adaptive nearest neighbours."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import all_or_nothing
+from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.validation import check_queries
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer, check_real
@@ -91,7 +90,7 @@ class DANNClassifier(NeighborVoters):
             self.shrinkage_ = check_real("shrinkage", self.shrinkage, 0)
         return self
 
-    @cached_property
+    @derived
     def _index(self) -> AdaptiveIndex:
         return AdaptiveIndex(
             as_dtype(self._rows_, self._rows_.dtype),

@@ -1,14 +1,13 @@
 """k nearest neighbours."""
 
 import math
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
 from sklearn import get_config
 
-from fastcls.estimators.base import all_or_nothing
+from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.validation import check_queries
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
@@ -26,6 +25,7 @@ class ExactNeighbors(NeighborVoters):
     p: Any
     metric: Any
     metric_params: dict[str, Any] | None
+    effective_metric_params_: dict[str, Any]
 
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
         check_choice("algorithm", self.algorithm, "auto", "ball_tree", "kd_tree", "brute")
@@ -51,7 +51,7 @@ class ExactNeighbors(NeighborVoters):
             check_distances(X)
         self._rows_ = self._own_rows(X)
 
-    @cached_property
+    @derived
     def _index(self) -> NeighborIndex:
         rows = as_dtype(self._rows_, self._rows_.dtype)  # a loaded file may be unaligned
         return NeighborIndex(

@@ -12,7 +12,6 @@ from fastcls.kernels.checks import check_choice, check_integer, check_real
 from fastcls.runtime.jit import inline
 from fastcls.runtime.maths import exp, integer_power, tanh
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.tile import Product
 from fastcls.runtime.vectors import Lanes, fma, minimum
 
 
@@ -21,7 +20,9 @@ class KernelFunction(NamedTuple):
     coef0: float
     degree: int
 
-    fold = Product.fold
+    @inline
+    def fold(self, total: Lanes, x: Lanes, y: float) -> Lanes:
+        return fma(x, y, total)
 
 
 class Linear(KernelFunction):

@@ -3,7 +3,7 @@
 - `primitive`: emits LLVM instructions.
 - `inline`: Python code that compiled code calls. It is only translated to LLVM IR. Numba would
   optimise and assemble each level of a call chain again, which multiplies the compile time.
-- `entry_point`: compiled code that Python calls. It is optimised once, with its callees, and cached.
+- `entry_point`: compiled code that Python calls. It is optimised with its callees, and cached.
 
 Compiled code cannot allocate, so it counts no references and threads share no counters.
 There is no fastmath: code that wants a fused or reordered sum writes it out.

@@ -63,7 +63,7 @@ def _drive(loop: int, job: int, n_threads: int) -> None:
 
 
 @functools.cache
-def _driver() -> tuple[Any, int]:
+def compile_driver() -> tuple[Any, int]:
     """The compiled driver, kept alive, and the address of its C entry."""
     driver = entry_point(_drive, parallel=True)
     driver.compile((types.intp,) * 3)
@@ -188,7 +188,7 @@ def _launch(work: Any, n_threads: int, first: int, stop: int, arguments: Any) ->
         n_threads = min(n_threads, allowed)
         try:
             numba.set_num_threads(n_threads)
-            return work.launch(_driver()[1], n_threads, first, stop, arguments)
+            return work.launch(compile_driver()[1], n_threads, first, stop, arguments)
         finally:
             numba.set_num_threads(allowed)
     finally:

@@ -227,7 +227,7 @@ def by_precision(x: Any, single: Any, double: Any) -> Lowering:
 def shift_in(before: Any, x: Any) -> Lowering:
     """`x` moved up a lane, with the last lane of `before` entering first."""
     picks = range(x.lanes - 1, 2 * x.lanes - 1)
-    return x, lambda context, builder, *values: shuffle(builder, *values, picks)
+    return x, lambda context, builder, *values: shuffle(builder, values[0], values[1], picks)
 
 
 @primitive
@@ -318,7 +318,9 @@ def _integer_dot(total: Any, y: Any, width: int, instruction: str) -> Lowering:
         ]
         while len(pieces) > 1:
             both = range(2 * pieces[0].type.count)
-            pieces = [shuffle(builder, *pieces[i : i + 2], both) for i in range(0, len(pieces), 2)]
+            pieces = [
+                shuffle(builder, a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)
+            ]
         return pieces[0]
 
     return total, emit

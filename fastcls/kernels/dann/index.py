@@ -15,7 +15,7 @@ from fastcls.runtime.threads import Team
 
 
 def automatic_shrinkage(n_features: int, neighborhood_size: int) -> float:
-    """Slight while the neighbourhood pins W down, and the whole mean variance once W is singular."""
+    """Slight while the neighbourhood pins W down, and the mean variance once W is singular."""
     return min(1.0, (n_features / neighborhood_size) ** 2)
 
 
@@ -48,7 +48,7 @@ class AdaptiveIndex:
         self, queries: np.ndarray, team: Team
     ) -> Iterator[tuple[slice, metric.Neighborhoods]]:
         rows = self.euclidean.rows
-        cost = search.nanoseconds_per_query(*rows.shape, self.n_members)
+        cost = search.nanoseconds_per_query(rows, self.n_members)
         for batch in team.batches(len(queries), cost, 2**21 // max(self.n_members, rows.shape[1])):
             distances, members = self.euclidean.search(queries[batch], self.n_members, team.quiet())
             weights = np.ones(members.shape)

@@ -237,7 +237,8 @@ def _search_query(
     best.finish(query)
 
 
-def nanoseconds_per_query(n_rows: int, n_features: int, n_members: int) -> float:
+def nanoseconds_per_query(rows: np.ndarray, n_members: int) -> float:
+    n_rows, n_features = rows.shape
     return 2000 + (n_rows / 100 + n_members / 10) * n_features * min(n_features, 2 * n_members)
 
 
@@ -258,6 +259,6 @@ def search(
     )
     screens.doubles.fill(0)
     screens.columns.fill(0)
-    total = len(queries) * nanoseconds_per_query(*hoods.rows.shape, hoods.members.shape[1])
+    total = len(queries) * nanoseconds_per_query(hoods.rows, hoods.members.shape[1])
     team.run(_search_query, len(queries), total, hoods, queries, cells, spaces, screens, best)
     return best.merged()

@@ -28,6 +28,7 @@ _POWERS = {
     "cosine": 2.0,
     "precomputed": 1.0,
 }
+METHODS = "plain", "tree", "floats", "integers"
 _MOST_TREE_FEATURES = 16
 _BATCH_CELLS = 2**22  # of queries or results, which bounds a search's working memory
 

@@ -56,9 +56,9 @@ class Grid(NamedTuple):
 
 def choose_grids(rows: np.ndarray) -> list[Grid]:
     """Grids to try in turn, the fastest first, fitted to the bulk of a sample of rows."""
-    count = min(len(rows), max(256, min(1024, _SAMPLE_CELLS // rows.shape[1])))
+    count = min(len(rows), max(128, min(1024, len(rows) // 16, _SAMPLE_CELLS // rows.shape[1])))
     picks = np.arange(count) * (len(rows) - 1) // max(1, count - 1)
-    sample, trim = np.sort(rows[picks].T, axis=1), count // 256
+    sample, trim = np.sort(rows[picks].T.copy(), axis=1), (count + 128) // 256
     low, high = (sample[:, end].astype(np.float64) / 2 for end in (trim, -1 - trim))
     centres, spans = low + high, high - low
     widest = spans.max()

@@ -21,7 +21,7 @@ from fastcls.runtime.vectors import (
 
 
 class Norm(NamedTuple):
-    """A total grows by `add` for each feature's gap; `root` makes it a distance, `power` undoes it."""
+    """A total grows by `add` for each gap; `root` makes it a distance, and `power` undoes that."""
 
     p: float
 
@@ -41,7 +41,9 @@ class Norm(NamedTuple):
     def root(self, total: float) -> float:
         return total
 
-    power = root
+    @inline
+    def power(self, distance: float) -> float:
+        return distance
 
 
 class Manhattan(Norm):

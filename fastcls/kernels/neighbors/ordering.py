@@ -48,9 +48,9 @@ def _select(entries: np.ndarray, rank: int) -> None:
             entries[i], entries[split] = entries[split], entry
             split += np.uintp(entry <= pivot)
         if np.intp(split) <= rank:
-            first = np.intp(split)
+            first = int(np.intp(split))
         else:
-            stop = np.intp(split)
+            stop = int(np.intp(split))
 
 
 @worker

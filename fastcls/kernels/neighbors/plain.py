@@ -28,7 +28,7 @@ class _Given(NamedTuple):
 
     @inline
     def between(self, query: int, row: int) -> float:
-        return np.float64(self.matrix[query, row])  # type: ignore[return-value]
+        return np.float64(self.matrix[query, row])
 
 
 @worker

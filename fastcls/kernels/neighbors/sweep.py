@@ -96,7 +96,7 @@ def _enqueue(
     members = 0
     for member in range(minimum(GROUP, stop - first)):
         within = register_min(load(scores, (member, 0))) <= element(limits, first + member)
-        members |= np.intp(bits(within) != 0) << member
+        members |= int(bits(within) != 0) << member
     while members:
         member = lowest_bit(members)
         members &= members - 1

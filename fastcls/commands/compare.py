@@ -1,0 +1,68 @@
+"""Every classifier beside its scikit-learn counterpart, on the bundled digits."""
+
+import time
+import timeit
+from typing import Any, NamedTuple
+
+from sklearn import neighbors
+from sklearn.datasets import load_digits
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+import fastcls
+from fastcls.runtime.threads import available_threads
+
+
+class Result(NamedTuple):
+    error: float
+    fit: float
+    predict: float
+    first_call: float  # beyond the usual time: compiling, or loading from the cache
+
+    def __str__(self) -> str:
+        return f"{self.error:8.4f}{self.fit * 1e3:10.2f}{self.predict * 1e3:12.2f}"
+
+
+def _pairs() -> list[tuple[Any, Any]]:
+    nearest = neighbors.KNeighborsClassifier()
+    return [
+        (fastcls.KNeighborsClassifier(), nearest),
+        (
+            fastcls.KNeighborsClassifierCV(cv=5),
+            GridSearchCV(nearest, {"n_neighbors": range(1, 31)}),
+        ),
+        (fastcls.DANNClassifier(), None),
+    ]
+
+
+def _measure(model: Any, X: Any, X_test: Any, y: Any, y_test: Any) -> Result:
+    time.sleep(0.1)  # lets the other library's threads stop spinning
+    first = timeit.timeit(lambda: model.fit(X, y).predict(X_test), number=1)
+    # Each prediction follows a fresh fit, so that work put off until then is counted.
+    rounds = [
+        [
+            timeit.timeit(call, number=1)
+            for call in (lambda: model.fit(X, y), lambda: model.predict(X_test))
+        ]
+        for _ in range(3)
+    ]
+    fit, predict = map(min, zip(*rounds, strict=True))
+    return Result(1 - model.score(X_test, y_test), fit, predict, max(0, first - fit - predict))
+
+
+def run() -> None:
+    data = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    n_train, n_test, n_threads = len(data[0]), len(data[1]), available_threads()
+    print(f"digits: {n_train} training rows, {n_test} test rows, {n_threads} threads")
+    print("A first run compiles the kernels; later runs load them from the cache.\n")
+    columns = f"{'error':>8}{'fit ms':>10}{'predict ms':>12}"
+    print(f"{'':24}{'fastcls':>30}{'':11}  {'scikit-learn':>30}")
+    print(f"{'':24}{columns}{'compile s':>11}  {columns}{'speed-up':>10}")
+    for model, counterpart in _pairs():
+        ours = _measure(model, *data)
+        line = f"{type(model).__name__:<24}{ours}{ours.first_call:11.2f}  "
+        if counterpart is None:
+            print(f"{line}{'(it has none)':>30}", flush=True)
+            continue
+        theirs = _measure(counterpart, *data)
+        ratio = (theirs.fit + theirs.predict) / (ours.fit + ours.predict)
+        print(f"{line}{theirs}{ratio:9.1f}x", flush=True)

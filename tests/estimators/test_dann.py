@@ -1,0 +1,158 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastcls import DANNClassifier, KNeighborsClassifier
+from tests import naive
+from tests.kernels.test_neighbors import KINDS, hard_rows
+
+
+def labelled(rng, n, d, dtype=np.float64):
+    X = rng.normal(size=(n, d)).astype(dtype)
+    return X, np.digitize(X[:, 0] + X[:, -1] + rng.normal(size=n) / 2, [-1, 0, 1])
+
+
+@pytest.mark.every_target
+@pytest.mark.parametrize(
+    ("d", "shrinkage"), [(1, 0), (5, 0), (16, 0), (17, 0.1), (70, 1), (131, 0.5)]
+)
+@pytest.mark.parametrize("variant", ["book", "tricube", "diagonal"])
+def test_against_the_definition(d, shrinkage, variant, dtype, rng):
+    X, y = labelled(rng, 700, d, dtype)
+    X, queries, y = X[:-12], X[-12:], y[:-12]
+    is_tricube, is_diagonal = variant == "tricube", variant == "diagonal"
+    model = DANNClassifier(
+        7, 50, 0.6, shrinkage,
+        neighborhood_weights="tricube" if is_tricube else "uniform",
+        covariance="diagonal" if is_diagonal else "full",
+    ).fit(X, y)  # fmt: skip
+    metrics = [
+        naive.dann_metric(X, y, q, 50, 0.6, shrinkage, is_tricube, is_diagonal) for q in queries
+    ]
+    assert_allclose(model.local_metric(queries), metrics, atol=1e-10 * np.max(metrics))
+    distances, indices = naive.nearest_in_metrics(X, queries, metrics, 7)
+    assert_array_equal(model.kneighbors(queries)[1], indices)
+    assert_allclose(model.kneighbors(queries)[0], distances, 1e-9)
+
+
+@pytest.mark.every_target
+@given(
+    kind=st.sampled_from(KINDS),
+    n=st.sampled_from([2, 9, 64, 65, 600]),
+    d=st.sampled_from([1, 2, 6, 7, 15, 33, 90]),
+    k=st.integers(1, 30),
+    size=st.sampled_from([1, 4, 40]),
+    epsilon=st.sampled_from([0, 0.01, 1]),
+    shrinkage=st.sampled_from([0, "auto"]),
+    covariance=st.sampled_from(["full", "diagonal"]),
+    seed=st.integers(0, 2**16),
+)
+def test_pruning_loses_no_neighbour(kind, n, d, k, size, epsilon, shrinkage, covariance, seed):
+    """Asking for all rows leaves nothing to prune."""
+    X = hard_rows(kind, (n + 5, d), np.float64, np.random.default_rng(seed))
+    model = DANNClassifier(1, size, epsilon, shrinkage, covariance=covariance).fit(
+        X[:n], np.arange(n) % 3
+    )
+    distances, indices = model.kneighbors(X[-7:], n)
+    assert np.isfinite(distances).all()
+    assert_array_equal(model.kneighbors(X[-7:], min(k, n)), (distances[:, :k], indices[:, :k]))
+
+
+def nested_spheres(rng, per_class):
+    candidates = rng.normal(size=(120 * per_class, 10))
+    squares = (candidates**2).sum(axis=1)
+    shell = candidates[(squares > 22.4) & (squares < 40)][:per_class]
+    return np.r_[shell, rng.normal(size=(per_class, 10))], np.repeat([0, 1], per_class)
+
+
+@pytest.mark.parametrize(
+    ("model", "error"),
+    [
+        (KNeighborsClassifier(), 0.376),
+        (DANNClassifier(), 0.167),
+        (DANNClassifier(shrinkage=0), 0.167),
+        (DANNClassifier(shrinkage=0, neighborhood_weights="tricube"), 0.147),
+        (DANNClassifier(shrinkage=0, covariance="diagonal"), 0.131),
+    ],
+)
+def test_nested_spheres(model, error, rng):
+    scores = [
+        model.fit(*nested_spheres(rng, 250)).score(*nested_spheres(rng, 500)) for _ in range(10)
+    ]
+    assert 1 - np.mean(scores) == pytest.approx(error, abs=0.02)
+
+
+@pytest.mark.parametrize(("size", "error"), [(50, 0.1525), (887, 0.1185)])
+def test_the_textbook_rule_on_satimage(size, error, real):
+    data = real("satimage")
+    model = DANNClassifier(neighborhood_size=size, shrinkage=0).fit(data.X, data.y)
+    assert 1 - model.score(data.X_test, data.y_test) == pytest.approx(error, abs=0.002)
+
+
+def test_the_default_serves_wide_data(real):
+    data = real("zip").head(None, 200)
+    assert 1 - DANNClassifier().fit(data.X, data.y).score(data.X_test, data.y_test) < 0.05
+
+
+def test_very_wide_data_forms_no_square_matrix(rng):
+    X, y = labelled(rng, 40, 20_000)
+    model = DANNClassifier(1).fit(X, y)
+    assert model.neighborhood_size_ == 40
+    tracemalloc.start()
+    assert_array_equal(model.predict(X[:4]), y[:4])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000**2 * 8 / 4
+
+
+@pytest.mark.parametrize("change", [lambda X: X * 1e-150, lambda X: X * 1e150, lambda X: X + 1e8])
+def test_units_and_origin_do_not_matter(change, rng):
+    X, y = labelled(rng, 500, 6)
+    expected = DANNClassifier().fit(X, y).kneighbors(X[:50] + 0.1)[1]
+    assert_array_equal(
+        DANNClassifier().fit(change(X), y).kneighbors(change(X[:50] + 0.1))[1], expected
+    )
+
+
+def test_constant_and_collinear_columns_leave_the_textbook_rule_alone(rng):
+    X, y = labelled(rng, 45, 3)
+    padded = np.c_[X, np.full(45, 7.0), X[:, 0] - X[:, 1]]
+    plain, other = (
+        DANNClassifier(shrinkage=0).fit(a[:40], y[:40]).kneighbors(a[40:]) for a in (X, padded)
+    )
+    assert_allclose(other, plain, 1e-6)
+
+
+def test_a_feature_constant_within_classes_is_used(rng):
+    y = np.arange(200) % 2
+    X = np.c_[rng.normal(size=(200, 3)), y * 0.01]
+    assert DANNClassifier(shrinkage=0).fit(X[:100], y[:100]).score(X[100:], y[100:]) == 1
+
+
+@pytest.mark.parametrize("taper", ["uniform", "tricube"])
+def test_integer_weights_are_repeats(taper, rng):
+    (X, y), counts = labelled(rng, 300, 4), rng.integers(0, 4, 300)
+    model = DANNClassifier(neighborhood_weights=taper)
+    expected = model.fit(X.repeat(counts, axis=0), y.repeat(counts)).predict_proba(X + 0.1)
+    assert_allclose(model.fit(X, y, counts).predict_proba(X + 0.1), expected)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"n_neighbors": 0},
+        {"neighborhood_size": 0},
+        {"epsilon": -1},
+        {"shrinkage": "some"},
+        {"shrinkage": -1},
+        {"covariance": "tied"},
+        {"neighborhood_weights": "flat"},
+    ],
+)
+def test_bad_parameters_are_named(parameters, rng):
+    with pytest.raises(ValueError, match=next(iter(parameters))):
+        DANNClassifier(**parameters).fit(*labelled(rng, 20, 2))

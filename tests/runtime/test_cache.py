@@ -1,0 +1,39 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import fastcls
+
+# Prints the result, and whether it came from the cache.
+PROGRAM = """
+import numpy as np
+from fastcls.kernels import gram, gram_matrix
+value = gram_matrix(np.array([[1, 2]], "{}"), kernel="linear")
+print(value[0, 0], bool(gram._fill_strip.launch.stats.cache_hits))
+"""
+SINGLE, DOUBLE = PROGRAM.format("float32"), PROGRAM.format("float64")
+
+
+def test_concurrent_writers_then_a_truncated_entry(python, tmp_path):
+    def run(code):
+        return python(code, NUMBA_CACHE_DIR=tmp_path)
+
+    with ThreadPoolExecutor() as pool:
+        assert all(out.startswith("5.0") for out in pool.map(run, [SINGLE, DOUBLE, DOUBLE]))
+    assert run(SINGLE) == run(DOUBLE) == "5.0 True"
+    for entry in tmp_path.rglob("fastcls.*"):
+        entry.write_bytes(entry.read_bytes()[:-100])
+    assert [run(DOUBLE), run(DOUBLE)] == ["5.0 False", "5.0 True"]
+
+
+def test_a_change_in_a_callee_is_noticed(python, tmp_path):
+    shutil.copytree(Path(fastcls.__file__).parent, tmp_path / "fastcls")
+    assert python(DOUBLE, cwd=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache") == "5.0 False"
+    callee = tmp_path / "fastcls/kernels/kernel_functions.py"
+    callee.write_text(callee.read_text().replace("fma(x, y, total)", "fma(x, y + y, total)"))
+    assert python(DOUBLE, cwd=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache") == "10.0 False"
+
+
+def test_no_writable_folder(python, tmp_path):
+    (tmp_path / "file").touch()
+    assert python(DOUBLE, NUMBA_CACHE_DIR=tmp_path / "file") == "5.0 False"
