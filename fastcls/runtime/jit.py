@@ -34,7 +34,8 @@ _TEMPLATES: dict[Any, Any] = {}
 def entry_point(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` for Python callers, on first use or from the cache, without the GIL."""
     dispatcher = numba.jit(**OPTIONS | {"nogil": True} | options)(function)
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    if str(function.__module__).startswith("fastcls."):  # the cache watches only our own sources
+        dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
 
 

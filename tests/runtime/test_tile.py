@@ -47,13 +47,10 @@ def test_integer_dot_products(rng):
 
 @pytest.mark.skipif(not target.TRIPLE.startswith("x86"), reason="reads x86 assembly")
 def test_the_tile_is_vector_code_at_full_width():
-    from fastcls.runtime.jit import entry_point
-
-    fresh = entry_point(_multiply.launch.py_func)  # code loaded from the cache has no assembly
-    fresh._cache.load_overload = lambda *_: None
+    fresh = _multiply.launch
     arrays = np.zeros((1, 1, 64), "f4"), np.zeros((1, 1), "f4"), np.zeros((1, 64), "f4")
     fresh(0, 1, 0, 0, arrays)
     register = {64: "zmm", 32: "ymm", 16: "xmm"}[target.VECTOR_BYTES]
-    lines = fresh.inspect_asm(fresh.signatures[0]).splitlines()
+    lines = "".join(fresh.inspect_asm().values()).splitlines()
     products = [line for line in lines if ("fmadd" in line or "mulps" in line) and register in line]
     assert len(products) >= target.GROUP * target.PANEL_BYTES // target.VECTOR_BYTES
