@@ -23,6 +23,14 @@ def fit_and_predict(path, **parameters):
     return prepare
 
 
+def fit(path, **parameters):
+    def prepare(data):
+        model = _build(path, parameters)
+        return lambda: model.fit(data.X, data.y)
+
+    return prepare
+
+
 def predict(path, **parameters):
     def prepare(data):
         model = _build(path, parameters).fit(data.X, data.y)
@@ -34,7 +42,8 @@ def predict(path, **parameters):
 def predict_each_row(path, **parameters):
     def prepare(data):
         model = _build(path, parameters).fit(data.X, data.y)
-        return lambda: np.concatenate([model.predict(row[None]) for row in data.X_test])
+        rows = [data.X_test[n : n + 1] for n in range(data.X_test.shape[0])]
+        return lambda: np.concatenate([model.predict(row) for row in rows])
 
     return prepare
 
@@ -107,3 +116,16 @@ def grid_search_neighbors(data):
 
     search = GridSearchCV(KNeighborsClassifier(n_jobs=-1), {"n_neighbors": range(1, 31)})
     return lambda: search.fit(data.X, data.y).predict(data.X_test)
+
+
+def numpy_golub(data):
+    def call():
+        first, second = data.X[data.y == 0], data.X[data.y == 1]
+        means = first.mean(axis=0), second.mean(axis=0)
+        spreads = (rows.std(axis=0, ddof=1, mean=mean[None]) for rows, mean in zip((first, second), means, strict=True))
+        weights = (means[0] - means[1]) / sum(spreads)
+        genes = np.argpartition(weights, [24, -25])[np.r_[:25, -25:0]]
+        votes = (data.X_test[:, genes] - (means[0] + means[1])[genes] / 2) @ weights[genes]
+        return (votes < 0).astype(int)
+
+    return call

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 from sklearn.datasets import make_classification
+from sklearn.feature_extraction.text import TfidfTransformer
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
 
@@ -71,3 +73,30 @@ def fashion_mnist(n_rows=60_000, n_queries=10_000):
         pixels = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
         arrays += [pixels / np.float32(255), np.frombuffer(labels, np.uint8, offset=8).copy()]
     return Split(*arrays).head(_rows(n_rows), _rows(n_queries))
+
+
+def standardised(data):
+    mean, spread = data.X.mean(axis=0), data.X.std(axis=0)
+    return data._replace(X=(data.X - mean) / spread, X_test=(data.X_test - mean) / spread)
+
+
+def text_like(n_rows, n_queries, n_features, n_classes):
+    """Unit tf-idf rows of about 100 words: Zipf's law, with a tenth drawn from the class's own ranking."""
+    rng, n_rows, n_queries = np.random.default_rng(0), _rows(n_rows), _rows(n_queries)
+    y, shape = rng.integers(0, n_classes, n_rows + n_queries), (n_rows + n_queries, 130)
+    words = (n_features ** rng.random(shape)).astype(int) - 1
+    rankings = np.array([rng.permutation(n_features) for _ in range(n_classes)])
+    words = np.where(rng.random(shape) < 0.1, rankings[y[:, None], words], words).astype(np.int32)
+    starts = np.arange(0, words.size + 1, shape[1], dtype=np.int32)
+    counts = scipy.sparse.csr_array((np.ones(words.size), words.ravel(), starts), (len(y), n_features))
+    counts.sum_duplicates()
+    X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def gene_like(n_rows, n_queries, n_features):
+    """Noise, with one feature in a hundred shifted by the class."""
+    rng, n_rows = np.random.default_rng(0), _rows(n_rows)
+    X, y = rng.normal(size=(n_rows + n_queries, n_features)), np.arange(n_rows + n_queries) % 2
+    X[:, ::100] += y[:, None] * rng.normal(0, 0.2, X[0, ::100].shape)
+    return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])

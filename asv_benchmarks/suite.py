@@ -1,5 +1,6 @@
 """The workloads, for asv."""
 
+from .qualities import accuracy
 from .workloads import FIRST_CALL, WORKLOADS
 
 
@@ -19,9 +20,9 @@ class Workloads:
     def peakmem_call(self, name):
         self.call()
 
-    def track_loss(self, name):
-        """1 - accuracy, as asv takes a rise for a regression."""
-        return 1 - self.quality
+    def track_quality(self, name):
+        """The error rate, as asv takes a rise for a regression; or the workload's own measure."""
+        return 1 - self.quality if WORKLOADS[name].quality is accuracy else self.quality
 
 
 class FirstCall:

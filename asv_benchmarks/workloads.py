@@ -7,16 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from . import contenders
-from .contenders import fit_and_predict, predict, predict_each_row
-from .datasets import fashion_mnist, real, synthetic
-
-
-def accuracy(data, predictions):
-    return float(np.mean(predictions == data.y_test))
-
-
-def mean_value(data, matrix):
-    return float(matrix.mean(dtype=float))
+from .contenders import fit, fit_and_predict, predict, predict_each_row
+from .datasets import fashion_mnist, gene_like, real, standardised, synthetic, text_like
+from .qualities import accuracy, dual_objective, mean_value, primal_objective
 
 
 class Workload(NamedTuple):
@@ -72,6 +65,44 @@ def _dann(data):
     return Workload(20, data, predict("fastcls.DANNClassifier"), {"NumPy": contenders.numpy_dann})
 
 
+def _svc(name, data, goals, **parameters):
+    """Fit and predict rows. Every side gets the same large cache."""
+    parameters = {"C": 10, "cache_size": 2000} | parameters
+
+    def workload(goal, how, quality):
+        peers = {
+            "scikit-learn": how("sklearn.svm.SVC", **parameters),
+            "intelex": how("sklearnex.svm.SVC", **parameters),
+        }
+        return Workload(goal, data, how("fastcls.SVC", **parameters), peers, quality)
+
+    ways = ("fit", fit, dual_objective), ("predict", predict, accuracy), ("100 single rows", predict_each_row, accuracy)
+    return {
+        f"SVC {name}, {way}": workload(goal, how, quality)
+        for goal, (way, how, quality) in zip(goals, ways, strict=True)
+        if goal
+    }
+
+
+def _linear_svc(name, data, goals, **parameters):
+    parameters = {"random_state": 0} | parameters
+
+    def workload(goal, how, quality):
+        peers = {"scikit-learn": how("sklearn.svm.LinearSVC", **parameters)}
+        return Workload(goal, data, how("fastcls.LinearSVC", **parameters), peers, quality)
+
+    ways = ("fit", fit, primal_objective), ("predict", predict, accuracy)
+    return {
+        f"LinearSVC {name}, {way}": workload(goal, how, quality)
+        for goal, (way, how, quality) in zip(goals, ways, strict=True)
+        if goal
+    }
+
+
+def _scaled(*shape, **keywords):
+    return lambda: standardised(synthetic(*shape, **keywords))
+
+
 WORKLOADS = {
     **{
         f"kNN 100k x {d}, {dtype}": _wide_neighbors(partial(synthetic, 100_000, 10_000, d, dtype))
@@ -107,6 +138,29 @@ WORKLOADS = {
     },
     "DANN predict 20k x 16": _dann(partial(synthetic, 20_000, 2_000, 16)),
     "DANN predict satimage": _dann(partial(real, "satimage")),
+    **_svc("RBF 30k x 32", _scaled(30_000, 10_000, 32), (8, 3, None)),
+    **_svc("RBF Fashion-MNIST 10k", partial(fashion_mnist, 10_000, 2_000), (8, 3, None)),
+    **_svc("RBF letter", partial(real, "letter"), (8, 3, None)),
+    **_svc("RBF zip", partial(real, "zip"), (8, 3, None)),
+    **_svc("RBF 12,345 x 77, 3 classes", _scaled(12_345, 3_001, 77, n_classes=3), (8, 3, None)),
+    **_svc("cubic 30k x 32", _scaled(30_000, 10_000, 32), (4, 3, None), kernel="poly"),
+    **_svc("cubic Fashion-MNIST 10k", partial(fashion_mnist, 10_000, 2_000), (4, 3, None), kernel="poly"),
+    **_svc("linear 30k x 32, C = 1", _scaled(30_000, 10_000, 32), (4, 3, None), kernel="linear", C=1),
+    **_svc("linear Fashion-MNIST 10k", partial(fashion_mnist, 10_000, 2_000), (4, 3, None), kernel="linear"),
+    **_svc("linear zip", partial(real, "zip"), (4, 3, None), kernel="linear"),
+    **_svc("RBF 3,000 x 32", _scaled(3_000, 100, 32), (3, None, 5)),
+    **_svc("RBF 500 x 32", _scaled(500, 100, 32), (2, None, 5)),
+    **_linear_svc("200k x 50, 5 classes", partial(synthetic, 200_000, 200_000, 50, n_classes=5), (4, 2)),
+    **_linear_svc("50k x 50, L1", partial(synthetic, 50_000, 200, 50, n_classes=3), (2, None), penalty="l1"),
+    **_linear_svc("50k x 50, hinge", _scaled(50_000, 200, 50, n_classes=3), (2, None), loss="hinge"),
+    **_linear_svc("text 20k x 50k, 10 classes", partial(text_like, 20_000, 20_000, 50_000, 10), (2, 2)),
+    **_linear_svc("text 20k x 50k, 2 classes", partial(text_like, 20_000, 20_000, 50_000, 2), (2, 2)),
+    "Golub 1,000 x 50,000": Workload(
+        4,
+        partial(gene_like, 1_000, 100, 50_000),
+        fit_and_predict("fastcls.GolubClassifier"),
+        {"NumPy": contenders.numpy_golub},
+    ),
 }
 
 FIRST_CALL = """

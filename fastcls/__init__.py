@@ -4,19 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastcls.estimators.dann import DANNClassifier
-    from fastcls.estimators.neighbors import KNeighborsClassifier
-    from fastcls.estimators.neighbors_cv import KNeighborsClassifierCV
+    from fastcls.estimators.coding import OneVsOneClassifier as OneVsOneClassifier
+    from fastcls.estimators.coding import OneVsRestClassifier as OneVsRestClassifier
+    from fastcls.estimators.coding import OutputCodeClassifier as OutputCodeClassifier
+    from fastcls.estimators.dann import DANNClassifier as DANNClassifier
+    from fastcls.estimators.golub import GolubClassifier as GolubClassifier
+    from fastcls.estimators.linear_svc import LinearSVC as LinearSVC
+    from fastcls.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
+    from fastcls.estimators.neighbors_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from fastcls.estimators.svc import SVC as SVC
 
 __version__ = "0.1.0"
-__all__ = ["DANNClassifier", "KNeighborsClassifier", "KNeighborsClassifierCV"]
 
 # Numba and scikit-learn take a second to import, so each name loads on first use.
 _HOMES = {
     "DANNClassifier": "dann",
+    "GolubClassifier": "golub",
     "KNeighborsClassifier": "neighbors",
     "KNeighborsClassifierCV": "neighbors_cv",
+    "LinearSVC": "linear_svc",
+    "OneVsOneClassifier": "coding",
+    "OneVsRestClassifier": "coding",
+    "OutputCodeClassifier": "coding",
+    "SVC": "svc",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,18 @@
 """What every estimator shares: all-or-nothing fits and stored state."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 import fastcls
-from fastcls.kernels.checks import check_integer
+from fastcls.kernels.checks import check_integer, check_real
+from fastcls.runtime.loop import Loop
 from fastcls.runtime.threads import Team
 
 STATE_VERSION = 1
@@ -65,12 +69,12 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored with state version {version}, but fastcls "
                 f"{fastcls.__version__} reads up to version {STATE_VERSION}: upgrade fastcls."
             )
-        if "n_features_in_" in state:
+        if any(name.endswith("_") for name in state):
             state["_derived_"] = {}
         self.__dict__ = self.__dict__ | state
 
     def _require_fit(self) -> None:
-        if "n_features_in_" not in vars(self):
+        if "_derived_" not in vars(self):
             check_is_fitted(self)
 
     def _team(self) -> Team:
@@ -80,4 +84,33 @@ class Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    pass
+    classes_: Any
+
+
+class Iterative(Estimator):
+    """A fit that loops until it converges or its budget ends."""
+
+    max_time: float | None
+
+    def _loop(self) -> Loop:
+        if self.max_time is not None:
+            check_real("max_time", self.max_time, 0)
+        return Loop(self._team(), self.max_time)
+
+    def _conclude(self, is_converged: Any, loop: Loop) -> None:
+        self.converged_ = bool(is_converged)
+        if not is_converged:
+            budget = "max_time" if loop.is_overdue else "max_iter"
+            message = (
+                f"{type(self).__name__} stopped before converging. Scaling the features, as "
+                f"StandardScaler does, usually helps most; or raise {budget} or tol."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def rule_out(scores: np.ndarray, is_absent: np.ndarray) -> np.ndarray:
+    """Put the classes that had no weight in training below all others, in place."""
+    if is_absent.any():
+        scores[:, is_absent] = scores[:, ~is_absent].min(axis=1, keepdims=True)
+        scores[:, is_absent] -= 1 + np.abs(scores[:, is_absent])
+    return scores

@@ -4,11 +4,9 @@ import math
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
-from sklearn import get_config
 
 from fastcls.estimators.base import all_or_nothing, derived
-from fastcls.estimators.validation import check_queries
+from fastcls.estimators.validation import check_queries, csr
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
 from fastcls.kernels.neighbors.index import NeighborIndex, check_distances, minkowski_power
@@ -79,8 +77,6 @@ class ExactNeighbors(NeighborVoters):
         distances, indices = self.kneighbors(X, n_neighbors)
         values = distances.ravel() if mode == "distance" else np.ones(indices.size)
         starts = np.arange(0, indices.size + 1, indices.shape[1])
-        wants_array = get_config()["sparse_interface"] == "sparray"
-        csr = scipy.sparse.csr_array if wants_array else scipy.sparse.csr_matrix
         return csr((values, indices.ravel(), starts), shape=(len(indices), self.n_samples_fit_))
 
     def __sklearn_tags__(self) -> Any:

@@ -4,50 +4,60 @@ import warnings
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+from sklearn import get_config
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from fastcls.kernels.checks import all_finite, as_dtype, as_rows, float_dtype
-
-
-def _is_plain(X: Any) -> bool:
-    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
-    return is_matrix and X.dtype.kind in "biuf" and (X.dtype.kind != "f" or all_finite(X))
+from fastcls.kernels.checks import all_finite, as_csr, as_dtype, as_rows, float_dtype
+from fastcls.runtime.threads import Team
 
 
-def _as_numbers(X: np.ndarray) -> np.ndarray:
+def _is_plain(estimator: Any, X: Any) -> bool:
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"):
+        return False
+    return X.dtype.kind != "f" or all_finite(X, Team(estimator.n_jobs) if X.size > 1e5 else None)
+
+
+def _as_numbers(X: Any) -> Any:
+    if hasattr(X, "tocsr"):
+        return as_csr(X, "X")
     return as_rows(X.astype(np.float64) if X.dtype == object else X, "X")
 
 
-def check_training(
-    estimator: Any, X: Any, y: Any, multi_output: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows as kernels take them, perhaps a view of X, and class labels."""
-    is_plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
-    if is_plain_y and _is_plain(X) and len(X) == len(y):
-        estimator.n_features_in_ = X.shape[1]
-        return as_dtype(X, float_dtype(X.dtype)), y
-    X, y = validate_data(estimator, X, y, multi_output=multi_output)
+def check_labels(y: Any) -> np.ndarray:
     if hasattr(y, "tocsr"):
         raise TypeError("y is sparse, but dense labels are required: use y.toarray().")
     if y.ndim == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected: use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
         y = y[:, 0]
     check_classification_targets(y)
-    return _as_numbers(X), y
+    return y
 
 
-def check_queries(estimator: Any, X: Any) -> np.ndarray:
+def check_training(
+    estimator: Any, X: Any, y: Any, multi_output: bool = False, sparse: bool = False
+) -> tuple[Any, np.ndarray]:
+    """Rows as kernels take them, perhaps a view of X, and class labels."""
+    is_plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
+    if is_plain_y and _is_plain(estimator, X) and len(X) == len(y):
+        estimator.n_features_in_ = X.shape[1]
+        return as_dtype(X, float_dtype(X.dtype)), y
+    X, y = validate_data(estimator, X, y, multi_output=multi_output, accept_sparse=sparse and "csr")
+    return _as_numbers(X), check_labels(y)
+
+
+def check_queries(estimator: Any, X: Any, sparse: bool = False) -> Any:
     """Rows to predict for, as kernels take them."""
     fitted = vars(estimator)
     is_unnamed = "feature_names_in_" not in fitted
-    if is_unnamed and _is_plain(X) and X.shape[1] == fitted.get("n_features_in_"):
+    if is_unnamed and _is_plain(estimator, X) and X.shape[1] == fitted.get("n_features_in_"):
         return as_dtype(X, float_dtype(X.dtype))
     check_is_fitted(estimator)
-    return _as_numbers(validate_data(estimator, X, reset=False))
+    return _as_numbers(validate_data(estimator, X, reset=False, accept_sparse=sparse and "csr"))
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,3 +112,21 @@ def class_factors(
     if not (np.isfinite(factors).all() and factors.min() >= 0 and factors.any()):
         raise ValueError("class_weight must be finite, not negative, and not zero for every class.")
     return factors
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """As `check_sample_weight`, with ones by default."""
+    weights = check_sample_weight(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
+
+
+def draw_seed(random_state: Any) -> int:
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def csr(*arguments: Any, **keywords: Any) -> Any:
+    """A CSR matrix or array, as scikit-learn is configured to return."""
+    wants_array = get_config()["sparse_interface"] == "sparray"
+    return (scipy.sparse.csr_array if wants_array else scipy.sparse.csr_matrix)(
+        *arguments, **keywords
+    )

@@ -25,7 +25,6 @@ class NeighborVoters(Classifier):
 
     weights: Any
     class_weight: Any
-    classes_: Any
     _rows_: np.ndarray
 
     def _seats(self) -> int:

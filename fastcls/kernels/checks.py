@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fastcls.runtime.access import load_rest, store
 from fastcls.runtime.memory import frozen, require_memory
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import panel_width
+from fastcls.runtime.vectors import fill, fma, minimum
+
+_PROBE_CELLS = 2**18
 
 
 def float_dtype(dtype: np.dtype) -> type:
@@ -14,10 +20,40 @@ def float_dtype(dtype: np.dtype) -> type:
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
 
 
-def all_finite(array: np.ndarray) -> bool:
-    if array.size < 2**16:
+@worker
+def _probe(task: int, _: int, values: np.ndarray, out: np.ndarray) -> None:
+    zeros = fill(values, 0.0)
+    for at in range(
+        task * _PROBE_CELLS, minimum((task + 1) * _PROBE_CELLS, len(values)), out.shape[1]
+    ):
+        zeros = fma(load_rest(values, at), 0.0, zeros)  # NaN once any value is not finite
+    store(out, (task, 0), zeros)
+
+
+def all_finite(array: np.ndarray, team: Team | None = None) -> bool:
+    if array.size < _PROBE_CELLS:
         return bool(np.isfinite(array).all())
-    return math.isfinite(array.min()) and math.isfinite(array.max())  # no temporary array
+    if array.dtype not in (np.float32, np.float64) or not (
+        array.flags.forc and array.flags.aligned
+    ):
+        return math.isfinite(array.min()) and math.isfinite(array.max())  # no temporary array
+    out = np.empty((-(-array.size // _PROBE_CELLS), panel_width(array.dtype)), array.dtype)
+    (team or Team(1)).run(_probe, len(out), array.size / 4, frozen(array.ravel("K")), out)
+    return not out.any()
+
+
+def as_csr(rows: Any, name: str) -> Any:
+    """A sparse matrix as finite float CSR with no duplicate entries; itself if it is that already."""
+    rows = rows.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    rows = rows.astype(float_dtype(rows.dtype), copy=False)
+    if rows.nnz and not 0 <= rows.indices.min() <= rows.indices.max() < rows.shape[1]:
+        raise ValueError(f"{name} has column indices outside its shape.")
+    if not all_finite(rows.data):
+        raise ValueError(f"{name} contains {'NaN' if np.isnan(rows.data).any() else 'infinity'}.")
+    return rows
 
 
 def as_rows(rows: Any, name: str, n_features: int | None = None) -> np.ndarray:
@@ -58,6 +94,12 @@ def check_real(name: str, value: Any, least: float = -math.inf, strict: bool = F
         bound = "" if least == -math.inf else f" {'above' if strict else 'of at least'} {least}"
         raise ValueError(f"{name} must be a finite number{bound}, got {value!r}.")
     return number
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
 
 
 def check_choice(name: str, value: Any, *choices: Any) -> None:

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, as_rows
+from fastcls.kernels.embedding import embedding
 from fastcls.kernels.kernel_functions import (
-    ExpandedGaussian,
-    Expansion,
     Gaussian,
     KernelFunction,
     kernel_function,
+    overflow,
 )
 from fastcls.runtime.access import load, spill, store_rest
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import group_from, pack, tile, tile_of, transpose
+from fastcls.runtime.tile import group_from, pack, transpose
 from fastcls.runtime.vectors import fill, fma, lane_sum, minimum
 
 BLOCK = 192  # the side of a task's square: whole groups and whole panels, within the L2 cache
@@ -28,14 +28,14 @@ def _fill_block(
     function: Any, rows: np.ndarray, panels: np.ndarray, top: int, left: int, out: np.ndarray
 ) -> bool:
     """Say whether all the block's values are finite."""
-    _, depth, width = panels.shape
+    width = panels.shape[2]
     bottom, right = minimum(top + BLOCK, out.shape[0]), minimum(left + BLOCK, out.shape[1])
-    zeros = probe = fill(out, 0.0)
+    probe = fill(out, 0.0)
     for row in range(top, bottom, GROUP):
         group = group_from(row, bottom)
         for column in range(left, right, width):
             panel = panels[column // width]
-            totals = spill(tile(function, tile_of(zeros), panel, rows, group, 0, depth))
+            totals = spill(function.totals(panel, rows, group))
             for member in range(minimum(GROUP, bottom - row)):
                 values = function.finish(load(totals, (member, 0)))
                 probe = fma(values, 0.0, probe)  # NaN once any value is not finite
@@ -72,21 +72,23 @@ def _fill_strip(
                     out[j, i] = out[i, j]
 
 
-def _expanded(gamma: float, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Both sides of a Gaussian kernel as a dot product, where that pays and is accurate."""
-    if min(len(X), len(Y)) < 256 or X.shape[1] < 8:
-        return None
-    expansion = Expansion(X[:: len(X) // 256].mean(axis=0, dtype=float).astype(X.dtype), gamma)
-    (left, left_fits), (right, right_fits) = expansion.apply(X, True), expansion.apply(Y, False)
-    return (left, right) if left_fits.all() and right_fits.all() else None
+def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, team: Team) -> tuple[Any, ...]:
+    """The function and both sides in expanded form, where that pays and is accurate."""
+    if min(len(X), len(Y)) >= 256 and X.shape[1] >= 8:
+        form = embedding(function, X[:: len(X) // 256].mean(axis=0, dtype=float), X.dtype)
+        left = form.apply(X, team)
+        right = left if Y is X else form.apply(Y, team)
+        if form.is_accurate(left) and form.is_accurate(right):
+            return form.function, left, right
+    return function, X, Y
 
 
 def evaluate(function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team) -> np.ndarray:
     """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X."""
     require_memory(len(X) * len(Y) * X.itemsize, f"A {len(X):,} x {len(Y):,} kernel matrix")
     symmetric, is_gaussian = Y is X, isinstance(function, Gaussian)
-    if is_gaussian and (sides := _expanded(function.gamma, X, Y)):
-        function, (X, Y) = ExpandedGaussian(*function), sides
+    if isinstance(function, Gaussian):
+        function, X, Y = _expanded(function, X, Y, team)
     out, overflowed = aligned((len(X), len(Y)), X.dtype), np.zeros(1, bool)
     each = (X.shape[1] + 30) * X.itemsize / 200
     n_bands = -(-len(X) // BLOCK)
@@ -108,11 +110,7 @@ def evaluate(function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team)
     if symmetric and is_gaussian:
         np.fill_diagonal(out, 1)
     if overflowed[0]:
-        raise ValueError(
-            f"The {type(function).__name__.lower()} kernel overflows {X.dtype} with "
-            f"gamma={function.gamma:g}, degree={function.degree}, coef0={function.coef0:g}: "
-            "scale the data, or lower these parameters."
-        )
+        raise overflow(function, X.dtype)
     return out
 
 

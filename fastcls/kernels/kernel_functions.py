@@ -1,24 +1,31 @@
 """The kernel functions K(x, y), as rules for the register tile.
 
-`fold` accumulates a pair's features, and `finish` turns the total into the kernel's value.
+`totals` folds the features of a tile of pairs, and `finish` turns a total into the kernel's value.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.checks import check_choice, check_integer, check_real
+from fastcls.kernels.moments import Moments
+from fastcls.runtime.access import element, gather, load, spill, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.maths import exp, integer_power, tanh
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.vectors import Lanes, fma, minimum
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.tile import Tile, tile, tile_of
+from fastcls.runtime.vectors import Lanes, convert, fill, fma, minimum
 
 
 class KernelFunction(NamedTuple):
     gamma: float
     coef0: float
     degree: int
+
+    @inline
+    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+        return tile(self, tile_of(fill(panel, 0.0)), panel, rows, group, 0, len(panel))
 
     @inline
     def fold(self, total: Lanes, x: Lanes, y: float) -> Lanes:
@@ -57,35 +64,82 @@ class Gaussian(KernelFunction):
 
 
 class ExpandedGaussian(KernelFunction):
-    """The Gaussian of rows from `Expansion`, whose dot product is the exponent."""
+    """The Gaussian by one dot product, which takes half the arithmetic, for rows near a centre.
+
+    With u = sqrt(2 gamma) (x - centre), an `Embedding` makes the row (u, -|u|^2 / 2).
+    """
+
+    @inline
+    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+        last = len(panel) - 1
+        norms = load(panel, (last, 0))
+        starts = (
+            norms + element(rows, (group[0], last)),
+            norms + element(rows, (group[1], last)),
+            norms + element(rows, (group[2], last)),
+            norms + element(rows, (group[3], last)),
+            norms + element(rows, (group[4], last)),
+            norms + element(rows, (group[5], last)),
+        )
+        return tile(self, starts, panel, rows, group, 0, last)
 
     @inline
     def finish(self, exponent: Lanes) -> Lanes:
         return exp(minimum(0.0, exponent))
 
 
-class Expansion(NamedTuple):
-    """Writes -gamma |x - y|^2 as one dot product, which takes half the arithmetic.
+class Lookup(NamedTuple):
+    """A precomputed kernel. Each row is its own number in float64, and a total is a cell's number."""
 
-    With u = sqrt(2 gamma) (x - centre), it is (u_x, -|u_x|^2 / 2, 1) . (u_y, 1, -|u_y|^2 / 2).
-    Its rounding error grows with |u|^2, so only rows near the centre may take this form.
-    """
+    cells: np.ndarray  # the matrix, flattened
+    n_columns: float
 
-    centre: np.ndarray
-    gamma: float
+    @inline
+    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+        return tile(self, tile_of(fill(panel, 0.0)), panel, rows, group, 0, 1)
 
-    def apply(self, rows: np.ndarray, is_left: bool) -> tuple[np.ndarray, np.ndarray]:
-        """One side's rows, and a mask of those that are near enough."""
-        expanded = aligned((len(rows), rows.shape[1] + 2), rows.dtype)
-        scaled, (norms, ones) = expanded[:, :-2], expanded.T[-2:][:: 1 if is_left else -1]
-        with np.errstate(over="ignore", invalid="ignore"):
-            np.subtract(rows, self.centre, out=scaled)
-            scaled *= math.sqrt(2 * self.gamma)
-            norms[:], ones[:] = np.einsum("ij,ij->i", scaled, scaled) / -2, 1
-        return frozen(expanded), norms >= -_MOST_EXPONENT[rows.itemsize]
+    @inline
+    def fold(self, total: Lanes, column: Lanes, row: float) -> Lanes:
+        return column + row * self.n_columns
+
+    @inline
+    def finish(self, cell: Lanes) -> Lanes:
+        return convert(gather(self.cells, 0, convert(cell, np.int64)), cell)
 
 
-_MOST_EXPONENT = {4: 64, 8: 2048}  # of gamma |x - centre|^2, by the bytes in a float
+def lookup(matrix: np.ndarray) -> tuple[Lookup, np.ndarray]:
+    """A checked matrix as a kernel function, and its rows."""
+    numbers = frozen(np.arange(len(matrix), dtype=float).reshape(-1, 1))
+    return Lookup(matrix.reshape(-1), float(matrix.shape[1])), numbers
+
+
+@inline
+def write_values(
+    function: Any,
+    panels: np.ndarray,
+    rows: np.ndarray,
+    group: tuple[int, ...],
+    out: np.ndarray,
+    addresses: tuple[int, ...],
+) -> None:
+    """Each group member's kernel values with the panels' rows, from its address in `out` on."""
+    for number in range(len(panels)):
+        totals = spill(function.totals(panels[number], rows, group))
+        for member in range(GROUP):
+            if member == 0 or addresses[member] != addresses[member - 1]:  # not a mere filler
+                values = function.finish(load(totals, (member, 0)))
+                store(out, addresses[member] + number * panels.shape[2], values)
+
+
+def overflow(function: Any, dtype: Any) -> ValueError:
+    settings = ", ".join(
+        f"{name}={value:g}" for name, value in function._asdict().items() if name != "cells"
+    )
+    return ValueError(
+        f"The kernel overflows {np.dtype(dtype)} with {settings}: "
+        "scale the data, or lower these parameters."
+    )
+
 
 _BY_NAME = {
     "linear": Linear,
@@ -100,3 +154,12 @@ def kernel_function(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> KernelF
     check_choice("kernel", kernel, *_BY_NAME)
     gamma, coef0 = check_real("gamma", gamma, 0), check_real("coef0", coef0)
     return _BY_NAME[kernel](gamma, coef0, check_integer("degree", degree, 0))
+
+
+def scale_gamma(pooled: Moments) -> float:
+    """1 / (n_features X.var()), where the variance is over all entries; 1 if that is 0."""
+    means = pooled.means[0] - pooled.means[0, 0]
+    total = float(pooled.squares.sum() / pooled.counts[0] + ((means - means.mean()) ** 2).sum())
+    if not (total == 0 or 1e-300 < total < 1e300):
+        raise ValueError("The variance of X is outside float64's range: scale the data.")
+    return 1 / total if total else 1.0

@@ -1,10 +1,11 @@
 """Moving vectors between arrays and registers.
 
-An index is an integer or a tuple of them, never negative, and a vector runs along the last axis.
-It has a panel's lanes unless a constant `lanes` is given. Under NUMBA_BOUNDSCHECK=1 every access
-is checked.
+An index is an integer or a tuple of them, never negative, and a vector runs along the last axis,
+which must be contiguous. It has a panel's lanes unless a constant `lanes`, or a vector to
+match, is given. Under NUMBA_BOUNDSCHECK=1 every access is checked.
 """
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -44,7 +45,6 @@ class _Place:
         return cgutils.get_item_pointer(context, builder, self.kind, self.array, index)
 
     def read(self, vector: Any, row_shift: int = 0) -> Any:
-        assert self.kind.layout == "C"
         pointer = self.pointer(vector.count, 0, row_shift)
         return self.builder.load(self.builder.bitcast(pointer, vector.as_pointer()), align=1)
 
@@ -210,5 +210,44 @@ def spill(vectors: Any) -> Lowering:
             cgutils.intp_t(shape[0] * shape[1]),
         )
         return matrix._getvalue()
+
+    return result, emit
+
+
+@primitive
+def fetch_add(array: Any, index: Any, amount: Any) -> Lowering:
+    """Add to an element that threads share, and return its value before."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        pointer = _Place(context, builder, (array, index), *values[:2]).pointer()
+        return builder.atomic_rmw("add", pointer, values[2], "monotonic")
+
+    return array.dtype, emit
+
+
+@primitive
+def own(stacks: Any, index: Any) -> Lowering:
+    """A NamedTuple of arrays with each indexed along its first axis: one thread's scratch."""
+    kinds = [stack.copy(ndim=stack.ndim - 1) for stack in stacks]
+    result = types.BaseTuple.from_types(kinds, stacks.instance_class)
+
+    def emit(context: Any, builder: Any, value: Any, at: Any) -> Any:
+        views = []
+        for stack, kind, array in zip(
+            stacks, kinds, cgutils.unpack_tuple(builder, value), strict=True
+        ):
+            corner = types.UniTuple(types.intp, stack.ndim)
+            first = cgutils.pack_array(builder, [at, *[at.type(0)] * kind.ndim])
+            place, view = (
+                _Place(context, builder, (stack, corner), array, first),
+                context.make_array(kind)(context, builder),
+            )
+            view.data, view.itemsize = place.pointer(0), place.array.itemsize
+            for name in "shape", "strides":
+                sizes = cgutils.unpack_tuple(builder, getattr(place.array, name))
+                setattr(view, name, cgutils.pack_array(builder, sizes[1:]))
+            view.nitems = functools.reduce(builder.mul, cgutils.unpack_tuple(builder, view.shape))
+            views.append(view._getvalue())
+        return context.make_tuple(builder, result, views)
 
     return result, emit

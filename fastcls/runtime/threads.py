@@ -11,9 +11,10 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numba
@@ -73,7 +74,8 @@ def compile_driver() -> tuple[Any, int]:
 
 def _claim_loop(context: Any, module: Any, worker: Any, job_type: Any) -> Any:
     """Emit loop(job, thread), which runs unclaimed tasks until none is left or one has failed."""
-    loop = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD, _WORD]), "claim_loop")
+    name = module.get_unique_name("claim_loop")
+    loop = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD, _WORD]), name)
     loop.linkage = "internal"
     loop.attributes.add("noinline")
     builder = ir.IRBuilder(loop.append_basic_block())
@@ -96,11 +98,18 @@ def _claim_loop(context: Any, module: Any, worker: Any, job_type: Any) -> Any:
     return loop
 
 
-def worker(function: Callable[..., None]) -> Any:
-    """Mark `function(task, thread, *arguments)` as one task of a job, for `Team.run`.
+class Crew(NamedTuple):
+    """Threads lent to compiled code by `Team.lead`. With no driver it works alone."""
 
-    `thread` is below `Team.size` and may select scratch memory. No result may depend on it.
-    """
+    driver: int
+    size: int
+
+
+ALONE = Crew(0, 1)
+
+
+def _task_runner(function: Callable[..., None]) -> Callable[..., int]:
+    """A primitive run(driver, n_threads, first, stop, arguments), which says if a task failed."""
 
     @primitive
     def run_tasks(*argument_types: Any) -> Lowering:
@@ -122,12 +131,38 @@ def worker(function: Callable[..., None]) -> Any:
 
         return types.intp, emit
 
+    return run_tasks
+
+
+def _name_after(wrapper: Callable[..., Any], function: Callable[..., Any], role: str) -> Any:
+    wrapper.__module__, wrapper.__qualname__ = function.__module__, f"{function.__name__}_{role}"
+    return wrapper
+
+
+def worker(function: Callable[..., None]) -> Any:
+    """Mark `function(task, thread, *arguments)` as one task of a job, for `Team.run`.
+
+    `thread` is below `Team.size` and may select scratch memory. No result may depend on it.
+    """
+    run_tasks = _task_runner(function)
+
     def launch(driver: int, n_threads: int, first: int, stop: int, arguments: Any) -> int:
         return run_tasks(driver, n_threads, first, stop, arguments)
 
-    launch.__module__, launch.__qualname__ = function.__module__, f"{function.__name__}_tasks"
-    function.launch = entry_point(launch, no_cfunc_wrapper=True)  # type: ignore[attr-defined]
+    compiled = entry_point(_name_after(launch, function, "tasks"), no_cfunc_wrapper=True)
+    function.launch = compiled  # type: ignore[attr-defined]
     return inline(function)
+
+
+def subtasks(function: Callable[..., None]) -> Callable[[Crew, int, Any], None]:
+    """As `worker`, for compiled code to call as f(crew, n_tasks, arguments)."""
+    run_tasks = _task_runner(function)
+
+    def share(crew: Crew, n_tasks: int, arguments: Any) -> None:
+        if run_tasks(crew.driver * (n_tasks > 1), crew.size, 0, n_tasks, arguments):
+            raise RuntimeError
+
+    return inline(_name_after(share, function, "subtasks"))
 
 
 @functools.cache
@@ -136,11 +171,24 @@ def available_threads() -> int:
     return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
 
 
+_is_confined = ContextVar("is_confined", default=False)
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """Keep kernels on the calling thread, while others run beside it."""
+    token = _is_confined.set(True)
+    try:
+        yield
+    finally:
+        _is_confined.reset(token)
+
+
 class Team:
     """The threads of one public call. `n_jobs` counts as in joblib, but None means all."""
 
     def __init__(self, n_jobs: int | None = None, verbose: bool = False) -> None:
-        self.size, self.verbose = available_threads(), verbose
+        self.size, self.verbose = 1 if _is_confined.get() else available_threads(), verbose
         if n_jobs is not None:
             if not isinstance(n_jobs, Integral) or n_jobs == 0:
                 raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
@@ -159,10 +207,18 @@ class Team:
             rounds = max(1, round(rounds))
             stop = min(n_tasks, first + rounds * n_threads)
             started = time.perf_counter_ns()
-            if _launch(work, n_threads, first, stop, arguments):
-                raise RuntimeError(f"The kernel {work.__name__} failed: please report this.")
+            if n_threads == 1:
+                _launch(work, ALONE, first, stop, arguments)
+            else:
+                with _crew(n_threads) as crew:
+                    _launch(work, crew, first, stop, arguments)
             rounds *= min(2, SLICE_NANOSECONDS / (time.perf_counter_ns() - started + 1))
             first = stop
+
+    def lead(self, work: Any, *arguments: Any) -> None:
+        """Run one task, which gets a `Crew` as its first argument and must return soon."""
+        with _crew(self.size) as crew:
+            _launch(work, ALONE, 0, 1, (crew, *arguments))
 
     def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:
         """Even slices of at most `most` rows that take `nanoseconds` each, with a progress bar."""
@@ -180,15 +236,21 @@ class Team:
                 bar.close()
 
 
-def _launch(work: Any, n_threads: int, first: int, stop: int, arguments: Any) -> int:
-    if n_threads == 1 or not _driver_in_use.acquire(blocking=False):
-        return work.launch(0, 1, first, stop, arguments)
+def _launch(work: Any, crew: Crew, first: int, stop: int, arguments: Any) -> None:
+    if work.launch(*crew, first, stop, arguments):
+        raise RuntimeError(f"The kernel {work.__name__} failed: please report this.")
+
+
+@contextmanager
+def _crew(size: int) -> Iterator[Crew]:
+    if size == 1 or not _driver_in_use.acquire(blocking=False):
+        yield ALONE
+        return
     try:
         allowed = numba.get_num_threads()
-        n_threads = min(n_threads, allowed)
         try:
-            numba.set_num_threads(n_threads)
-            return work.launch(compile_driver()[1], n_threads, first, stop, arguments)
+            numba.set_num_threads(size := min(size, allowed))
+            yield Crew(compile_driver()[1], size) if size > 1 else ALONE
         finally:
             numba.set_num_threads(allowed)
     finally:

@@ -16,13 +16,12 @@ from fastcls.runtime.access import element, load, load_rest, prefetch, store, tr
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.target import GROUP, PANEL_BYTES, VECTOR_BYTES
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.threads import Crew, Team, subtasks, worker
 from fastcls.runtime.vectors import Lanes, by_precision, fma, minimum
 
 Tile = tuple[Lanes, ...]  # GROUP vectors, each as wide as a panel
 
 _SQUARE_32, _SQUARE_64 = min(8, VECTOR_BYTES // 4), VECTOR_BYTES // 8
-_PACK_TASK_BYTES = 2**17
 
 
 class Product(NamedTuple):
@@ -45,12 +44,12 @@ def tile(
 ) -> Tile:
     """Fold features first..stop into the totals: rule.fold(total, panel's feature, row's feature).
 
-    `panel` is (features, panel width), and `group` holds GROUP indices into `rows`.
+    `panel` is (features, as wide as the totals), and `group` holds GROUP indices into `rows`.
     """
     t0, t1, t2, t3, t4, t5 = totals
     r0, r1, r2, r3, r4, r5 = group
     for feature in range(first, stop):
-        x = load(panel, (feature, 0))
+        x = load(panel, (feature, 0), t0)
         t0 = rule.fold(t0, x, element(rows, (r0, feature)))
         t1 = rule.fold(t1, x, element(rows, (r1, feature)))
         t2 = rule.fold(t2, x, element(rows, (r2, feature)))
@@ -104,25 +103,34 @@ def transpose(
                     target[target_top + b, target_left + a] = element(source, (top + a, left + b))
 
 
-@worker
 def _pack(
     task: int,
     thread: int,
     rows: np.ndarray,
     picks: np.ndarray,
-    per_task: int,
     staging: np.ndarray,
     panels: np.ndarray,
 ) -> None:
-    (n_panels, depth, width), stage, last = panels.shape, staging[thread], len(picks) - 1
-    for number in range(task * per_task, minimum((task + 1) * per_task, n_panels)):
-        for first in range(0, depth, width):
-            for lane in range(width):
-                at = number * width + lane
-                store(stage, (lane, 0), load_rest(rows, (picks[minimum(at, last)], first)))
-                prefetch(rows, (picks[minimum(at + width, last)], first))
-            shape = width, minimum(width, depth - first)
-            transpose(stage, (0, 0), shape, panels[number], (first, 0))
+    (_, depth, width), stage, last = panels.shape, staging[thread], len(picks) - 1
+    for first in range(0, depth, width):
+        for lane in range(width):
+            at = task * width + lane
+            store(stage, (lane, 0), load_rest(rows, (picks[minimum(at, last)], first)))
+            prefetch(rows, (picks[minimum(at + width, last)], first))
+        transpose(stage, (0, 0), (width, minimum(width, depth - first)), panels[task], (first, 0))
+
+
+_pack_shared = subtasks(_pack)
+_pack_panel = worker(_pack)
+
+
+@inline
+def pack_panels(
+    crew: Crew, rows: np.ndarray, picks: np.ndarray, staging: np.ndarray, panels: np.ndarray
+) -> None:
+    """`pack` for compiled code. `staging` is (threads, width, width)."""
+    helpers = crew if panels.size > 2**15 else Crew(0, 1)
+    _pack_shared(helpers, len(panels), (rows, picks, staging, panels))
 
 
 def panel_width(dtype: Any) -> int:
@@ -135,8 +143,6 @@ def pack(
     """rows[picks, :depth] as (panels, features, width). The last row fills the last panel."""
     width, picks = panel_width(rows.dtype), np.arange(len(rows)) if picks is None else picks
     panels = aligned((-(-len(picks) // width), depth or rows.shape[1], width), rows.dtype)
-    per_task = max(1, _PACK_TASK_BYTES // (PANEL_BYTES * panels.shape[1]))
     staging = np.empty((team.size, width, width), rows.dtype)
-    n_tasks = -(-len(panels) // per_task)
-    team.run(_pack, n_tasks, panels.size / 2, frozen(rows), picks, per_task, staging, panels)
+    team.run(_pack_panel, len(panels), panels.size / 2, frozen(rows), picks, staging, panels)
     return panels

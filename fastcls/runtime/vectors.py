@@ -33,7 +33,9 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def vector_type(dtype: Any, lanes: Any = None) -> Vector:
-    """As many lanes as the constant `lanes` says, or a panel's."""
+    """As many lanes as `lanes`, a constant or a vector, says; by default a panel's."""
+    if isinstance(lanes, Vector):
+        return Vector(dtype, lanes.lanes)
     return Vector(
         dtype, PANEL_BYTES * 8 // dtype.bitwidth if lanes is None else lanes.literal_value
     )
@@ -129,6 +131,7 @@ for _name, _for_floats, _for_integers in [
     ("truediv", "fdiv", ""),
     ("and", "", "and_"),
     ("or", "", "or_"),
+    ("xor", "", "xor"),
     ("lshift", "", "shl"),
     ("rshift", "", "ashr"),
 ]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, load_rest, store
+from fastcls.runtime.access import element, load, load_rest, own, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.threads import worker
@@ -60,18 +60,6 @@ class Workspace(NamedTuple):
     system: np.ndarray
     factor: np.ndarray  # the rows a_i
     vectors: np.ndarray  # `diagonal`, and two more for working
-
-    @inline
-    def of(self, thread: int) -> "Workspace":
-        return Workspace(
-            self.residuals[thread],
-            self.means[thread],
-            self.shares[thread],
-            self.classes[thread],
-            self.system[thread],
-            self.factor[thread],
-            self.vectors[thread],
-        )
 
 
 class LocalMetric(NamedTuple):
@@ -280,7 +268,7 @@ def write_metric(
     query: int, thread: int, hoods: Neighborhoods, spaces: Workspace, out: np.ndarray
 ) -> None:
     """S as a matrix, in the data's units."""
-    metric = local_metric(hoods, query, spaces.of(thread))
+    metric = local_metric(hoods, query, own(spaces, thread))
     for a in range(out.shape[1]):
         row = out[query, a]
         for b in range(len(row)):

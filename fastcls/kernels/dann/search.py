@@ -24,7 +24,7 @@ from fastcls.kernels.dann.metric import (
 )
 from fastcls.kernels.neighbors.ordering import kd_order
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
-from fastcls.runtime.access import element, load, load_rest, reload, store
+from fastcls.runtime.access import element, load, load_rest, own, reload, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.target import GROUP
@@ -88,17 +88,6 @@ class _Screen(NamedTuple):
     totals: np.ndarray
     doubles: np.ndarray  # the query; a row's gap from it; the margin's weights; 1 / units
     columns: np.ndarray  # the float64 factor, transposed
-
-    @inline
-    def of(self, thread: int) -> "_Screen":
-        return _Screen(
-            self.factor[thread],
-            self.singles[thread],
-            self.gaps[thread],
-            self.totals[thread],
-            self.doubles[thread],
-            self.columns[thread],
-        )
 
 
 @inline
@@ -210,7 +199,7 @@ def _search_query(
     screens: _Screen,
     best: Any,
 ) -> None:
-    metric, screen = local_metric(hoods, query, spaces.of(thread)), screens.of(thread)
+    metric, screen = local_metric(hoods, query, own(spaces, thread)), own(screens, thread)
     rows, members, width = hoods.rows, hoods.members[query], cells.panels.shape[2]
     scale = _prepare(metric, cells, screen)
     for j in range(rows.shape[1]):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, as_rows, check_choice, check_integer, check_real
-from fastcls.kernels.neighbors import integer_screen, ordering, plain, sweep, tree
+from fastcls.kernels.neighbors import integer_screen, plain, sweep, tree
 from fastcls.kernels.neighbors.float_screen import PackedRows
 from fastcls.kernels.neighbors.metrics import Euclidean, norm
 from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_neighbors
+from fastcls.kernels.selection import MOST_ROWS
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
@@ -76,11 +77,7 @@ class NeighborIndex:
             return "plain"
         is_euclidean, is_few = isinstance(self.norm, Euclidean), n_features <= _MOST_TREE_FEATURES
         prunes = is_few and n_rows >= 2 * (3 if is_euclidean else 2.6) ** n_features
-        if (
-            n_queries > 200
-            and n_rows < ordering.MOST_ROWS
-            and (prunes or (is_few and n_rows < 2000))
-        ):
+        if n_queries > 200 and n_rows < MOST_ROWS and (prunes or (is_few and n_rows < 2000)):
             return "tree"
         screen_pays = self.rows.size >= 2**15 and n_rows >= 30 * k and n_queries > 30
         if is_euclidean and screen_pays and n_features <= integer_screen.MOST_FEATURES:

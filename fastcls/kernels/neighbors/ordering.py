@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from fastcls.kernels.selection import ROW, entry, select
 from fastcls.runtime.access import element
 from fastcls.runtime.jit import inline
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import maximum, minimum
 
-MOST_ROWS = 2**32  # an entry holds a sort key above a 32-bit row number
-_ROW = MOST_ROWS - 1
 _SAMPLES = 16
 _TASK_ROWS = 2**13  # a task finishes a cell of this size, which stays in its cache
 
@@ -21,36 +20,11 @@ def _widest_feature(rows: np.ndarray, entries: np.ndarray) -> tuple[int, float, 
     for feature in range(rows.shape[1]):
         low, high = np.inf, -np.inf
         for at in range(0, len(entries), step):
-            value = element(rows, (element(entries, at) & _ROW, feature))
+            value = element(rows, (element(entries, at) & ROW, feature))
             low, high = minimum(low, value), maximum(high, value)
         if high - low > widest:
             best, origin, widest = feature, low, high - low
     return best, origin, widest
-
-
-@inline
-def _select(entries: np.ndarray, rank: int) -> None:
-    """Move the `rank` least of distinct entries to the front: quickselect, free of branches."""
-    first, stop, state = 0, len(entries), len(entries)
-    while first < rank < stop:
-        state = (state * 1103515245 + 12345) & 0x7FFFFFFF  # no order of the data is slow
-        third = (stop - first) // 3
-        at = first + (state * (stop - first - 2 * third) >> 31)
-        a, b, c = (
-            element(entries, at),
-            element(entries, at + third),
-            element(entries, at + 2 * third),
-        )
-        pivot = maximum(minimum(a, b), minimum(maximum(a, b), c))
-        split = np.uintp(first)
-        for i in range(np.uintp(first), np.uintp(stop)):
-            entry = entries[i]
-            entries[i], entries[split] = entries[split], entry
-            split += np.uintp(entry <= pivot)
-        if np.intp(split) <= rank:
-            first = int(np.intp(split))
-        else:
-            stop = int(np.intp(split))
 
 
 @worker
@@ -66,10 +40,9 @@ def _split_cells(
             scale = 1 / spread if spread > 0 else 1.0
             for at in range(len(entries)):
                 # A rough key will do: boxes are drawn round whatever lands in a cell.
-                row = entries[at] & _ROW
-                key = np.float32((element(rows, (row, feature)) - origin) * scale).view(np.int32)
-                entries[at] = np.int64(key ^ ((key >> 31) & 0x7FFFFFFF)) << 32 | row
-            _select(entries, size // 2)
+                row = entries[at] & ROW
+                entries[at] = entry((element(rows, (row, feature)) - origin) * scale, row)
+            select(entries, size // 2)
         size //= 2
 
 
@@ -82,5 +55,5 @@ def kd_order(rows: np.ndarray, leaf: int, team: Team) -> np.ndarray:
         nanoseconds = 5 * len(rows) * (size // least).bit_length()
         team.run(_split_cells, -(-len(rows) // size), nanoseconds, rows, order, size, least)
         size = least
-    order &= _ROW
+    order &= ROW
     return order

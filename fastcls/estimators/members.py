@@ -1,0 +1,73 @@
+"""Fitting and querying the binary members of an ensemble, which may be anyone's classifiers."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastcls.estimators.base import Estimator
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.threads import confined
+
+_WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
+_WORTH_THREADS = 2e-3  # seconds a member: below it the GIL leaves nothing to gain
+
+
+def rows_of(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
+    """Some training rows; for a pairwise estimator, the same columns too."""
+    return X if rows is None else columns_for(estimator, _safe_indexing(X, rows), rows)
+
+
+def columns_for(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
+    is_pairwise = rows is not None and get_tags(estimator).input_tags.pairwise
+    return _safe_indexing(X, rows, axis=1) if is_pairwise else X
+
+
+def confidence(member: Any, X: Any) -> np.ndarray:
+    """A member's signed confidence in label 1."""
+    if hasattr(member, "decision_function") and not is_regressor(member):
+        return np.ravel(member.decision_function(X))
+    if hasattr(member, "predict_proba"):
+        return 2 * member.predict_proba(X)[:, 1] - 1
+    return 2.0 * np.ravel(member.predict(X)) - 1
+
+
+def _on_one_thread(job: Callable[[], Any]) -> Any:
+    with confined():
+        return job()
+
+
+def run_jobs(
+    estimator: Any, jobs: Iterator[Callable[[], Any]], n_jobs: int, loop: Loop
+) -> list[Any]:
+    """The jobs' results, from a way of running them that the first one's time suggests.
+
+    Our own kernels release the GIL, so they share threads. Others go to joblib's processes, which
+    limits the threads inside each: libsvm and liblinear share one random state between threads.
+    """
+    started, size = time.perf_counter(), loop.team.size
+    with confined() if size == 1 else contextlib.nullcontext():
+        results = [next(jobs)()]
+    seconds = time.perf_counter() - started
+    is_chosen = joblib.parallel.get_active_backend()[1] is not None  # by a joblib.parallel_config
+    if size == 1:
+        rest: Any = map(_on_one_thread, jobs)
+    elif isinstance(estimator, Estimator) and not is_chosen:
+        rest = (job() for job in jobs)
+        if seconds > _WORTH_THREADS and n_jobs > 4 * size:  # else each fit uses all cores itself
+            pool = Parallel(size, backend="threading", return_as="generator")
+            rest = pool(delayed(_on_one_thread)(job) for job in jobs)
+    elif is_chosen or seconds * (n_jobs - 1) > _WORTH_PROCESSES:
+        rest = Parallel(size, return_as="generator")(delayed(job)() for job in jobs)
+    else:
+        rest = (job() for job in jobs)
+    for result in rest:
+        results.append(result)
+        loop.report(len(results) / n_jobs)
+    return results

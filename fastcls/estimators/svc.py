@@ -1,0 +1,390 @@
+"""The kernel support vector classifier."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived, rule_out
+from fastcls.estimators.validation import (
+    check_labels,
+    check_queries,
+    check_training,
+    class_factors,
+    draw_seed,
+    encode_labels,
+    require_two_classes,
+    row_weights,
+)
+from fastcls.kernels import coding
+from fastcls.kernels.checks import (
+    as_dtype,
+    as_rows,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_real,
+)
+from fastcls.kernels.embedding import Embedding, embedding
+from fastcls.kernels.kernel_functions import kernel_function, lookup, scale_gamma
+from fastcls.kernels.linear.scores import LinearScores
+from fastcls.kernels.samples import Samples, by_class, distinct
+from fastcls.kernels.svm.calibration import couple, normalise
+from fastcls.kernels.svm.prediction import Predictor, pair_cells
+from fastcls.kernels.svm.training import Machines, Trainer, check_settings
+from fastcls.runtime.memory import require_memory
+from fastcls.runtime.threads import Team
+
+_BATCH_CELLS = 2**21
+
+
+class SVC(Classifier, Iterative):
+    """The soft-margin support vector classifier, solved by SMO on all cores.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"
+        A callable maps two sets of rows to their kernel matrix.
+    degree : int, default=3
+    gamma : {"scale", "auto"} or float, default="scale"
+        "scale" is 1 / (n_features X.var()), with the sample weights; "auto" is 1 / n_features.
+    coef0 : float, default=0.0
+    shrinking : bool, default=True
+    probability : bool, default=False
+        Fit `predict_proba` by five-fold Platt scaling. `predict` is then its arg-max.
+    tol : float, default=1e-3
+        The KKT conditions hold within twice this, when rechecked in float64.
+    cache_size : float, default=200
+        Megabytes for kernel values. It changes the speed, never the model.
+    class_weight : dict or "balanced", optional
+    verbose : bool, default=False
+    max_iter : int, default=-1
+        SMO steps for each binary problem; -1 is 30 million plus 1,000 a row.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        A column for each class, or for each pair.
+    break_ties : bool, default=True
+        Break tied votes by confidence, rather than for the first class.
+    random_state : int or RandomState, optional
+        Draws the folds for `probability`.
+    multiclass : {"ovo", "ovr"}, default="ovo"
+        A machine for each pair of classes, or for each class against the rest.
+    decode : {"vote", "sum"}, default="vote"
+        For pairs: count their votes, or add their signed confidences.
+    warm_start : bool, default=False
+        Start from the last fit's coefficients, if it had the same number of rows and classes.
+    max_time : float, optional
+        Seconds after which the solver stops.
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_, class_weight_, \
+n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_, feature_names_in_
+        As in scikit-learn. With ``multiclass="ovr"``, `dual_coef_` has a row for each class.
+    gamma_ : float
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool | str = False,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        class_weight: Any = None,
+        verbose: bool = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = True,
+        random_state: Any = None,
+        multiclass: str = "ovo",
+        decode: str = "vote",
+        warm_start: bool = False,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.probability = probability
+        self.tol = tol
+        self.cache_size = cache_size
+        self.class_weight = class_weight
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.multiclass = multiclass
+        self.decode = decode
+        self.warm_start = warm_start
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the dual problems. A row of integer weight counts as that many repeats."""
+        is_warm = check_flag("warm_start", self.warm_start) and "support_" in vars(self)
+        return self._fit(X, y, sample_weight, self if is_warm else None)
+
+    @all_or_nothing
+    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: "SVC | None") -> Self:
+        self._C_, loop = check_real("C", self.C, 0, strict=True), self._loop()
+        max_iter = None if self.max_iter == -1 else check_integer("max_iter", self.max_iter, 0)
+        settings = check_settings(self.tol, max_iter, self.shrinking, self.cache_size)
+        self._check_choices()
+        rows, y = self._check_training(X, y)
+        self.classes_, labels = encode_labels(y)
+        n_classes, weights = len(self.classes_), row_weights(sample_weight, len(y))
+        require_two_classes(self, n_classes)
+        factors = class_factors(self.class_weight, self.classes_, labels, weights)
+        self.class_weight_ = np.ones(n_classes) if factors is None else factors
+        if not (weights := weights * (self.class_weight_ > 0)[labels]).any():
+            raise ValueError("sample_weight and class_weight leave every row with zero weight.")
+        self._by_pairs_ = self.multiclass == "ovo" or n_classes == 2
+
+        if self._kernel_[0] == "precomputed":
+            (function, rows), samples = lookup(rows), by_class(labels, weights, n_classes)
+        else:
+            samples = distinct(rows, labels, weights, n_classes, loop.team)
+        moments = samples.moments(rows, loop.team).pooled()
+        if self._kernel_[0] != "precomputed":
+            function = self._choose_function(moments)
+        self._is_absent_ = np.diff(samples.starts) == 0
+        weighted = samples.weights * self.class_weight_[samples.labels]
+        with loop:
+            trainer = Trainer(rows, samples, self._C_ * weighted, self._by_pairs_, settings, loop)
+            machines = trainer.train(function, moments, self._start(earlier, samples))
+            self.probA_ = self.probB_ = np.empty(0)
+            if self.probability != "deprecated" and self.probability:
+                slopes, offsets = trainer.calibrate(weighted, draw_seed(self.random_state)).T
+                self.probA_, self.probB_ = -slopes, -offsets
+        self._store(X if callable(self.kernel) else rows, labels, weights, samples, machines)
+        self._conclude(machines.is_converged.all(), loop)
+        self.fit_status_ = int(not self.converged_)
+        return self
+
+    def _check_choices(self) -> None:
+        if not callable(self.kernel):
+            check_choice("kernel", self.kernel, "linear", "poly", "rbf", "sigmoid", "precomputed")
+        if isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, "scale", "auto")
+        kernel_function(
+            "linear", 1 if isinstance(self.gamma, str) else self.gamma, self.degree, self.coef0
+        )
+        if self.probability != "deprecated":
+            check_flag("probability", self.probability)
+        check_flag("break_ties", self.break_ties)
+        check_choice("multiclass", self.multiclass, "ovo", "ovr")
+        check_choice("decode", self.decode, "vote", "sum")
+        shapes = ("ovr", "ovo") if self.multiclass == "ovo" else ("ovr",)
+        check_choice("decision_function_shape", self.decision_function_shape, *shapes)
+        name = "precomputed" if callable(self.kernel) else self.kernel
+        self._kernel_, self.gamma_ = (name, int(self.degree), float(self.coef0)), 0.0
+
+    def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The rows, or their kernel matrix, and the labels."""
+        if callable(self.kernel):  # X may hold anything that the callable understands
+            validate_data(self, X, y, skip_check_array=True)
+            y = check_labels(column_or_1d(y, warn=True))
+            check_consistent_length(X, y)
+            require_memory(8 * len(y) ** 2, "A callable kernel's matrix")
+            rows = self._call_kernel(X, X, len(y))
+        else:
+            rows, y = check_training(self, X, y)
+        if self._kernel_[0] == "precomputed" and rows.shape != (len(y), len(y)):
+            raise ValueError(
+                f"The kernel matrix must be square, {len(y)} x {len(y)}, got {rows.shape}."
+            )
+        self.shape_fit_ = getattr(X, "shape", (len(y),)) if callable(self.kernel) else rows.shape
+        return rows, y
+
+    def _call_kernel(self, X: Any, others: Any, n_others: int) -> np.ndarray:
+        matrix = self.kernel(X, others)
+        return as_rows(
+            matrix.toarray() if hasattr(matrix, "toarray") else matrix,
+            "The kernel's result",
+            n_others,
+        )
+
+    def _choose_function(self, moments: Any) -> Any:
+        named = {"scale": lambda: scale_gamma(moments), "auto": lambda: 1 / self.n_features_in_}
+        self.gamma_ = named[self.gamma]() if isinstance(self.gamma, str) else float(self.gamma)
+        return kernel_function(self._kernel_[0], self.gamma_, *self._kernel_[1:])
+
+    def _start(self, earlier: "SVC | None", samples: Samples) -> np.ndarray | None:
+        """The earlier coefficients on today's samples; those at the bound follow it as C changes."""
+        shape = len(self.classes_) - self._by_pairs_, len(samples.picks)
+        if earlier is None or (len(earlier.dual_coef_), earlier.shape_fit_[0]) != (
+            shape[0],
+            len(samples.places),
+        ):
+            return None
+        places, start = samples.places[earlier.support_], np.zeros(shape)
+        np.add.at(start.T, places[places >= 0], earlier.dual_coef_.T[places >= 0] * earlier._sign)
+        return start * (self._C_ / earlier._C_)
+
+    @property
+    def _sign(self) -> float:
+        """scikit-learn's machines are positive for a pair's first class, but for the second of two."""
+        return -1.0 if len(self.classes_) == 2 else 1.0
+
+    def _store(
+        self, X: Any, labels: np.ndarray, weights: np.ndarray, samples: Samples, machines: Machines
+    ) -> None:
+        """Copies of a row share its coefficient. Prediction uses each distinct row once."""
+        is_used = machines.coefs.any(axis=0)
+        support = np.flatnonzero((samples.places >= 0) & is_used[samples.places])
+        support = support[np.argsort(labels[support], kind="stable")]
+        places, used = samples.places[support], np.flatnonzero(is_used)
+        self.support_ = support.astype(np.int32 if len(labels) < 2**31 else np.intp)
+        self.n_support_ = np.bincount(labels[support], minlength=len(self.classes_)).astype(
+            np.int32
+        )
+        self.dual_coef_ = machines.coefs[:, places] * (
+            self._sign * weights[support] / samples.weights[places]
+        )
+        self.intercept_, self.n_iter_ = self._sign * machines.intercepts, machines.n_iter
+        self.support_vectors_ = np.empty((0, 0))
+        if callable(self.kernel):
+            self._support_items_ = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, support)
+        elif self.kernel != "precomputed":
+            self.support_vectors_ = X[support]
+        positions = np.empty(len(labels), np.intp)
+        positions[support] = np.arange(len(support))
+        self._distinct_, self._coefs_ = positions[samples.picks[used]], machines.coefs[:, used]
+        self._starts_, self._centre_ = (
+            np.searchsorted(used, samples.starts),
+            machines.embedding.centre,
+        )
+        self._form_ = machines.embedding.form
+        if self._kernel_[0] == "linear":
+            self._set_weights()
+
+    def _set_weights(self) -> None:
+        """Sum the centred vectors, which loses no digits to a shift."""
+        vectors, starts = self.support_vectors_[self._distinct_] - self._centre_, self._starts_
+        blocks = (slice(*ends) for ends in zip(starts[:-1], starts[1:], strict=True))
+        sums = np.array([np.einsum("os,sf->of", self._coefs_[:, b], vectors[b]) for b in blocks])
+        if self._by_pairs_:
+            sums = sums.reshape(-1, vectors.shape[1])[pair_cells(len(self.classes_))]
+        self.coef_ = self._sign * sums.sum(axis=0)
+        self.intercept_ = self.intercept_ - (self.coef_ * self._centre_).sum(axis=1)
+
+    @derived
+    def _machines(self) -> Callable[[Any, Team], np.ndarray]:
+        """Checked rows -> decision values, positive for a pair's first class."""
+        name, intercepts = self._kernel_[0], self._sign * self.intercept_
+        if name == "linear":
+            return LinearScores(self._sign * self.coef_, intercepts).scores
+        if name == "precomputed":
+            columns = np.arange(len(self.support_)) if callable(self.kernel) else self.support_
+            rows, form = (
+                as_dtype(columns[:, None], float),
+                Embedding(None, as_dtype(np.zeros(1), float), np.float64),
+            )
+        else:
+            function = kernel_function(name, self.gamma_, *self._kernel_[1:])
+            rows = as_dtype(self.support_vectors_, self.support_vectors_.dtype)
+            form = embedding(function, self._centre_, *self._form_)
+        picks, starts = np.array(self._distinct_), np.array(self._starts_)
+        predictor = Predictor(
+            form, rows, picks, starts, self._coefs_, intercepts, self._team().quiet()
+        )
+        return predictor.look_up if name == "precomputed" else predictor
+
+    @derived
+    def _code(self) -> coding.Code:
+        return (coding.all_pairs if self._by_pairs_ else coding.one_against_all)(len(self.classes_))
+
+    def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`finish` of the machines' values, in batches."""
+        if callable(self.kernel):
+            self._require_fit()
+            n_support = len(self.support_)
+            X = (
+                self._call_kernel(X, self._support_items_, n_support)
+                if n_support
+                else np.zeros((np.shape(X)[0], 1))
+            )
+        else:
+            X = check_queries(self, X)
+        team, machines = self._team(), self._machines
+        if len(X) <= 64 and not team.verbose:
+            return finish(machines(X, team))
+        nanoseconds = 1 + len(self.support_) * (X.shape[1] + 20) / 50
+        batches = team.batches(
+            len(X), nanoseconds, _BATCH_CELLS // (len(self.classes_) ** 2 + X.shape[1])
+        )
+        return np.concatenate([finish(machines(X[batch], team)) for batch in batches])
+
+    def _scores(self, values: np.ndarray, ties_stay: bool = False) -> np.ndarray:
+        if self._by_pairs_:
+            rule = "count" if ties_stay and self.decode == "vote" else self.decode
+            values = self._code.decode(-values, rule)
+        return rule_out(values, self._is_absent_)
+
+    def _probabilities(self, values: np.ndarray) -> np.ndarray:
+        logits, present = -(values * self.probA_ + self.probB_), ~self._is_absent_
+        shares = np.zeros((len(values), len(present)))
+        if self._by_pairs_:
+            first, second = np.triu_indices(len(present), 1)
+            shares[:, present] = couple(logits[:, present[first] & present[second]], present.sum())
+        else:
+            shares[:, present] = normalise(logits[:, present])
+        return shares
+
+    def _winners(self, values: np.ndarray) -> np.ndarray:
+        if len(self.probA_):
+            return self._probabilities(values).argmax(axis=1)
+        if len(self.classes_) == 2:
+            return (values[:, 0] < 0).view(np.int8)
+        return self._scores(values, not self.break_ties).argmax(axis=1)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """For two classes, shape (n,), positive for the second; else a column a class or a pair."""
+        self._require_fit()
+        if len(self.classes_) == 2:
+            return self._apply(X, lambda values: -values[:, 0])
+        return self._apply(X, self._scores if self.decision_function_shape == "ovr" else np.asarray)
+
+    def predict(self, X: Any) -> np.ndarray:
+        winners = self._apply(X, self._winners)
+        return self.classes_[winners]
+
+    def _has_probabilities(self) -> bool:
+        if self.probability == "deprecated" or not self.probability:
+            raise AttributeError("predict_proba is not available when probability=False")
+        return True
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, shape (n, n_classes)."""
+        self._require_fit()
+        if not len(self.probA_):
+            raise NotFittedError("This SVC was fitted with probability=False: fit it again.")
+        return self._apply(X, self._probabilities)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags

@@ -1,0 +1,109 @@
+"""Products of a design X with a few vectors at once, summed over fixed blocks of rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcls.kernels.linear.design import LANES, padded_width
+from fastcls.runtime.access import element, load, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of
+from fastcls.runtime.vectors import fill, sqrt
+
+_STAGE = 96  # rows gathered for each pass of the tile
+_WIDTH = panel_width(np.float64)
+
+
+@inline
+def _block(task: int, n_tasks: int, n_rows: int) -> range:
+    return range(n_rows * task // n_tasks, n_rows * (task + 1) // n_tasks)
+
+
+def _count_blocks(work: float, result: int) -> int:
+    """Set by the sizes alone, so that sums do not depend on the threads."""
+    return int(max(1, min(work / 1e5, work / (16 * result), max(64, work / 5e7), 2**25 / result)))
+
+
+@worker
+def _project(
+    task: int, _: int, rows: Any, n_tasks: int, vectors: np.ndarray, out: np.ndarray
+) -> None:
+    for row in _block(task, n_tasks, rows.n_rows):
+        for v in range(len(vectors)):
+            out[v, row] = rows.dot(row, vectors[v])
+
+
+def project(rows: Any, vectors: np.ndarray, team: Team) -> np.ndarray:
+    """vectors X', shape (vectors, rows)."""
+    out, work = np.empty((len(vectors), rows.n_rows)), (rows.size + 20 * rows.n_rows) * len(vectors)
+    n_tasks = _count_blocks(work, 1)
+    team.run(_project, n_tasks, work / 4, rows, n_tasks, vectors, out)
+    return out
+
+
+@worker
+def _combine(
+    task: int, _: int, rows: Any, amounts: np.ndarray, squared: bool, out: np.ndarray
+) -> None:
+    for row in _block(task, len(out), rows.n_rows):
+        for v in range(len(amounts)):
+            if element(amounts, (v, row)) != 0:
+                rows.add_to(row, element(amounts, (v, row)), squared, out[task, v])
+
+
+def combine(rows: Any, amounts: np.ndarray, team: Team, squared: bool = False) -> np.ndarray:
+    """amounts X, or with X squared, shape (vectors, padded width)."""
+    work, shape = (rows.size + 20 * rows.n_rows) * len(amounts), (len(amounts), padded_width(rows))
+    out = aligned((_count_blocks(work, shape[0] * shape[1]), *shape), float)
+    out.fill(0)
+    team.run(_combine, len(out), work / 4, rows, amounts, squared, out)
+    return out.sum(axis=0)
+
+
+@worker
+def _scatter(
+    task: int, thread: int, rows: Any, weights: np.ndarray, stages: np.ndarray, out: np.ndarray
+) -> None:
+    """The lower triangle of one block's share, and a little more."""
+    v, block = divmod(task, out.shape[1])
+    stage, total, size, count = stages[thread], out[v, block], rows.n_features + 1, 0
+    members = _block(block, out.shape[1], rows.n_rows)
+    for row in members:
+        if element(weights, (v, row)) > 0:
+            for j in range(0, stage.shape[1], LANES):
+                store(stage, (count, j), fill(stage, 0.0, LANES))
+            rows.add_to(row, sqrt(element(weights, (v, row))), False, stage[count])
+            count += 1
+        if count == _STAGE or (count and row == members.stop - 1):
+            for left in range(0, size, _WIDTH):
+                for top in range(left, size, GROUP):
+                    group, zeros = group_from(top, size), tile_of(fill(stage, 0.0))
+                    sums = tile(Product(), zeros, stage[:, left:], stage.T, group, 0, count)
+                    for member in range(GROUP):
+                        store(
+                            total,
+                            (top + member, left),
+                            load(total, (top + member, left)) + sums[member],
+                        )
+            count = 0
+
+
+def scatter(rows: Any, weights: np.ndarray, team: Team) -> np.ndarray:
+    """X' diag(w) X for each row w of non-negative weights, shape (vectors, features + 1, features + 1)."""
+    size = rows.n_features + 1
+    shape, work = (size + GROUP, -(-size // _WIDTH) * _WIDTH), rows.n_rows * (size + 20) ** 2 / 8
+    out = aligned(
+        (len(weights), _count_blocks(work / 8, len(weights) * shape[0] * shape[1]), *shape), float
+    )
+    out.fill(0)
+    stages = aligned(
+        (team.size, _STAGE, shape[1] + LANES), float
+    )  # the spare avoids cache conflicts
+    team.run(
+        _scatter, len(weights) * out.shape[1], work * len(weights) / 6, rows, weights, stages, out
+    )
+    lower = np.tril(out.sum(axis=1)[:, :size, :size])
+    return lower + np.tril(lower, -1).transpose(0, 2, 1)

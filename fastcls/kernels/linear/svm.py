@@ -1,0 +1,160 @@
+"""The linear support vector classifier.
+
+    minimise penalty(w) + sum of C_i loss(1 - y_i x_i.w)
+
+for the penalty |w|^2 / 2 or |w|_1 and the hinge loss or its square. Newton's method with an exact
+line search ends in a few steps whatever the features' units (Keerthi and DeCoste, JMLR 6, 2005).
+The hinge is reached through a sequence of smooth losses: see `margins`. Data too wide for a Hessian
+goes to `dual_descent` first, and Newton's method takes over only if that is slow.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.linear.design import design, padded_width
+from fastcls.kernels.linear.directions import can_factor, lasso_direction, ridge_direction
+from fastcls.kernels.linear.dual_descent import descend
+from fastcls.kernels.linear.margins import Margins, move
+from fastcls.kernels.linear.products import combine, project
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import require_memory
+from fastcls.runtime.threads import Team
+
+_MOST_CELLS = 2**23  # of rows x problems that are solved side by side
+_MOST_STIFFNESS = 1e6
+
+
+class Settings(NamedTuple):
+    is_l1: bool
+    is_hinge: bool
+    bias: float  # the constant feature; 0 for no intercept
+    tol: float
+    max_iter: int
+    seed: int
+
+
+class Fit(NamedTuple):
+    weights: np.ndarray  # (problems, padded width)
+    n_iter: np.ndarray
+    is_converged: np.ndarray
+
+
+def _line_search(
+    margins: Margins,
+    changes: np.ndarray,
+    weights: np.ndarray,
+    directions: np.ndarray,
+    is_l1: bool,
+    team: Team,
+) -> np.ndarray:
+    """The root of the objective's slope along each direction, by safeguarded Newton steps."""
+    low, high = np.zeros(len(weights)), np.full(len(weights), 1.0 if is_l1 else np.inf)
+    steps, bend = np.ones(len(weights)), 0 if is_l1 else (directions * directions).sum(axis=1)
+    is_open = np.ones(len(weights), bool)
+    for _ in range(60):
+        totals, there = (
+            move(margins, changes, steps, False, team),
+            weights + steps[:, None] * directions,
+        )
+        # At a weight of 0 the L1 slope is the one from before it.
+        pull = np.where(there == 0, -np.sign(directions), np.sign(there)) if is_l1 else there
+        slope, curvature = totals.slope + (pull * directions).sum(axis=1), totals.curvature + bend
+        low, high = np.where(slope <= 0, steps, low), np.where(slope > 0, steps, high)
+        is_open &= (np.abs(slope) > 1e-3 * steps * curvature) & (high - low > 1e-3 * steps)
+        if not is_open.any():
+            break
+        guess = steps - slope / np.maximum(curvature, 1e-150)
+        steps = np.where(
+            is_open, np.where((low < guess) & (guess < high), guess, (low + high) / 2), steps
+        )
+    return steps
+
+
+def _newton(
+    matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
+) -> None:
+    """Continue the unconverged problems of `fit`, in place."""
+    rows, team, is_l1 = design(matrix, settings.bias), loop.team, settings.is_l1
+    live = np.flatnonzero(~fit.is_converged)
+    if not len(live):
+        return
+    weights, changes = fit.weights[live], np.zeros((len(live), rows.n_rows))
+    scores = project(rows, weights, team) if weights.any() else changes.copy()
+    stiffness = np.full(len(live), 2.0)
+    margins = Margins(costs[live], scores, alphas[live], stiffness, changes.copy(), changes.copy())
+    totals = move(margins, changes, 0 * stiffness, True, team)
+    while len(live) and fit.n_iter[live].max() < settings.max_iter and not loop.is_overdue:
+        gradients = -combine(rows, margins.pulls, team)
+        if is_l1:
+            problems = zip(margins.curvatures, gradients, weights, strict=True)
+            directions = np.array(
+                [lasso_direction(matrix, rows, *problem, team) for problem in problems]
+            )
+            penalty = np.abs(weights).sum(axis=1)
+            gain = penalty - (np.abs(weights + directions) + gradients * directions).sum(axis=1)
+        else:
+            directions = ridge_direction(rows, margins.curvatures, gradients + weights, team)
+            penalty = (weights * weights).sum(axis=1) / 2
+            gain = -((gradients + weights) * directions).sum(axis=1)
+        if not np.isfinite(gain).all():
+            raise ValueError("The data's squares overflow float64: scale the features.")
+        objective, changes = penalty + totals.loss, project(rows, directions, team)
+        steps = _line_search(margins, changes, weights, directions, is_l1, team)
+        weights += steps[:, None] * directions
+        totals = move(margins, changes, steps, True, team)
+        is_done = gain <= settings.tol**2 * objective + 1e-15 * objective
+        if settings.is_hinge:
+            is_settled = is_done | (gain <= 1e-3 * totals.slackness)
+            is_done = is_settled & (totals.slackness <= settings.tol / 10 * objective)
+            margins.bases[is_settled] = np.abs(margins.pulls[is_settled])
+            margins.stiffness[is_settled] = np.minimum(
+                3 * margins.stiffness[is_settled], _MOST_STIFFNESS
+            )
+            if is_settled.any():
+                totals = move(margins, changes, 0 * steps, True, team)
+        fit.weights[live], fit.is_converged[live] = weights, is_done
+        fit.n_iter[live] += 1
+        if is_done.any():
+            live, weights = live[~is_done], weights[~is_done]
+            margins, totals = (
+                type(group)(*(part[~is_done] for part in group)) for group in (margins, totals)
+            )
+
+
+def train(
+    matrix: Any,
+    labels: np.ndarray,
+    positives: np.ndarray,
+    costs: Any,
+    settings: Settings,
+    loop: Loop,
+) -> Fit:
+    """One problem for each positive label. `costs(label)` gives the rows' C in that problem."""
+    rows = design(matrix, settings.bias)
+    shape = len(positives), padded_width(rows)
+    require_memory(
+        24 * shape[0] * shape[1], f"{shape[0]:,} weight vectors of {shape[1]:,} features"
+    )
+    whole = Fit(np.zeros(shape), np.zeros(shape[0], int), np.zeros(shape[0], bool))
+    cells = rows.n_rows + (shape[1] ** 2 if can_factor(rows) else shape[1])
+    size = max(1, _MOST_CELLS // cells)
+    for first in range(0, len(positives), size):
+        fit = Fit(*(part[first : first + size] for part in whole))
+        signed = np.array(
+            [np.where(labels == c, 1, -1) * costs(c) for c in positives[first : first + size]]
+        )
+        alphas = np.zeros((len(signed), rows.n_rows * settings.is_hinge))
+        if not (settings.is_l1 or can_factor(rows)):
+            most = settings.max_iter // 2
+            descent = descend(
+                rows, signed, settings.is_hinge, settings.tol, most, settings.seed, loop
+            )
+            fit.weights[:], fit.n_iter[:] = descent.weights, descent.progress["epochs"]
+            fit.is_converged[:], alphas = (
+                descent.progress["is_converged"],
+                descent.alphas[:, : alphas.shape[1]],
+            )
+        _newton(matrix, signed, alphas, fit, settings, loop)
+        loop.report((first + size) / len(positives))
+    return whole

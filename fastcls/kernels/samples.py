@@ -1,0 +1,73 @@
+"""A training set as solvers take it: the rows of positive weight, class by class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.moments import Moments, class_moments
+from fastcls.runtime.access import load_rest
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import convert, fill, lane_numbers, lane_sum, minimum, reinterpret
+
+_PER_TASK = 512
+_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+class Samples(NamedTuple):
+    picks: np.ndarray  # row numbers
+    weights: np.ndarray
+    starts: np.ndarray  # class c has the places starts[c] to starts[c + 1]
+    places: np.ndarray  # each row's place in `picks`, or -1
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def moments(self, rows: np.ndarray, team: Team) -> Moments:
+        return class_moments(rows, self.picks, self.weights, self.starts, team)
+
+
+def _samples(
+    order: np.ndarray, is_new: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int
+) -> Samples:
+    picks, places = order[is_new], np.full(len(labels), -1)
+    places[order] = is_new.cumsum() - 1
+    starts = np.searchsorted(labels[picks], np.arange(n_classes + 1))
+    return Samples(picks, np.add.reduceat(weights[order], np.flatnonzero(is_new)), starts, places)
+
+
+def by_class(labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Samples:
+    order = np.argsort(labels.astype(np.min_scalar_type(n_classes)), kind="stable")
+    order = order[weights[order] > 0]
+    return _samples(order, np.ones(len(order), bool), labels, weights, n_classes)
+
+
+@worker
+def _hash_rows(task: int, _: int, rows: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+        state = lane_numbers(fill(hashes, 0, 32)) * _MULTIPLIER
+        for j in range(0, rows.shape[1], 32):
+            state ^= reinterpret(convert(load_rest(rows, (row, j), 32), np.float64) + 0.0)  # no -0
+            state = (state ^ (state >> 31)) * _MULTIPLIER
+        hashes[row] = lane_sum((state ^ (state >> 29)) * _MULTIPLIER)
+
+
+def distinct(
+    rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, team: Team
+) -> Samples:
+    """As `by_class`, with equal rows of a class merged into one, in an order set by their values.
+
+    A solver then sees the very same input for repeated, weighted and shuffled rows.
+    """
+    hashes = np.empty(len(rows), np.int64)
+    team.run(_hash_rows, -(-len(rows) // _PER_TASK), rows.size / 4 + 10 * len(rows), rows, hashes)
+    keys = labels << 40 | (hashes >> 24) & (2**40 - 1)
+    order = np.argsort(keys)
+    order = order[weights[order] > 0]
+    is_new = np.append(True, np.diff(keys[order]) != 0)
+    suspects = np.flatnonzero(~is_new)
+    size = max(1, 2**20 // rows.shape[1])
+    for first in range(0, len(suspects), size):
+        at = suspects[first : first + size]
+        is_new[at] = (rows[order[at]] != rows[order[at - 1]]).any(axis=1)
+    return _samples(order, is_new, labels, weights, n_classes)

@@ -1,0 +1,135 @@
+"""Adding the moved rows' kernel values, times their steps, to the gradient.
+
+The sum runs in float64 in the order of the moves, so neither the cache nor the threads change a bit.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastcls.kernels.kernel_functions import write_values
+from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, KernelCache
+from fastcls.runtime.access import element, load, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Crew, subtasks
+from fastcls.runtime.vectors import convert, fma, maximum, minimum
+
+_LANES = 32
+_STREAMS = 8  # cached rows read side by side
+_CHUNK_BYTES = 2**18  # a task's panels stay in the L2 cache
+
+
+@inline
+def forget(cache: KernelCache, members: np.ndarray) -> None:
+    """Empty ring 1, which holds only these rows."""
+    cache.rings[1, 2] = 0
+    for row in members:
+        cache.written_at[1, row] = NOWHERE
+
+
+@inline
+def _look_up(
+    cache: KernelCache, moved: np.ndarray, block: tuple[int, int], length: int, entry_cost: float
+) -> int:
+    """Find or reserve each moved row's `length` values; return how many must be computed."""
+    need, n_missing = (len(moved) + 1) * length, 0
+    # What this call may overwrite counts as lost already.
+    oldest = (
+        cache.rings[0, 2] + need - cache.rings[0, 1],
+        cache.rings[1, 2] + need - cache.rings[1, 1],
+    )
+    for n in range(len(moved)):
+        ring = 0 if block[0] <= moved[n] < block[1] else 1
+        start, capacity, written = cache.rings[ring, 0], cache.rings[ring, 1], cache.rings[ring, 2]
+        at = cache.written_at[ring, moved[n]]
+        cache.is_missing[n] = at < oldest[ring]
+        n_missing += cache.is_missing[n]
+        if cache.is_missing[n]:
+            # A ring that turns over quickly is only worth writing for dear values.
+            if capacity < 2 * need or capacity * entry_cost < float(length) * length:
+                cache.addresses[n] = -1
+                continue
+            at = written + (capacity - written % capacity) * (
+                written % capacity + length > capacity
+            )
+            cache.written_at[ring, moved[n]], cache.rings[ring, 2] = at, at + length
+        cache.addresses[n] = start + at % capacity
+    return n_missing
+
+
+@subtasks
+def _update_chunk(
+    task: int,
+    thread: int,
+    function: Any,
+    rows: np.ndarray,
+    panels: np.ndarray,
+    moves: tuple[np.ndarray, np.ndarray],
+    cache: KernelCache,
+    chunk: int,
+    gradient: np.ndarray,
+) -> None:
+    (moved, steps), values, width = moves, cache.values, panels.shape[2]
+    left, right = task * chunk, minimum((task + 1) * chunk, len(gradient))
+    done, scratch = 0, thread * GROUP * CHUNK
+    while done < len(moved):
+        # Compute the next group of missing rows; repeating one fills a short group.
+        stop, found = done, 0
+        group = addresses = 0, 0, 0, 0, 0, 0
+        while stop < len(moved) and found + cache.is_missing[stop] <= GROUP:
+            if cache.is_missing[stop]:
+                is_kept = cache.addresses[stop] >= 0
+                address = cache.addresses[stop] + left if is_kept else scratch + found * CHUNK
+                group = _pushed(group, moved[stop], found == 0)
+                addresses = _pushed(addresses, address, found == 0)
+                found += 1
+            stop += 1
+        if found:
+            write_values(
+                function, panels[left // width : right // width], rows, group, values, addresses
+            )
+        found = 0
+        for first in range(done, stop, _STREAMS):
+            before = found
+            for at in range(left, right, _LANES):
+                totals, found = load(gradient, at, _LANES), before
+                for n in range(first, minimum(first + _STREAMS, stop)):
+                    address = element(cache.addresses, n)
+                    address = address + at if address >= 0 else scratch + found * CHUNK + at - left
+                    found += element(cache.is_missing, n)
+                    totals = fma(
+                        convert(load(values, address, _LANES), totals), element(steps, n), totals
+                    )
+                store(gradient, at, totals)
+        done = stop
+
+
+@inline
+def _pushed(group: tuple[int, ...], value: int, is_first: bool) -> tuple[int, ...]:
+    if is_first:
+        return value, value, value, value, value, value
+    return group[1], group[2], group[3], group[4], group[5], value
+
+
+@inline
+def update(
+    crew: Crew,
+    duals: Any,
+    panels: np.ndarray,
+    block: tuple[int, int],
+    moves: tuple[np.ndarray, np.ndarray],
+    cache: KernelCache,
+    gradient: np.ndarray,
+) -> float:
+    """Update the gradient of the rows in `panels`, and return the work in cache reads.
+
+    They are the rows from block[0] to block[1], or some others if that range is empty.
+    """
+    length = len(gradient)
+    n_missing = _look_up(cache, moves[0], block, length, duals.entry_cost)
+    chunk = minimum(_CHUNK_BYTES // duals.rows.strides[0], length // (2 * crew.size))
+    chunk = minimum(CHUNK, maximum(ALIGN, chunk & -ALIGN))
+    arguments = duals.function, duals.rows, panels, moves, cache, chunk, gradient
+    _update_chunk(crew, (length + chunk - 1) // chunk, arguments)
+    return length * (len(moves[0]) + n_missing * duals.entry_cost)

@@ -1,0 +1,250 @@
+"""The solver's loop.
+
+A few large problems are solved in turn, with all threads inside each. Many small ones get a
+solver for each thread. The arithmetic is the same either way.
+"""
+
+import numpy as np
+
+from fastcls.kernels.svm import gradient, state, working_set
+from fastcls.kernels.svm.shrinking import publish, shrink, shrinking_pays
+from fastcls.kernels.svm.state import (
+    APPLIED,
+    COEF,
+    GRADIENT,
+    LOWER,
+    SHRUNK,
+    UPPER,
+    WHOLE,
+    Duals,
+    KernelCache,
+    Solution,
+    Solver,
+    WorkingSet,
+)
+from fastcls.runtime.access import fetch_add, own
+from fastcls.runtime.jit import inline
+from fastcls.runtime.loop import Loop, closeness
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import ALONE, SLICE_NANOSECONDS, Crew, worker
+from fastcls.runtime.tile import pack_panels
+from fastcls.runtime.vectors import maximum, minimum
+
+_NEXT_PROBLEM, _WORK_LEFT = range(2)
+_READ_NANOSECONDS = 0.15  # the unit of work: one kernel value from the cache
+_SET_REDUCTION = 0.2  # a working set is solved until the violation has fallen to this share
+
+
+@inline
+def _begin(duals: Duals, solution: Solution, solver: Solver, problem: int) -> None:
+    progress, vectors, size = solver.progress[0], solver.vectors[WHOLE], 0
+    for side in range(2):
+        block, output = duals.problems[problem, 1 + side], duals.problems[problem, 3 + side]
+        progress.first_size = size
+        for row in range(duals.starts[block], duals.starts[block + 1] if block >= 0 else 0):
+            sign = 1.0 if duals.labels[row] == duals.problems[problem, 0] else -1.0
+            bound = sign * duals.costs[row]
+            solver.members[WHOLE, size] = row
+            vectors[COEF, size], vectors[APPLIED, size] = solution.coefs[output, row], 0.0
+            vectors[LOWER, size], vectors[UPPER, size] = minimum(0.0, bound), maximum(0.0, bound)
+            vectors[GRADIENT, size] = -sign
+            size += 1
+    progress.problem, progress.whole_size, progress.is_stuck = problem, size, 0
+    progress.recheck_at = 10 * duals.tol
+    _resume_whole(solver)
+
+
+@inline
+def _resume_whole(solver: Solver) -> None:
+    progress = solver.progress[0]
+    progress.level, progress.size = WHOLE, progress.whole_size
+    progress.applied = progress.set_size = 0
+
+
+@inline
+def _finish(duals: Duals, solution: Solution, solver: Solver, low: float, high: float) -> None:
+    progress, vectors = solver.progress[0], solver.vectors[WHOLE]
+    total, weight = 0.0, 0.0
+    for at in range(progress.size):
+        output = duals.problems[progress.problem, 3 + (at >= progress.first_size)]
+        solution.coefs[output, solver.members[WHOLE, at]] = vectors[COEF, at]
+        solution.gradients[output, solver.members[WHOLE, at]] = vectors[GRADIENT, at]
+        if vectors[LOWER, at] < vectors[COEF, at] < vectors[UPPER, at]:
+            total, weight = total + vectors[GRADIENT, at], weight + 1
+    if weight == 0:  # any level between the two sides is optimal; a side may have no rows
+        total = (low if low < np.inf else 0.0) + (high if high > -np.inf else 0.0)
+        weight = 2.0 if low < np.inf and high > -np.inf else 1.0
+    solution.intercepts[progress.problem] = -total / weight
+    solution.violations[progress.problem] = high - low
+    progress.problem = -1
+
+
+@inline
+def _catch_up(solver: Solver) -> int:
+    """List the next coefficients that the whole gradient does not know of."""
+    progress, vectors, count = solver.progress[0], solver.vectors[WHOLE], 0
+    while progress.applied < progress.size and count < len(solver.moved) // GROUP * GROUP:
+        solver.moved[count] = solver.members[WHOLE, progress.applied]
+        solver.steps[count] = vectors[COEF, progress.applied] - vectors[APPLIED, progress.applied]
+        count += solver.steps[count] != 0
+        progress.applied += 1
+    return count
+
+
+@inline
+def _improve(
+    crew: Crew,
+    duals: Duals,
+    n_iter: np.ndarray,
+    solver: Solver,
+    work: WorkingSet,
+    low: float,
+    high: float,
+) -> tuple[int, float]:
+    """Solve one working set and list its moves; return their number, and the work done."""
+    progress = solver.progress[0]
+    vectors, members = solver.vectors[progress.level], solver.members[progress.level]
+    goal, budget = 0.9 * duals.tol, duals.max_iter - n_iter[progress.problem]
+    if progress.size <= len(work.places):
+        count, budget = 0, minimum(budget, 100_000)
+        for at in range(progress.size):
+            work.places[count] = at
+            count += vectors[LOWER, at] < vectors[UPPER, at]
+    else:
+        count = working_set.choose(work, progress.set_size, vectors, progress.size, low, high)
+        goal, budget = maximum(goal / 2, _SET_REDUCTION * (high - low)), minimum(budget, 20 * count)
+    for slot in range(count):
+        work.rows[slot] = members[work.places[slot]]
+    rows, panels = (
+        work.rows[:count],
+        work.panels[: working_set.padded(count) // work.panels.shape[2]],
+    )
+    pack_panels(crew, duals.rows, rows, solver.staging, panels)
+    working_set.fill_gram(
+        crew, (count + GROUP - 1) // GROUP, (duals.function, duals.rows, rows, panels, work.gram)
+    )
+    n_steps = working_set.solve(work, count, vectors, (low + high) / 2, goal, budget)
+
+    n_moved = 0
+    for slot in range(count):
+        at, coef = work.places[slot], work.exact[COEF, slot]
+        solver.moved[n_moved], solver.steps[n_moved] = rows[slot], coef - vectors[COEF, at]
+        n_moved += coef != vectors[COEF, at]
+        # A row that enters the model counts as computed: the real cache must not steer the solver.
+        progress.work += (coef != vectors[COEF, at]) * (
+            1 if vectors[COEF, at] else duals.entry_cost
+        )
+        vectors[COEF, at] = coef
+    n_iter[progress.problem] += n_steps
+    progress.set_size, progress.is_stuck = count, n_moved == 0
+    return n_moved, count * count * duals.entry_cost + n_steps * (
+        2 * count + 300
+    ) + 20 * progress.size
+
+
+@worker
+def _advance(
+    task: int,
+    _: int,
+    crew: Crew,
+    duals: Duals,
+    solution: Solution,
+    memory: tuple[Solver, WorkingSet, KernelCache],
+    counters: np.ndarray,
+) -> None:
+    """Go on with one solver until the problems or the shared allowance of work run out."""
+    solver, work, cache = own(memory[0], task), own(memory[1], task), own(memory[2], task)
+    progress, width, effort = solver.progress[0], duals.panels.shape[2], 0.0
+    while fetch_add(counters, _WORK_LEFT, -int(effort)) > 0:
+        effort = 0.0
+        if progress.problem < 0:
+            problem = fetch_add(counters, _NEXT_PROBLEM, 1)
+            if problem >= len(duals.problems):
+                return
+            gradient.forget(cache, solver.members[WHOLE, : progress.whole_size])
+            _begin(duals, solution, solver, problem)
+        everyone = solver.members[WHOLE, : progress.whole_size]
+        if progress.applied < progress.whole_size:
+            n_moved = _catch_up(solver)
+        else:
+            low, high = working_set.extremes(solver.vectors[progress.level], progress.size)
+            progress.violation = high - low
+            is_over = progress.is_stuck or solution.n_iter[progress.problem] >= duals.max_iter
+            is_over |= not duals.tol <= high - low < np.inf
+            if progress.level == SHRUNK and (is_over or high - low < progress.recheck_at):
+                publish(solver)
+                gradient.forget(cache, everyone)
+                _resume_whole(solver)
+                progress.recheck_at, progress.is_stuck = 0.0, progress.is_stuck > 0
+                continue
+            if is_over:
+                _finish(duals, solution, solver, low, high)
+                continue
+            if duals.shrinking and shrinking_pays(solver, low, high, duals.entry_cost):
+                shrink(solver, low, high)
+                gradient.forget(cache, everyone)
+                picks, panels = (
+                    solver.members[SHRUNK, : progress.size],
+                    solver.panels[: progress.size // width],
+                )
+                pack_panels(crew, duals.rows, picks, solver.staging, panels)
+                if high - low < progress.recheck_at:
+                    progress.recheck_at = 0.0
+            n_moved, effort = _improve(crew, duals, solution.n_iter, solver, work, low, high)
+
+        moves, gradients = (
+            (solver.moved[:n_moved], solver.steps[:n_moved]),
+            solver.vectors[progress.level, GRADIENT],
+        )
+        first = 0
+        while n_moved and first < progress.size:  # a block at a time, or all the shrunken rows
+            stop, block, panels = progress.size, (0, 0), solver.panels[: progress.size // width]
+            if progress.level == WHOLE:
+                stop = progress.first_size if first < progress.first_size else stop
+                block = everyone[first], everyone[first] + stop - first
+                panels = duals.panels[block[0] // width : block[1] // width]
+            effort += gradient.update(
+                crew, duals, panels, block, moves, cache, gradients[first:stop]
+            )
+            first = stop
+
+
+def _set_size(longest: int, entry_cost: float) -> int:
+    """Larger sets save passes over the rows, but their own kernel matrices grow."""
+    if longest <= 256:
+        return longest
+    return 64 * max(1, min(8, round((longest / entry_cost) ** 0.5 / SETDIV)))
+
+
+SETDIV = 16
+
+
+def solve(duals: Duals, coefs: np.ndarray, cache_bytes: float, loop: Loop) -> Solution:
+    """Solve every problem, starting from `coefs`, which is overwritten."""
+    n_problems, team = len(duals.problems), loop.team
+    solution = Solution(
+        coefs, np.zeros_like(coefs), *np.zeros((2, n_problems)), np.zeros(n_problems, np.intp)
+    )
+    lengths = np.append(np.diff(duals.starts), 0)[duals.problems[:, 1:3]].sum(axis=1)
+    longest, total = int(lengths.max()), float(lengths @ lengths.astype(float))
+    # Threads go inside where problems are too few to share out, or would crowd each other's caches.
+    is_inside = total < 3 * team.size * longest**2 or longest**2 * team.size > max(1e8, cache_bytes)
+    is_inside = longest > 500 and (is_inside or (len(duals.starts) == 2 and longest > 3000))
+    n_solvers = 1 if is_inside or total < 1e5 else min(team.size, n_problems)
+    set_size = _set_size(longest, duals.entry_cost)
+    memory = state.allocate(
+        duals, longest, set_size, cache_bytes, n_solvers, team.size if is_inside else 1
+    )
+    progress, counters = memory[0].progress[:, 0], np.zeros(2, np.intp)
+    while counters[_NEXT_PROBLEM] < n_problems or progress["problem"].max() >= 0:
+        if loop.is_overdue:
+            duals = duals._replace(max_iter=0)
+        counters[_WORK_LEFT] = SLICE_NANOSECONDS * n_solvers / _READ_NANOSECONDS
+        if is_inside:
+            team.lead(_advance, duals, solution, memory, counters)
+        else:
+            team.run(_advance, n_solvers, 1e6, ALONE, duals, solution, memory, counters)
+        under_way = progress["violation"][progress["problem"] >= 0]
+        n_done = min(counters[_NEXT_PROBLEM], n_problems) - len(under_way)
+        loop.report((n_done + sum(closeness(v, 2, duals.tol) for v in under_way)) / n_problems)
+    return solution

@@ -1,0 +1,240 @@
+"""From samples to support vector machines, in the least precision that is shown to serve."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.checks import as_dtype, check_flag, check_real
+from fastcls.kernels.embedding import Embedding, embedding
+from fastcls.kernels.kernel_functions import Gaussian, Lookup, Polynomial, Sigmoid, overflow
+from fastcls.kernels.kernel_sums import KernelSums, pad_blocks
+from fastcls.kernels.moments import Moments
+from fastcls.kernels.samples import Samples
+from fastcls.kernels.svm import smo
+from fastcls.kernels.svm.calibration import fit_sigmoid
+from fastcls.kernels.svm.state import ALIGN, Duals, Solution
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import require_memory
+from fastcls.runtime.tile import pack
+
+_CHECKED_ROWS = 96
+_N_FOLDS = 5
+
+
+class Settings(NamedTuple):
+    tol: float
+    max_iter: int | None
+    shrinking: bool
+    cache_bytes: float
+
+
+class Machines(NamedTuple):
+    """One machine for each pair of classes i < j, positive for i; or one for each class.
+
+    For pairs, a sample of class i has its coefficient against j in row j - 1, or in row j if j < i.
+    """
+
+    embedding: Embedding
+    coefs: np.ndarray  # (outputs, samples)
+    intercepts: np.ndarray
+    n_iter: np.ndarray
+    is_converged: np.ndarray
+
+
+def check_settings(tol: Any, max_iter: int | None, shrinking: Any, cache_size: Any) -> Settings:
+    cache_bytes = check_real("cache_size", cache_size, 0, strict=True) * 2**20
+    tol, shrinking = check_real("tol", tol, 0, strict=True), check_flag("shrinking", shrinking)
+    return Settings(tol, max_iter, shrinking, cache_bytes)
+
+
+class Trainer:
+    """The binary problems of one training set."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        samples: Samples,
+        costs: np.ndarray,
+        by_pairs: bool,
+        settings: Settings,
+        loop: Loop,
+    ) -> None:
+        self.rows, self.samples, self.settings, self.loop = rows, samples, settings, loop
+        n_classes = len(samples.starts) - 1
+        self.by_pairs, self.n_outputs = by_pairs, n_classes - by_pairs
+        n_problems = n_classes * (n_classes - 1) // 2 if by_pairs else n_classes
+        n_cells = self.n_outputs * (len(samples.picks) + ALIGN * n_classes)
+        require_memory(32 * n_cells + 128 * n_problems, f"Training {n_problems:,} binary machines")
+        blocks = samples.starts if by_pairs and n_classes > 2 else samples.starts[[0, -1]]
+        self.starts, self.places, self.is_real = pad_blocks(blocks, ALIGN)
+        self.labels, self.costs = samples.labels[self.places], costs[self.places] * self.is_real
+        if len(blocks) > 2:
+            i, j = np.triu_indices(n_classes, 1)
+            self.problems = np.stack([i, i, j, j - 1, i], axis=1)
+        else:
+            i = np.arange(self.n_outputs)
+            self.problems = np.stack([i, 0 * i, 0 * i - 1, i, i], axis=1)
+
+    def _prepare(self, function: Any, mean: np.ndarray, dtype: Any) -> None:
+        team, settings = self.loop.team, self.settings
+        for expand in True, False:
+            self.embedding = embedding(function, mean, dtype, expand)
+            rows = self.embedding.apply(self.rows, team, self.samples.picks[self.places])
+            if self.embedding.is_accurate(rows):
+                break
+        self.duals = Duals(
+            self.embedding.function,
+            rows,
+            pack(rows, team),
+            self.labels,
+            self.costs,
+            self.starts,
+            self.problems,
+            settings.tol,
+            30_000_000 + 1000 * len(rows) if settings.max_iter is None else settings.max_iter,
+            settings.shrinking,
+            1 + rows.shape[1] / 12,
+        )
+
+    def _solve(self, costs: np.ndarray, start: np.ndarray | None) -> Solution:
+        coefs = (
+            np.zeros((self.n_outputs, len(costs)))
+            if start is None
+            else self._feasible(start, costs)
+        )
+        return smo.solve(
+            self.duals._replace(costs=costs), coefs, self.settings.cache_bytes, self.loop
+        )
+
+    def _parts(self, problem: np.ndarray) -> list[tuple[int, slice]]:
+        """Where a problem's rows lie in an array of shape (outputs, rows)."""
+        sides = zip(problem[1:3], problem[3:], strict=True)
+        return [(out, slice(*self.starts[block : block + 2])) for block, out in sides if block >= 0]
+
+    def _feasible(self, start: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """`start` within the bounds, with each problem's heavier side scaled down to balance."""
+        coefs = np.zeros_like(start)
+        for problem in self.problems:
+            parts = self._parts(problem)
+            signs = np.concatenate(
+                [np.where(self.labels[p[1]] == problem[0], 1, -1) for p in parts]
+            )
+            sizes = np.concatenate([start[part] for part in parts]) * signs
+            sizes = np.clip(sizes, 0, np.concatenate([costs[part[1]] for part in parts]))
+            excess = sizes @ signs
+            # Take the excess from whole rows, smallest first, to leave the rest at their bounds.
+            heavy = np.flatnonzero(signs == np.sign(excess))
+            heavy = heavy[np.argsort(sizes[heavy], kind="stable")]
+            sizes[heavy] = np.clip(sizes[heavy].cumsum() - abs(excess), 0, sizes[heavy])
+            cut = parts[0][1].stop - parts[0][1].start
+            for part, values in zip(parts, np.split(sizes * signs, [cut]), strict=False):
+                coefs[part] = values
+        return coefs
+
+    def _single_may_serve(self, function: Any, mean: np.ndarray, variances: np.ndarray) -> bool:
+        """Whether float32 is worth a try: the job is large, and its likely error is small."""
+        n_samples, size = len(self.samples.picks), variances.sum()
+        if isinstance(function, Lookup) or n_samples**2 * (len(mean) + 30) < 2e8:
+            return False
+        if not (1e-12 < size < 1e12 and 1e-24 < function.gamma < 1e24):
+            return False
+        if isinstance(function, Polynomial):
+            size = min(1e3, function.gamma * (size + mean @ mean) + abs(function.coef0))
+            size **= min(function.degree, 50)
+        elif isinstance(function, Gaussian | Sigmoid):
+            size = 1
+        return 1e-6 * min(size * self.costs.max(), SIZECAP) < self.settings.tol
+
+    def _gradient_error(self, solution: Solution) -> float:
+        """The largest error in a sample of the gradients, against float64 kernel values."""
+        team, picks = self.loop.team, self.samples.picks[self.places]
+        sizes = np.einsum("ij,ij->i", self.duals.rows, self.duals.rows) * self.is_real
+        spread_out = np.linspace(0, len(picks) - 1, _CHECKED_ROWS * 3 // 4).astype(int)
+        checked = np.append(
+            np.argpartition(-sizes, _CHECKED_ROWS // 4)[: _CHECKED_ROWS // 4], spread_out
+        )
+        used = np.flatnonzero(solution.coefs.any(axis=0))
+        exact = self.embedding._replace(dtype=np.float64)
+        starts = np.searchsorted(used, self.starts)
+        kernel_sums = KernelSums(
+            exact, self.rows, picks[used], starts, solution.coefs[:, used], team
+        )
+        sums = kernel_sums(as_dtype(self.rows[picks[checked]], self.rows.dtype), team)
+        labels, outputs = self.labels[checked, None], np.arange(self.n_outputs)
+        if len(self.starts) == 2:
+            gradients = sums[:, 0] - np.where(labels == outputs, 1, -1)
+        else:
+            others, each = outputs + (outputs >= labels), np.arange(len(checked))[:, None]
+            gradients = sums[each, labels, outputs] + sums[each, others, labels - (labels > others)]
+            gradients -= np.where(labels < others, 1, -1)
+        return np.abs(gradients - solution.gradients[:, checked].T).max()
+
+    def train(self, function: Any, pooled: Moments, start: np.ndarray | None = None) -> Machines:
+        """`start` has coefficients, laid out as in the result, that need not be feasible."""
+        start, n_iter = None if start is None else start[:, self.places], 0
+        tol, mean, variances = (
+            self.settings.tol,
+            pooled.means[0],
+            pooled.squares[0] / pooled.counts[0],
+        )
+        may_be_single = self._single_may_serve(function, mean, variances)
+        for dtype in (np.float32, np.float64) if may_be_single else (np.float64,):
+            self._prepare(function, mean, dtype)
+            solution = self._solve(self.costs, start)
+            n_iter = n_iter + solution.n_iter
+            is_finite = (
+                np.isfinite(solution.gradients).all() and np.isfinite(solution.intercepts).all()
+            )
+            if dtype == np.float64:
+                break
+            if is_finite:
+                # The violation in float64 exceeds ours by at most twice the largest error. That may
+                # be tol / 2, and the sample's largest is taken to be at least a third of it.
+                self.error = self._gradient_error(solution)
+                if self.error <= tol / 6 and (
+                    (solution.violations < tol).all() or self._is_spent(n_iter)
+                ):
+                    break
+                start = solution.coefs
+        if not is_finite:
+            raise overflow(function, np.float64)
+        coefs = solution.coefs[:, self.is_real]
+        return Machines(
+            self.embedding, coefs, solution.intercepts, n_iter, solution.violations < tol
+        )
+
+    def _is_spent(self, n_iter: Any) -> bool:
+        return self.loop.is_overdue or n_iter.max() >= self.duals.max_iter
+
+    def calibrate(self, weights: np.ndarray, seed: int) -> np.ndarray:
+        """After `train`: each machine's sigmoid, fitted to cross-validated decision values."""
+        shuffled = np.random.default_rng(seed).permutation(len(self.samples.picks))
+        folds = np.empty(len(shuffled), int)
+        folds[shuffled[np.argsort(self.samples.labels[shuffled], kind="stable")]] = np.arange(
+            len(folds)
+        )
+        folds, weights = folds[self.places] % _N_FOLDS, weights[self.places] * self.is_real
+        values = np.zeros((self.n_outputs, len(folds)))
+        for fold in range(_N_FOLDS):
+            # A held-out row has cost 0, so it stays out of the model but still gets its gradient.
+            is_held = folds == fold
+            solution = self._solve(self.costs * ~is_held, None)
+            for problem, intercept in zip(self.problems, solution.intercepts, strict=True):
+                for part in self._parts(problem):
+                    signs = np.where(self.labels[part[1]] == problem[0], 1, -1)
+                    values[part] += (solution.gradients[part] + signs + intercept) * is_held[
+                        part[1]
+                    ]
+        sigmoids = np.empty((len(self.problems), 2))
+        for n, problem in enumerate(self.problems):
+            parts = self._parts(problem)
+            rows = np.r_[tuple(part[1] for part in parts)]
+            is_used = weights[rows] > 0
+            own = np.concatenate([values[part] for part in parts])[is_used]
+            sigmoids[n] = fit_sigmoid(
+                own, self.labels[rows[is_used]] == problem[0], weights[rows[is_used]]
+            )
+        return sigmoids
+
+
+SIZECAP = 1e30

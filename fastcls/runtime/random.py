@@ -1,0 +1,31 @@
+"""Random streams for compiled code. A stream is a function of its seed, so threads cannot mix them."""
+
+import numpy as np
+
+from fastcls.runtime.jit import inline
+
+_GOLDEN, _MIX_1, _MIX_2 = map(
+    np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
+
+
+@inline
+def _mix(state: np.uint64) -> np.uint64:
+    """SplitMix64's output function (Steele, Lea and Flood, 2014)."""
+    state = (state ^ (state >> np.uint64(30))) * _MIX_1
+    state = (state ^ (state >> np.uint64(27))) * _MIX_2
+    return state ^ (state >> np.uint64(31))
+
+
+@inline
+def below(seed: int, draw: int, stop: int) -> int:
+    """Draw number `draw` of the stream `seed`: an integer from 0 up to `stop`."""
+    word = _mix(_mix(np.uint64(seed)) + np.uint64(draw) * _GOLDEN)
+    return int(np.int64(word >> np.uint64(12)) * 2.0**-52 * stop)
+
+
+@inline
+def shuffle(items: np.ndarray, seed: int) -> None:
+    for last in range(len(items) - 1, 0, -1):
+        other = below(seed, last, last + 1)
+        items[last], items[other] = items[other], items[last]
