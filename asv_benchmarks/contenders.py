@@ -122,7 +122,10 @@ def numpy_golub(data):
     def call():
         first, second = data.X[data.y == 0], data.X[data.y == 1]
         means = first.mean(axis=0), second.mean(axis=0)
-        spreads = (rows.std(axis=0, ddof=1, mean=mean[None]) for rows, mean in zip((first, second), means, strict=True))
+        spreads = (
+            rows.std(axis=0, ddof=1, mean=mean[None])
+            for rows, mean in zip((first, second), means, strict=True)
+        )
         weights = (means[0] - means[1]) / sum(spreads)
         genes = np.argpartition(weights, [24, -25])[np.r_[:25, -25:0]]
         votes = (data.X_test[:, genes] - (means[0] + means[1])[genes] / 2) @ weights[genes]

@@ -88,7 +88,9 @@ def text_like(n_rows, n_queries, n_features, n_classes):
     rankings = np.array([rng.permutation(n_features) for _ in range(n_classes)])
     words = np.where(rng.random(shape) < 0.1, rankings[y[:, None], words], words).astype(np.int32)
     starts = np.arange(0, words.size + 1, shape[1], dtype=np.int32)
-    counts = scipy.sparse.csr_array((np.ones(words.size), words.ravel(), starts), (len(y), n_features))
+    counts = scipy.sparse.csr_array(
+        (np.ones(words.size), words.ravel(), starts), (len(y), n_features)
+    )
     counts.sum_duplicates()
     X = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
     return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])

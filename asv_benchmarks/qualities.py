@@ -20,10 +20,20 @@ def dual_objective(data, model):
     settings = {"metric": model.kernel, "filter_params": True, "gamma": gamma, "coef0": 0}
     labels, total = data.y[model.support_], 0.0
     for (i, first), (j, second) in combinations(enumerate(model.classes_), 2):
-        coefs = np.where(labels == first, model.dual_coef_[j - 1], (labels == second) * model.dual_coef_[i])
-        rows, coefs = data.X[model.support_[coefs != 0]].astype(float), coefs[coefs != 0].astype(float)
+        coefs = np.where(
+            labels == first, model.dual_coef_[j - 1], (labels == second) * model.dual_coef_[i]
+        )
+        rows, coefs = (
+            data.X[model.support_[coefs != 0]].astype(float),
+            coefs[coefs != 0].astype(float),
+        )
         for at in range(0, len(rows), 2000):
-            total -= coefs[at : at + 2000] @ pairwise_kernels(rows[at : at + 2000], rows, **settings) @ coefs / 2
+            total -= (
+                coefs[at : at + 2000]
+                @ pairwise_kernels(rows[at : at + 2000], rows, **settings)
+                @ coefs
+                / 2
+            )
         total += np.abs(coefs).sum()
     return float(total)
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from . import contenders
 from .contenders import fit, fit_and_predict, predict, predict_each_row
 from .datasets import fashion_mnist, gene_like, real, standardised, synthetic, text_like
@@ -76,7 +74,11 @@ def _svc(name, data, goals, **parameters):
         }
         return Workload(goal, data, how("fastcls.SVC", **parameters), peers, quality)
 
-    ways = ("fit", fit, dual_objective), ("predict", predict, accuracy), ("100 single rows", predict_each_row, accuracy)
+    ways = (
+        ("fit", fit, dual_objective),
+        ("predict", predict, accuracy),
+        ("100 single rows", predict_each_row, accuracy),
+    )
     return {
         f"SVC {name}, {way}": workload(goal, how, quality)
         for goal, (way, how, quality) in zip(goals, ways, strict=True)
@@ -144,17 +146,39 @@ WORKLOADS = {
     **_svc("RBF zip", partial(real, "zip"), (8, 3, None)),
     **_svc("RBF 12,345 x 77, 3 classes", _scaled(12_345, 3_001, 77, n_classes=3), (8, 3, None)),
     **_svc("cubic 30k x 32", _scaled(30_000, 10_000, 32), (4, 3, None), kernel="poly"),
-    **_svc("cubic Fashion-MNIST 10k", partial(fashion_mnist, 10_000, 2_000), (4, 3, None), kernel="poly"),
-    **_svc("linear 30k x 32, C = 1", _scaled(30_000, 10_000, 32), (4, 3, None), kernel="linear", C=1),
-    **_svc("linear Fashion-MNIST 10k", partial(fashion_mnist, 10_000, 2_000), (4, 3, None), kernel="linear"),
+    **_svc(
+        "cubic Fashion-MNIST 10k",
+        partial(fashion_mnist, 10_000, 2_000),
+        (4, 3, None),
+        kernel="poly",
+    ),
+    **_svc(
+        "linear 30k x 32, C = 1", _scaled(30_000, 10_000, 32), (4, 3, None), kernel="linear", C=1
+    ),
+    **_svc(
+        "linear Fashion-MNIST 10k",
+        partial(fashion_mnist, 10_000, 2_000),
+        (4, 3, None),
+        kernel="linear",
+    ),
     **_svc("linear zip", partial(real, "zip"), (4, 3, None), kernel="linear"),
     **_svc("RBF 3,000 x 32", _scaled(3_000, 100, 32), (3, None, 5)),
     **_svc("RBF 500 x 32", _scaled(500, 100, 32), (2, None, 5)),
-    **_linear_svc("200k x 50, 5 classes", partial(synthetic, 200_000, 200_000, 50, n_classes=5), (4, 2)),
-    **_linear_svc("50k x 50, L1", partial(synthetic, 50_000, 200, 50, n_classes=3), (2, None), penalty="l1"),
-    **_linear_svc("50k x 50, hinge", _scaled(50_000, 200, 50, n_classes=3), (2, None), loss="hinge"),
-    **_linear_svc("text 20k x 50k, 10 classes", partial(text_like, 20_000, 20_000, 50_000, 10), (2, 2)),
-    **_linear_svc("text 20k x 50k, 2 classes", partial(text_like, 20_000, 20_000, 50_000, 2), (2, 2)),
+    **_linear_svc(
+        "200k x 50, 5 classes", partial(synthetic, 200_000, 200_000, 50, n_classes=5), (4, 2)
+    ),
+    **_linear_svc(
+        "50k x 50, L1", partial(synthetic, 50_000, 200, 50, n_classes=3), (2, None), penalty="l1"
+    ),
+    **_linear_svc(
+        "50k x 50, hinge", _scaled(50_000, 200, 50, n_classes=3), (2, None), loss="hinge"
+    ),
+    **_linear_svc(
+        "text 20k x 50k, 10 classes", partial(text_like, 20_000, 20_000, 50_000, 10), (2, 2)
+    ),
+    **_linear_svc(
+        "text 20k x 50k, 2 classes", partial(text_like, 20_000, 20_000, 50_000, 2), (2, 2)
+    ),
     "Golub 1,000 x 50,000": Workload(
         4,
         partial(gene_like, 1_000, 100, 50_000),

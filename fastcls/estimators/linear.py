@@ -19,11 +19,13 @@ class LinearClassifier(Classifier):
     def _linear(self) -> LinearScores:
         """Packed once, and again if the caller has replaced or edited the weights."""
         coef = self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_
-        key = np.asarray(coef, float).tobytes(), np.asarray(self.intercept_, float).tobytes()
         known = self._derived_.get("linear")
-        if known is None or known[0] != key:
-            known = self._derived_["linear"] = key, LinearScores(coef, self.intercept_)
-        return known[1]
+        if not (
+            known and np.array_equal(known[0], coef) and np.array_equal(known[1], self.intercept_)
+        ):
+            known = np.array(coef), np.array(self.intercept_), LinearScores(coef, self.intercept_)
+            self._derived_["linear"] = known
+        return known[2]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """x.w + b: shape (n, n_classes), or (n,) for two classes."""

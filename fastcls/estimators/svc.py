@@ -1,6 +1,7 @@
 """The kernel support vector classifier."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +30,7 @@ from fastcls.kernels.checks import (
     check_integer,
     check_real,
 )
-from fastcls.kernels.embedding import Embedding, embedding
+from fastcls.kernels.embedding import Embedding, Form
 from fastcls.kernels.kernel_functions import kernel_function, lookup, scale_gamma
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.samples import Samples, by_class, distinct
@@ -267,23 +268,23 @@ n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_, feature_names_
         positions = np.empty(len(labels), np.intp)
         positions[support] = np.arange(len(support))
         self._distinct_, self._coefs_ = positions[samples.picks[used]], machines.coefs[:, used]
-        self._starts_, self._centre_ = (
+        self._starts_, self._mean_ = (
             np.searchsorted(used, samples.starts),
-            machines.embedding.centre,
+            machines.embedding.mean,
         )
-        self._form_ = machines.embedding.form
+        self._form_ = tuple(machines.embedding.form)
         if self._kernel_[0] == "linear":
-            self._set_weights()
+            self._set_weights(machines.embedding.centre)
 
-    def _set_weights(self) -> None:
+    def _set_weights(self, centre: np.ndarray) -> None:
         """Sum the centred vectors, which loses no digits to a shift."""
-        vectors, starts = self.support_vectors_[self._distinct_] - self._centre_, self._starts_
-        blocks = (slice(*ends) for ends in zip(starts[:-1], starts[1:], strict=True))
+        vectors, starts = self.support_vectors_[self._distinct_] - centre, self._starts_
+        blocks = (slice(*ends) for ends in pairwise(starts))
         sums = np.array([np.einsum("os,sf->of", self._coefs_[:, b], vectors[b]) for b in blocks])
         if self._by_pairs_:
             sums = sums.reshape(-1, vectors.shape[1])[pair_cells(len(self.classes_))]
         self.coef_ = self._sign * sums.sum(axis=0)
-        self.intercept_ = self.intercept_ - (self.coef_ * self._centre_).sum(axis=1)
+        self.intercept_ = self.intercept_ - (self.coef_ * centre).sum(axis=1)
 
     @derived
     def _machines(self) -> Callable[[Any, Team], np.ndarray]:
@@ -293,14 +294,11 @@ n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_, feature_names_
             return LinearScores(self._sign * self.coef_, intercepts).scores
         if name == "precomputed":
             columns = np.arange(len(self.support_)) if callable(self.kernel) else self.support_
-            rows, form = (
-                as_dtype(columns[:, None], float),
-                Embedding(None, as_dtype(np.zeros(1), float), np.float64),
-            )
+            rows, function = as_dtype(columns[:, None], float), None
         else:
             function = kernel_function(name, self.gamma_, *self._kernel_[1:])
             rows = as_dtype(self.support_vectors_, self.support_vectors_.dtype)
-            form = embedding(function, self._centre_, *self._form_)
+        form = Embedding(function, self._mean_, Form(*self._form_))
         picks, starts = np.array(self._distinct_), np.array(self._starts_)
         predictor = Predictor(
             form, rows, picks, starts, self._coefs_, intercepts, self._team().quiet()

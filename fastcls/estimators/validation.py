@@ -21,6 +21,11 @@ def _is_plain(estimator: Any, X: Any) -> bool:
     return X.dtype.kind != "f" or all_finite(X, Team(estimator.n_jobs) if X.size > 1e5 else None)
 
 
+def _is_plain_csr(X: Any) -> bool:
+    is_csr = scipy.sparse.issparse(X) and X.format == "csr"
+    return is_csr and X.ndim == 2 and X.dtype.kind == "f" and X.shape[0] > 0
+
+
 def _as_numbers(X: Any) -> Any:
     if hasattr(X, "tocsr"):
         return as_csr(X, "X")
@@ -56,6 +61,8 @@ def check_queries(estimator: Any, X: Any, sparse: bool = False) -> Any:
     is_unnamed = "feature_names_in_" not in fitted
     if is_unnamed and _is_plain(estimator, X) and X.shape[1] == fitted.get("n_features_in_"):
         return as_dtype(X, float_dtype(X.dtype))
+    if is_unnamed and sparse and _is_plain_csr(X) and X.shape[1] == fitted.get("n_features_in_"):
+        return as_csr(X, "X", Team(estimator.n_jobs))
     check_is_fitted(estimator)
     return _as_numbers(validate_data(estimator, X, reset=False, accept_sparse=sparse and "csr"))
 

@@ -42,16 +42,20 @@ def all_finite(array: np.ndarray, team: Team | None = None) -> bool:
     return not out.any()
 
 
-def as_csr(rows: Any, name: str) -> Any:
-    """A sparse matrix as finite float CSR with no duplicate entries; itself if it is that already."""
+def as_csr(rows: Any, name: str, team: Team | None = None) -> Any:
+    """A sparse matrix as finite float CSR; itself if it is that already."""
     rows = rows.tocsr()
-    if not rows.has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    rows = rows.astype(float_dtype(rows.dtype), copy=False)
-    if rows.nnz and not 0 <= rows.indices.min() <= rows.indices.max() < rows.shape[1]:
+    if rows.dtype != float_dtype(rows.dtype):
+        rows = rows.astype(float_dtype(rows.dtype))
+    starts, columns = rows.indptr, rows.indices.view(f"u{rows.indices.itemsize}")  # negatives wrap
+    is_ordered = (
+        len(starts) == rows.shape[0] + 1 and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+    )
+    if not (is_ordered and starts[-1] <= len(columns) == len(rows.data)):
+        raise ValueError(f"{name} is not a valid CSR matrix: its arrays do not fit together.")
+    if len(columns) and columns.max() >= rows.shape[1]:
         raise ValueError(f"{name} has column indices outside its shape.")
-    if not all_finite(rows.data):
+    if not all_finite(rows.data, team):
         raise ValueError(f"{name} contains {'NaN' if np.isnan(rows.data).any() else 'infinity'}.")
     return rows
 

@@ -1,12 +1,14 @@
-"""Rows in the form that a kernel function works on: picked, centred, scaled and rounded."""
+"""Rows in the form that a kernel function works on, and the choice among those forms."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.grid import GridCoder, on_grid
 from fastcls.kernels.kernel_functions import ExpandedGaussian, Gaussian, Linear
 from fastcls.runtime.access import load_rest, store_rest
+from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minimum
@@ -17,66 +19,86 @@ _MOST_EXPONENT = {4: 64, 8: 2048}  # of gamma |x - centre|^2, by the bytes in a 
 _FAR = 1e6  # an expanded row this far out has a kernel value of 0 with all that pass that test
 
 
-@worker
-def _embed(
-    task: int,
-    _: int,
-    rows: np.ndarray,
-    picks: np.ndarray,
-    centre: np.ndarray,
-    scale: float,
-    out: np.ndarray,
-) -> None:
-    is_expanded = out.shape[1] > rows.shape[1]
-    reach = _FAR if is_expanded else np.inf
-    for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(picks))):
-        squares = fill(centre, 0.0, _LANES)
-        for j in range(0, rows.shape[1], _LANES):
-            gap = convert(load_rest(rows, (picks[at], j), _LANES), centre) - load_rest(
-                centre, j, _LANES
-            )
-            rounded = convert(minimum(maximum(gap * scale, -reach), reach), out)
-            store_rest(out, (at, j), rounded)
+class Form(NamedTuple):
+    """The choices behind an `Embedding`, in plain values that a model can store."""
+
+    dtype: str  # of the kernel's values
+    expand: bool = False  # take a Gaussian as a dot product
+    grid: tuple[float, float] | None = None  # the origin and step of data that fits in bytes
+
+
+class FloatCoder(NamedTuple):
+    """Centres, scales and rounds; a longer output row also gets -|row|^2 / 2."""
+
+    centre: np.ndarray
+    scale: float
+
+    @inline
+    def write(self, row: np.ndarray, out: np.ndarray) -> None:
+        centre, is_expanded = self.centre, len(out) > len(row)
+        reach, squares = _FAR if is_expanded else np.inf, fill(centre, 0.0, _LANES)
+        for j in range(0, len(row), _LANES):
+            gap = convert(load_rest(row, j, _LANES), centre) - load_rest(centre, j, _LANES)
+            rounded = convert(minimum(maximum(gap * self.scale, -reach), reach), out)
+            store_rest(out, j, rounded)
             squares = fma(convert(rounded, centre), convert(rounded, centre), squares)
         if is_expanded:
-            out[at, rows.shape[1]] = lane_sum(squares) / -2
+            out[len(row)] = lane_sum(squares) / -2
 
 
-class Embedding(NamedTuple):
-    """function(embedded x, embedded y) is the kernel's value for x - centre and y - centre."""
+@worker
+def _embed(
+    task: int, _: int, coder: Any, rows: np.ndarray, picks: np.ndarray, out: np.ndarray
+) -> None:
+    for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(picks))):
+        coder.write(rows[picks[at]], out[at])
 
-    function: Any
-    centre: np.ndarray
-    dtype: Any
 
-    @property
-    def form(self) -> tuple[str, bool]:
-        """The last two arguments of `embedding` that make this one again."""
-        return np.dtype(self.dtype).name, isinstance(self.function, ExpandedGaussian)
+class Embedding:
+    """function(embedded x, embedded y) is the kernel's value for x - centre and y - centre.
+
+    The centre is the mean where that is harmless: for the linear kernel, given an intercept.
+    """
+
+    def __init__(self, kernel: Any, mean: np.ndarray, form: Form) -> None:
+        self.kernel, self.mean, self.form, self.dtype = kernel, mean, form, np.dtype(form.dtype)
+        self.function, self.row_dtype, self.depth = kernel, self.dtype, len(mean)
+        self.centre, scale, is_gaussian = np.zeros(len(mean)), 1.0, isinstance(kernel, Gaussian)
+        self.coder: Any
+        if form.grid:
+            self.function, self.coder = (
+                on_grid(kernel, len(mean), *form.grid, self.dtype),
+                GridCoder(*form.grid),
+            )
+            self.row_dtype, self.depth = np.dtype(np.int32), -(-len(mean) // 4) + 2
+            self.centre += form.grid[0] * isinstance(kernel, Linear)
+            return
+        if is_gaussian and form.expand:
+            self.function, self.depth = ExpandedGaussian(*kernel), len(mean) + 1
+            scale = math.sqrt(2 * kernel.gamma)
+        # Plain float64 subtraction is exact enough anywhere; a far mean would only add rounding.
+        if isinstance(kernel, Linear) or (
+            is_gaussian and (form.expand or self.dtype == np.float32)
+        ):
+            self.centre += mean
+        self.coder = FloatCoder(self.centre, scale)
+
+    def in_float64(self) -> "Embedding":
+        """The same kernel about the same centre, with no shortcut."""
+        mean = self.centre if isinstance(self.kernel, Linear) else self.mean
+        return Embedding(self.kernel, mean, Form("float64", self.form.expand))
 
     def apply(self, rows: np.ndarray, team: Team, picks: np.ndarray | None = None) -> np.ndarray:
         picks = np.arange(len(rows)) if picks is None else picks
-        is_expanded = isinstance(self.function, ExpandedGaussian)
-        scale = math.sqrt(2 * self.function.gamma) if is_expanded else 1.0
-        out = aligned((len(picks), rows.shape[1] + is_expanded), self.dtype)
-        n_tasks = -(-len(picks) // _PER_TASK)
-        team.run(_embed, n_tasks, out.size / 2, rows, picks, self.centre, scale, out)
+        out = aligned((len(picks), self.depth), self.row_dtype)
+        n_tasks, nanoseconds = -(-len(picks) // _PER_TASK), len(picks) * rows.shape[1] / 2
+        team.run(_embed, n_tasks, nanoseconds, self.coder, rows, picks, out)
         return frozen(out)
 
-    def is_accurate(self, embedded: np.ndarray) -> bool:
-        """The expanded Gaussian's rounding error grows with a row's distance from the centre."""
-        if not isinstance(self.function, ExpandedGaussian):
-            return True
-        return bool(embedded[:, -1].min() >= -_MOST_EXPONENT[embedded.itemsize])
-
-
-def embedding(function: Any, mean: np.ndarray, dtype: Any, expand: bool = True) -> Embedding:
-    """Centres on the mean where that is harmless: for the linear kernel, only given an intercept."""
-    dtype = np.dtype(dtype)
-    if isinstance(function, Gaussian) and expand:
-        function = ExpandedGaussian(*function)
-    # Plain float64 subtraction is exact enough anywhere; a far mean would only add rounding.
-    is_centred = isinstance(function, ExpandedGaussian | Linear) or (
-        isinstance(function, Gaussian) and dtype == np.float32
-    )
-    return Embedding(function, frozen(np.array(mean if is_centred else 0 * mean, float)), dtype)
+    def suits(self, embedded: np.ndarray) -> bool:
+        """Whether all rows are on the grid, or near enough the centre to be expanded accurately."""
+        if self.form.grid:
+            return bool(embedded[:, -1].min() >= 0)
+        if isinstance(self.function, ExpandedGaussian):
+            return bool(embedded[:, -1].min() >= -_MOST_EXPONENT[embedded.itemsize])
+        return True

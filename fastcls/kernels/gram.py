@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, as_rows
-from fastcls.kernels.embedding import embedding
+from fastcls.kernels.embedding import Embedding, Form
 from fastcls.kernels.kernel_functions import (
     Gaussian,
     KernelFunction,
@@ -75,10 +75,11 @@ def _fill_strip(
 def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, team: Team) -> tuple[Any, ...]:
     """The function and both sides in expanded form, where that pays and is accurate."""
     if min(len(X), len(Y)) >= 256 and X.shape[1] >= 8:
-        form = embedding(function, X[:: len(X) // 256].mean(axis=0, dtype=float), X.dtype)
+        mean = X[:: len(X) // 256].mean(axis=0, dtype=float)
+        form = Embedding(function, mean, Form(X.dtype.name, expand=True))
         left = form.apply(X, team)
         right = left if Y is X else form.apply(Y, team)
-        if form.is_accurate(left) and form.is_accurate(right):
+        if form.suits(left) and form.suits(right):
             return form.function, left, right
     return function, X, Y
 

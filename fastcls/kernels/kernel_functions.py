@@ -72,16 +72,17 @@ class ExpandedGaussian(KernelFunction):
     @inline
     def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
         last = len(panel) - 1
+        # The norms come last: small products added to large totals would lose digits.
+        dots = tile(self, tile_of(fill(panel, 0.0)), panel, rows, group, 0, last)
         norms = load(panel, (last, 0))
-        starts = (
-            norms + element(rows, (group[0], last)),
-            norms + element(rows, (group[1], last)),
-            norms + element(rows, (group[2], last)),
-            norms + element(rows, (group[3], last)),
-            norms + element(rows, (group[4], last)),
-            norms + element(rows, (group[5], last)),
+        return (
+            dots[0] + (norms + element(rows, (group[0], last))),
+            dots[1] + (norms + element(rows, (group[1], last))),
+            dots[2] + (norms + element(rows, (group[2], last))),
+            dots[3] + (norms + element(rows, (group[3], last))),
+            dots[4] + (norms + element(rows, (group[4], last))),
+            dots[5] + (norms + element(rows, (group[5], last))),
         )
-        return tile(self, starts, panel, rows, group, 0, last)
 
     @inline
     def finish(self, exponent: Lanes) -> Lanes:
@@ -124,10 +125,11 @@ def write_values(
 ) -> None:
     """Each group member's kernel values with the panels' rows, from its address in `out` on."""
     for number in range(len(panels)):
-        totals = spill(function.totals(panels[number], rows, group))
+        vectors = function.totals(panels[number], rows, group)
+        totals = spill(vectors)
         for member in range(GROUP):
             if member == 0 or addresses[member] != addresses[member - 1]:  # not a mere filler
-                values = function.finish(load(totals, (member, 0)))
+                values = function.finish(load(totals, (member, 0), vectors[0]))
                 store(out, addresses[member] + number * panels.shape[2], values)
 
 

@@ -1,6 +1,6 @@
 """Kernel values times coefficients, without storing the kernel matrix."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from fastcls.kernels.embedding import Embedding
 from fastcls.kernels.kernel_functions import write_values
 from fastcls.runtime.access import load
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.target import GROUP
+from fastcls.runtime.target import GROUP, PANEL_BYTES
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import group_from, pack, panel_width
 from fastcls.runtime.vectors import fill, fma, lane_sum, minimum
@@ -28,38 +28,55 @@ def pad_blocks(starts: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarra
     return new_starts, np.repeat(starts[:-1], lengths) + np.minimum(offsets, last), offsets <= last
 
 
+class _Terms(NamedTuple):
+    function: Any
+    coder: Any
+    panels: np.ndarray
+    starts: np.ndarray
+    coefs: np.ndarray
+
+
 @worker
 def _sum_block(
     task: int,
     thread: int,
-    function: Any,
+    terms: _Terms,
     queries: np.ndarray,
-    per_task: int,
-    panels: np.ndarray,
-    starts: np.ndarray,
-    coefs: np.ndarray,
+    embedded: np.ndarray,
     scratch: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    first, block = divmod(task, len(starts) - 1)
-    first *= per_task
-    stop, values, width = minimum(first + per_task, len(queries)), scratch[thread], panels.shape[2]
-    chunk = len(values) // GROUP
-    addresses = 0, chunk, 2 * chunk, 3 * chunk, 4 * chunk, 5 * chunk
-    for left in range(starts[block], starts[block + 1], chunk):
-        right = minimum(left + chunk, starts[block + 1])
-        for query in range(first, stop, GROUP):
-            group = group_from(query, stop)
-            write_values(
-                function, panels[left // width : right // width], queries, group, values, addresses
-            )
-            for member in range(minimum(GROUP, stop - query)):
+    rows, values, coefs, width = (
+        embedded[thread],
+        scratch[thread],
+        terms.coefs,
+        terms.panels.shape[2],
+    )
+    first, block = divmod(task, len(terms.starts) - 1)
+    first *= len(rows)
+    count, chunk, end = (
+        minimum(len(rows), len(queries) - first),
+        len(values) // GROUP,
+        terms.starts[block + 1],
+    )
+    addresses, lanes = (
+        (0, chunk, 2 * chunk, 3 * chunk, 4 * chunk, 5 * chunk),
+        PANEL_BYTES // values.itemsize,
+    )
+    for n in range(count):
+        terms.coder.write(queries[first + n], rows[n])
+    for left in range(terms.starts[block], end, chunk):
+        right = minimum(left + chunk, end)
+        for n in range(0, count, GROUP):
+            panels = terms.panels[left // width : right // width]
+            write_values(terms.function, panels, rows, group_from(n, count), values, addresses)
+            for member in range(minimum(GROUP, count - n)):
                 for output in range(len(coefs)):
                     totals = fill(values, 0.0)
-                    for at in range(right - left, 0, -width):
-                        part = load(values, member * chunk + at - width)
-                        totals = fma(part, load(coefs, (output, left + at - width)), totals)
-                    out[query + member, block, output] += lane_sum(totals)
+                    for at in range(0, right - left, lanes):
+                        part = load(values, member * chunk + at)
+                        totals = fma(part, load(coefs, (output, left + at)), totals)
+                    out[first + n + member, block, output] += lane_sum(totals)
 
 
 class KernelSums:
@@ -74,36 +91,34 @@ class KernelSums:
         coefs: np.ndarray,
         team: Team,
     ) -> None:
-        width = panel_width(embedding.dtype)
-        self.starts, places, is_real = pad_blocks(starts, width)
-        self.embedding, self.panels = (
-            embedding,
-            pack(embedding.apply(rows, team, picks), team, places),
+        width, row_bytes = (
+            panel_width(embedding.row_dtype),
+            embedding.depth * embedding.row_dtype.itemsize,
         )
-        self.coefs = aligned((len(coefs), len(places)), embedding.dtype)
-        np.multiply(coefs[:, places], is_real, out=self.coefs, casting="same_kind")
-        depth, itemsize = self.panels.shape[1], self.panels.itemsize
-        self.chunk = max(width, min(_CHUNK, _CHUNK_BYTES // (depth * itemsize)) // width * width)
-        self.nanoseconds = 1 + len(places) * (depth + len(coefs) + 20) * itemsize / 230
+        starts, places, is_real = pad_blocks(starts, width)
+        panels = pack(embedding.apply(rows, team, picks), team, places)
+        padded = aligned((len(coefs), len(places)), embedding.dtype)
+        np.multiply(coefs[:, places], is_real, out=padded, casting="same_kind")
+        self.terms = _Terms(embedding.function, embedding.coder, panels, starts, padded)
+        self.chunk = max(width, min(_CHUNK, _CHUNK_BYTES // row_bytes) // width * width)
+        self.nanoseconds = 1 + len(places) * (row_bytes + (len(coefs) + 20) * padded.itemsize) / 230
+        groups = _TASK_NANOSECONDS * (len(starts) - 1) / self.nanoseconds / GROUP
+        self.per_task = GROUP * min(32, max(8, int(groups)))
 
     def __call__(self, queries: np.ndarray, team: Team, function: Any = None) -> np.ndarray:
         """Shape (queries, blocks, outputs), in float64. `function` replaces the embedding's."""
-        n_queries, n_blocks = len(queries), len(self.starts) - 1
-        out = np.zeros((n_queries, n_blocks, len(self.coefs)))
-        per_task = GROUP * min(
-            32, max(8, int(_TASK_NANOSECONDS * n_blocks / self.nanoseconds / GROUP))
+        terms = self.terms if function is None else self.terms._replace(function=function)
+        n_queries, n_blocks, per_task = (
+            len(queries),
+            len(terms.starts) - 1,
+            min(len(queries), self.per_task),
         )
-        team.run(
-            _sum_block,
+        out = np.zeros((n_queries, n_blocks, len(terms.coefs)))
+        embedded = np.empty((team.size, per_task, terms.panels.shape[1]), terms.panels.dtype)
+        scratch = np.empty((team.size, GROUP * self.chunk), terms.coefs.dtype)
+        n_tasks, nanoseconds = (
             -(-n_queries // per_task) * n_blocks,
             (n_queries + GROUP) * self.nanoseconds,
-            function or self.embedding.function,
-            self.embedding.apply(queries, team),
-            per_task,
-            self.panels,
-            self.starts,
-            self.coefs,
-            np.empty((team.size, GROUP * self.chunk), self.panels.dtype),
-            out,
         )
+        team.run(_sum_block, n_tasks, nanoseconds, terms, queries, embedded, scratch, out)
         return out

@@ -132,11 +132,12 @@ def load_rest(array: Any, index: Any, lanes: Any = None) -> Lowering:
 
 @primitive
 def gather(array: Any, index: Any, columns: Any) -> Lowering:
-    """The elements that lie `columns`, a vector of int64, further along the last axis."""
+    """The elements that lie `columns`, a vector of integers, further along the last axis."""
     result = Vector(array.dtype, columns.lanes)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        shifts = [builder.extract_element(values[2], _INT(lane)) for lane in range(result.lanes)]
+        lanes = (builder.extract_element(values[2], _INT(lane)) for lane in range(result.lanes))
+        shifts = [builder.sext(shift, cgutils.intp_t) for shift in lanes]
         place = _Place(context, builder, (array, index), *values[:2])
         return place.gather(context.get_value_type(result), shifts)
 

@@ -167,6 +167,11 @@ def sqrt(x: Any) -> Lowering:
 
 
 @primitive
+def rint(x: Any) -> Lowering:
+    return _lanewise((x,), _function("rint"))
+
+
+@primitive
 def copysign(size: Any, sign: Any) -> Lowering:
     return _lanewise((size, sign), _function("copysign"))
 
@@ -216,6 +221,15 @@ def reinterpret(x: Any) -> Lowering:
     result = Vector(getattr(types, f"{kind}{x.dtype.bitwidth}"), x.lanes)
     return result, lambda context, builder, value: builder.bitcast(
         value, context.get_value_type(result)
+    )
+
+
+@primitive
+def pack_bytes(x: Any) -> Lowering:
+    """The low bytes of integer lanes, four to an int32 lane."""
+    result = Vector(types.int32, x.lanes // 4)
+    return result, lambda context, builder, value: builder.bitcast(
+        builder.trunc(value, ir.VectorType(ir.IntType(8), x.lanes)), context.get_value_type(result)
     )
 
 

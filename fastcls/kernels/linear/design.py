@@ -7,10 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, load_rest, store
+from fastcls.kernels.checks import as_dtype
+from fastcls.runtime.access import element, gather, load, load_rest, prefetch, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.vectors import Lanes, convert, fill, fma, lane_numbers, lane_sum, where
+from fastcls.runtime.vectors import (
+    Lanes,
+    convert,
+    fill,
+    fma,
+    lane_numbers,
+    lane_sum,
+    minimum,
+    where,
+)
 
 LANES = 8
 
@@ -55,6 +65,19 @@ class Dense(NamedTuple):
             fma(values * values if squared else values, amount, load(vector, whole, LANES)),
         )
 
+    @inline
+    def squared_norm(self, row: int) -> float:
+        totals = self._tail(row) * self._tail(row)
+        for j in range(0, self.n_features & -LANES, LANES):
+            values = convert(load(self.matrix, (row, j), LANES), totals)
+            totals = fma(values, values, totals)
+        return lane_sum(totals)
+
+    @inline
+    def fetch(self, row: int) -> None:
+        """Start loading a row that is needed soon."""
+        prefetch(self.matrix, (row, 0))
+
     @property
     def size(self) -> int:
         return self.matrix.size
@@ -70,11 +93,30 @@ class Sparse(NamedTuple):
 
     @inline
     def dot(self, row: int, vector: np.ndarray) -> float:
-        total, other = self.bias * element(vector, self.n_features), 0.0
-        for at in range(element(self.starts, row), element(self.starts, row + 1)):
-            weight = element(vector, element(self.columns, at))
-            total, other = other, fma(element(self.values, at), weight, total)
-        return total + other
+        first, stop = element(self.starts, row), element(self.starts, row + 1)
+        totals, whole = fill(vector, 0.0, 4), first + (stop - first & -4)
+        for at in range(first, whole, 4):
+            weights = gather(vector, 0, load(self.columns, at, 4))
+            totals = fma(convert(load(self.values, at, 4), vector), weights, totals)
+        total = self.bias * element(vector, self.n_features)
+        for at in range(whole, stop):
+            total += element(self.values, at) * element(vector, element(self.columns, at))
+        return total + lane_sum(totals)
+
+    @inline
+    def squared_norm(self, row: int) -> float:
+        """Needs a matrix without duplicate entries."""
+        total = self.bias * self.bias
+        for at in range(self.starts[row], self.starts[row + 1]):
+            total += np.float64(element(self.values, at)) * element(self.values, at)
+        return total
+
+    @inline
+    def fetch(self, row: int) -> None:
+        first = element(self.starts, row)
+        for at in range(first, minimum(first + 128, element(self.starts, row + 1)), 8):
+            prefetch(self.values, at)
+            prefetch(self.columns, at)
 
     @inline
     def add_to(self, row: int, amount: float, squared: bool, vector: np.ndarray) -> None:
@@ -94,7 +136,7 @@ def design(rows: Any, bias: float = 0.0) -> Any:
     """`rows` is a checked matrix or CSR array."""
     if isinstance(rows, np.ndarray):
         return Dense(frozen(rows), len(rows), rows.shape[1], bias)
-    starts, columns, values = map(frozen, (rows.indptr, rows.indices, rows.data))
+    starts, columns, values = (as_dtype(a, a.dtype) for a in (rows.indptr, rows.indices, rows.data))
     return Sparse(starts, columns, values, rows.shape[0], rows.shape[1], bias)
 
 

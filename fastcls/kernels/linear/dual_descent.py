@@ -16,6 +16,7 @@ from fastcls.runtime.random import shuffle
 from fastcls.runtime.threads import SLICE_NANOSECONDS, worker
 from fastcls.runtime.vectors import maximum, minimum
 
+_PER_TASK = 1024
 _PROGRESS = np.dtype(
     [
         ("epochs", np.intp),
@@ -37,11 +38,9 @@ class Descent(NamedTuple):
 
 
 @worker
-def _measure_rows(task: int, _: int, rows: Any, scratch: np.ndarray, norms: np.ndarray) -> None:
-    for row in range(rows.n_rows):
-        rows.add_to(row, 1.0, False, scratch)
-        norms[row] = rows.dot(row, scratch)
-        rows.add_to(row, -1.0, False, scratch)
+def _measure_rows(task: int, _: int, rows: Any, norms: np.ndarray) -> None:
+    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
+        norms[row] = rows.squared_norm(row)
 
 
 @worker
@@ -66,6 +65,7 @@ def _run_epochs(
         shuffle(active[:count], seed + progress.epochs)
         for at in range(count):
             row = active[at]
+            rows.fetch(active[minimum(at + 2, count - 1)])
             cost, alpha = abs(costs[problem, row]), alphas[row]
             if cost == 0:
                 continue
@@ -104,7 +104,7 @@ def descend(
     """`costs` is y C, shape (problems, rows)."""
     n_problems, n_rows = costs.shape
     norms, width = np.empty(n_rows), padded_width(rows)
-    loop.team.run(_measure_rows, 1, rows.size, rows, np.zeros(width), norms)
+    loop.team.run(_measure_rows, -(-n_rows // _PER_TASK), rows.size, rows, norms)
     progress = np.array([(0, n_rows, 0, np.inf, -np.inf)] * n_problems, _PROGRESS)
     active = np.tile(np.arange(n_rows), (n_problems, 1))
     descent = Descent(np.zeros((n_problems, width)), np.zeros(costs.shape), active, progress)

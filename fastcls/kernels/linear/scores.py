@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.linear.design import LANES, Sparse, design
+from fastcls.kernels.linear.products import project
 from fastcls.runtime.access import element, load, spill, store_rest
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
@@ -69,6 +70,7 @@ class LinearScores:
             intercept,
             -np.inf,
         )
+        self.single = np.pad(table[:1], ((0, 0), (0, -table.shape[1] % LANES)))
         self.weights = aligned((n_parts, table.shape[1], LANES), float)
         self.weights[:] = table.reshape(n_parts, LANES, -1).transpose(0, 2, 1)
 
@@ -79,6 +81,8 @@ class LinearScores:
         team.run(work, -(-rows.n_rows // _PER_TASK), nanoseconds, rows, self.weights, out)
 
     def scores(self, rows: Any, team: Team) -> np.ndarray:
+        if self.n_outputs == 1:
+            return project(design(rows, 1.0), self.single, team).T
         scores = np.empty((rows.shape[0], self.n_outputs))
         self._run(rows, scores, np.empty(0, np.intp), team)
         return scores

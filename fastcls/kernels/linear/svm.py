@@ -15,7 +15,7 @@ import numpy as np
 from fastcls.kernels.linear.design import design, padded_width
 from fastcls.kernels.linear.directions import can_factor, lasso_direction, ridge_direction
 from fastcls.kernels.linear.dual_descent import descend
-from fastcls.kernels.linear.margins import Margins, move
+from fastcls.kernels.linear.margins import Margins, Totals, move
 from fastcls.kernels.linear.products import combine, project
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import require_memory
@@ -117,9 +117,8 @@ def _newton(
         fit.n_iter[live] += 1
         if is_done.any():
             live, weights = live[~is_done], weights[~is_done]
-            margins, totals = (
-                type(group)(*(part[~is_done] for part in group)) for group in (margins, totals)
-            )
+            margins = Margins(*(part[~is_done] for part in margins))
+            totals = Totals(*(part[~is_done] for part in totals))
 
 
 def train(
@@ -131,6 +130,9 @@ def train(
     loop: Loop,
 ) -> Fit:
     """One problem for each positive label. `costs(label)` gives the rows' C in that problem."""
+    if not getattr(matrix, "has_canonical_format", True):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     rows = design(matrix, settings.bias)
     shape = len(positives), padded_width(rows)
     require_memory(

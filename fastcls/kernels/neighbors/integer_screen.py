@@ -31,13 +31,13 @@ from fastcls.runtime.vectors import (
     lane_sum,
     maximum,
     minimum,
+    rint,
     sqrt,
 )
 
 MOST_FEATURES = 60_000  # so that byte codes cannot overflow a score
 _MOST_SQUARES = 1.4e9  # of a code: a score, at most 1.5 times this, then fits int32
 _LANES = 8
-_ROUNDER = 1.5 * 2.0**52
 _SAMPLE_CELLS = 2**17
 _ROWS_PER_TASK = 256
 
@@ -116,7 +116,7 @@ def _encode_rows(
             reach = load(grid.reaches, slot, _LANES)
             exact = (values - load(grid.centres, slot, _LANES)) * grid.scale
             clipped = minimum(maximum(exact, -reach), reach)
-            code = (clipped + _ROUNDER) - _ROUNDER
+            code = rint(clipped)
             squares = fma(code, code, squares)
             errors = fma(code - clipped, code - clipped, errors)
             if slot < grid.byte_slots:

@@ -16,6 +16,7 @@ from fastcls.runtime.threads import Crew, subtasks
 from fastcls.runtime.vectors import convert, fma, maximum, minimum
 
 _LANES = 32
+_NO_GROUP: tuple[int, ...] = (0,) * GROUP
 _STREAMS = 8  # cached rows read side by side
 _CHUNK_BYTES = 2**18  # a task's panels stay in the L2 cache
 
@@ -26,6 +27,13 @@ def forget(cache: KernelCache, members: np.ndarray) -> None:
     cache.rings[1, 2] = 0
     for row in members:
         cache.written_at[1, row] = NOWHERE
+
+
+@inline
+def cached_at(cache: KernelCache, ring: int, row: int) -> int:
+    """Where a row's values start in `cache.values`, or -1."""
+    at, capacity = cache.written_at[ring, row], cache.rings[ring, 1]
+    return cache.rings[ring, 0] + at % capacity if at >= cache.rings[ring, 2] - capacity else -1
 
 
 @inline
@@ -76,7 +84,7 @@ def _update_chunk(
     while done < len(moved):
         # Compute the next group of missing rows; repeating one fills a short group.
         stop, found = done, 0
-        group = addresses = 0, 0, 0, 0, 0, 0
+        group = addresses = _NO_GROUP
         while stop < len(moved) and found + cache.is_missing[stop] <= GROUP:
             if cache.is_missing[stop]:
                 is_kept = cache.addresses[stop] >= 0

@@ -1,5 +1,9 @@
 """The decision values of trained machines."""
 
+import math
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from fastcls.kernels.embedding import Embedding
@@ -28,7 +32,11 @@ class Predictor:
         intercepts: np.ndarray,
         team: Team,
     ) -> None:
-        self._parts = embedding, rows, picks, starts, coefs, intercepts
+        self._embedding = embedding
+        self._wider: Any = None
+        self._rebuild: Any = partial(
+            Predictor, rows=rows, picks=picks, starts=starts, coefs=coefs, intercepts=intercepts
+        )
         self.sums, self.intercepts = (
             KernelSums(embedding, rows, picks, starts, coefs, team),
             intercepts,
@@ -39,9 +47,12 @@ class Predictor:
     def __call__(self, queries: np.ndarray, team: Team) -> np.ndarray:
         """Shape (queries, machines)."""
         sums = self.sums(queries, team)
-        if not np.isfinite(sums).all():
-            return self._in_float64(queries, np.isfinite(sums).all(axis=(1, 2)), team)
-        return self._collect(sums)
+        if math.isfinite(np.abs(sums).max()):
+            return self._collect(sums)
+        is_fine = np.isfinite(sums).all(axis=(1, 2))
+        values = self._collect(np.where(is_fine[:, None, None], sums, 0))
+        values[~is_fine] = self._in_float64(queries, is_fine, team)
+        return values
 
     def look_up(self, matrix: np.ndarray, team: Team) -> np.ndarray:
         """The same from precomputed kernel values, whose columns the support vectors number."""
@@ -55,13 +66,10 @@ class Predictor:
         return first + second + self.intercepts
 
     def _in_float64(self, queries: np.ndarray, is_fine: np.ndarray, team: Team) -> np.ndarray:
-        """Redo only the rows that overflowed, so that a row's result does not depend on its batch."""
-        embedding, *rest = self._parts
-        if embedding.dtype == np.float64:
-            raise overflow(embedding.function, np.float64)
-        values = np.empty((len(queries), len(self.intercepts)))
-        wider = Predictor(embedding._replace(dtype=np.float64), *rest, team)  # type: ignore[call-arg, arg-type]
-        values[~is_fine] = wider(frozen(queries[~is_fine]), team)
-        if is_fine.any():
-            values[is_fine] = self(frozen(queries[is_fine]), team)
-        return values
+        """Redo only the rows that overflowed or left the grid: a row's batch must not matter."""
+        form = self._embedding.form
+        if form.dtype == "float64" and not form.grid:
+            raise overflow(self._embedding.kernel, np.float64)
+        if self._wider is None:
+            self._wider = self._rebuild(self._embedding.in_float64(), team=team)
+        return self._wider(frozen(queries[~is_fine]), team)

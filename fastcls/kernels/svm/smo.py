@@ -22,7 +22,7 @@ from fastcls.kernels.svm.state import (
     Solver,
     WorkingSet,
 )
-from fastcls.runtime.access import fetch_add, own
+from fastcls.runtime.access import element, fetch_add, own
 from fastcls.runtime.jit import inline
 from fastcls.runtime.loop import Loop, closeness
 from fastcls.runtime.target import GROUP
@@ -32,6 +32,7 @@ from fastcls.runtime.vectors import maximum, minimum
 
 _NEXT_PROBLEM, _WORK_LEFT = range(2)
 _READ_NANOSECONDS = 0.15  # the unit of work: one kernel value from the cache
+_DEAR = 6  # the entry cost above which scattered reads of the cache beat computing
 _SET_REDUCTION = 0.2  # a working set is solved until the violation has fallen to this share
 
 
@@ -92,12 +93,39 @@ def _catch_up(solver: Solver) -> int:
 
 
 @inline
+def _recall_gram(
+    solver: Solver, work: WorkingSet, count: int, cache: KernelCache, is_dear: bool
+) -> int:
+    """Copy what rows of the set's kernel matrix the cache has; list and count the others."""
+    progress, stride, n_missing = solver.progress[0], working_set.padded(count), 0
+    split = progress.first_size if progress.level == WHOLE else progress.size
+    for slot in range(count):
+        row, is_first = work.rows[slot], work.places[slot] < split
+        near = gradient.cached_at(cache, 0 if progress.level == WHOLE else 1, row)
+        far = gradient.cached_at(cache, 1, row) if split < progress.size else near
+        if not is_dear or near < 0 or far < 0:
+            work.missing[n_missing] = slot
+            n_missing += 1
+            continue
+        first, second = (near, far - split) if is_first else (far, near - split)
+        for other in range(count):
+            at = element(work.places, other)
+            work.gram[np.uintp(slot * stride + other)] = element(
+                cache.values, at + (first if at < split else second)
+            )
+        for other in range(count, stride):
+            work.gram[slot * stride + other] = 0.0
+    return n_missing
+
+
+@inline
 def _improve(
     crew: Crew,
     duals: Duals,
     n_iter: np.ndarray,
     solver: Solver,
     work: WorkingSet,
+    cache: KernelCache,
     low: float,
     high: float,
 ) -> tuple[int, float]:
@@ -115,14 +143,13 @@ def _improve(
         goal, budget = maximum(goal / 2, _SET_REDUCTION * (high - low)), minimum(budget, 20 * count)
     for slot in range(count):
         work.rows[slot] = members[work.places[slot]]
-    rows, panels = (
-        work.rows[:count],
-        work.panels[: working_set.padded(count) // work.panels.shape[2]],
-    )
-    pack_panels(crew, duals.rows, rows, solver.staging, panels)
-    working_set.fill_gram(
-        crew, (count + GROUP - 1) // GROUP, (duals.function, duals.rows, rows, panels, work.gram)
-    )
+    rows, width = work.rows[:count], work.panels.shape[2]
+    n_missing = _recall_gram(solver, work, count, cache, duals.entry_cost > _DEAR)
+    if n_missing:
+        panels, slots = work.panels[: working_set.padded(count) // width], work.missing[:n_missing]
+        pack_panels(crew, duals.rows, rows, solver.staging, panels)
+        arguments = duals.function, duals.rows, rows, slots, panels, work.gram
+        working_set.fill_gram(crew, (n_missing + GROUP - 1) // GROUP, arguments)
     n_steps = working_set.solve(work, count, vectors, (low + high) / 2, goal, budget)
 
     n_moved = 0
@@ -137,7 +164,7 @@ def _improve(
         vectors[COEF, at] = coef
     n_iter[progress.problem] += n_steps
     progress.set_size, progress.is_stuck = count, n_moved == 0
-    return n_moved, count * count * duals.entry_cost + n_steps * (
+    return n_moved, count * (count + n_missing * duals.entry_cost) + n_steps * (
         2 * count + 300
     ) + 20 * progress.size
 
@@ -190,7 +217,7 @@ def _advance(
                 pack_panels(crew, duals.rows, picks, solver.staging, panels)
                 if high - low < progress.recheck_at:
                     progress.recheck_at = 0.0
-            n_moved, effort = _improve(crew, duals, solution.n_iter, solver, work, low, high)
+            n_moved, effort = _improve(crew, duals, solution.n_iter, solver, work, cache, low, high)
 
         moves, gradients = (
             (solver.moved[:n_moved], solver.steps[:n_moved]),
@@ -219,11 +246,17 @@ def _set_size(longest: int, entry_cost: float) -> int:
 SETDIV = 16
 
 
-def solve(duals: Duals, coefs: np.ndarray, cache_bytes: float, loop: Loop) -> Solution:
+def solve(
+    duals: Duals, coefs: np.ndarray, dtype: np.dtype, cache_bytes: float, loop: Loop
+) -> Solution:
     """Solve every problem, starting from `coefs`, which is overwritten."""
     n_problems, team = len(duals.problems), loop.team
     solution = Solution(
-        coefs, np.zeros_like(coefs), *np.zeros((2, n_problems)), np.zeros(n_problems, np.intp)
+        coefs,
+        np.zeros_like(coefs),
+        np.zeros(n_problems),
+        np.zeros(n_problems),
+        np.zeros(n_problems, np.intp),
     )
     lengths = np.append(np.diff(duals.starts), 0)[duals.problems[:, 1:3]].sum(axis=1)
     longest, total = int(lengths.max()), float(lengths @ lengths.astype(float))
@@ -233,7 +266,7 @@ def solve(duals: Duals, coefs: np.ndarray, cache_bytes: float, loop: Loop) -> So
     n_solvers = 1 if is_inside or total < 1e5 else min(team.size, n_problems)
     set_size = _set_size(longest, duals.entry_cost)
     memory = state.allocate(
-        duals, longest, set_size, cache_bytes, n_solvers, team.size if is_inside else 1
+        duals, dtype, longest, set_size, cache_bytes, n_solvers, team.size if is_inside else 1
     )
     progress, counters = memory[0].progress[:, 0], np.zeros(2, np.intp)
     while counters[_NEXT_PROBLEM] < n_problems or progress["problem"].max() >= 0:

@@ -76,6 +76,7 @@ class Solver(NamedTuple):
 class WorkingSet(NamedTuple):
     places: np.ndarray
     rows: np.ndarray
+    missing: np.ndarray  # the slots whose kernel values are not in the cache
     is_chosen: np.ndarray  # for each place in the level
     entries: np.ndarray
     panels: np.ndarray
@@ -99,10 +100,16 @@ class KernelCache(NamedTuple):
 
 
 def allocate(
-    duals: Duals, longest: int, set_size: int, cache_bytes: float, n_solvers: int, n_threads: int
+    duals: Duals,
+    dtype: np.dtype,
+    longest: int,
+    set_size: int,
+    cache_bytes: float,
+    n_solvers: int,
+    n_threads: int,
 ) -> tuple[Solver, WorkingSet, KernelCache]:
-    """Stacked memory for solvers that each have `n_threads` and a share of the cache."""
-    dtype, (_, depth, width) = duals.rows.dtype, duals.panels.shape
+    """Stacked memory for solvers that each have `n_threads` and a cache of `dtype`."""
+    row_dtype, (_, depth, width) = duals.rows.dtype, duals.panels.shape
 
     def array(kind: Any, *shape: int) -> np.ndarray:
         return aligned((n_solvers, *shape), kind)
@@ -123,17 +130,18 @@ def allocate(
         array(np.intp, 2, longest),
         array(float, 2, 5, longest),
         array(np.intp, longest),
-        array(dtype, longest // width if duals.shrinking else 0, depth, width),
-        array(dtype, n_threads, width, width),
+        array(row_dtype, longest // width if duals.shrinking else 0, depth, width),
+        array(row_dtype, n_threads, width, width),
         array(np.intp, set_size),
         array(float, set_size),
     )
     working_set = WorkingSet(
         array(np.intp, set_size),
         array(np.intp, set_size),
+        array(np.intp, set_size),
         np.zeros((n_solvers, longest), bool),
         array(np.int64, longest),
-        array(dtype, set_size // width, depth, width),
+        array(row_dtype, set_size // width, depth, width),
         array(dtype, set_size**2),
         array(float, 4, set_size),
         array(dtype, 4, set_size),

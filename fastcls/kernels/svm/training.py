@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, check_flag, check_real
-from fastcls.kernels.embedding import Embedding, embedding
+from fastcls.kernels.embedding import Embedding, Form
+from fastcls.kernels.grid import find_grid
 from fastcls.kernels.kernel_functions import Gaussian, Lookup, Polynomial, Sigmoid, overflow
 from fastcls.kernels.kernel_sums import KernelSums, pad_blocks
 from fastcls.kernels.moments import Moments
@@ -75,13 +76,13 @@ class Trainer:
             i = np.arange(self.n_outputs)
             self.problems = np.stack([i, 0 * i, 0 * i - 1, i, i], axis=1)
 
-    def _prepare(self, function: Any, mean: np.ndarray, dtype: Any) -> None:
+    def _prepare(self, embedding: Embedding) -> bool:
+        """Take up a form of the rows, if they suit it."""
         team, settings = self.loop.team, self.settings
-        for expand in True, False:
-            self.embedding = embedding(function, mean, dtype, expand)
-            rows = self.embedding.apply(self.rows, team, self.samples.picks[self.places])
-            if self.embedding.is_accurate(rows):
-                break
+        rows = embedding.apply(self.rows, team, self.samples.picks[self.places])
+        if not embedding.suits(rows):
+            return False
+        self.embedding = embedding
         self.duals = Duals(
             self.embedding.function,
             rows,
@@ -93,8 +94,9 @@ class Trainer:
             settings.tol,
             30_000_000 + 1000 * len(rows) if settings.max_iter is None else settings.max_iter,
             settings.shrinking,
-            1 + rows.shape[1] / 12,
+            1 + rows.strides[0] / embedding.dtype.itemsize / 12,
         )
+        return True
 
     def _solve(self, costs: np.ndarray, start: np.ndarray | None) -> Solution:
         coefs = (
@@ -103,7 +105,11 @@ class Trainer:
             else self._feasible(start, costs)
         )
         return smo.solve(
-            self.duals._replace(costs=costs), coefs, self.settings.cache_bytes, self.loop
+            self.duals._replace(costs=costs),
+            coefs,
+            self.embedding.dtype,
+            self.settings.cache_bytes,
+            self.loop,
         )
 
     def _parts(self, problem: np.ndarray) -> list[tuple[int, slice]]:
@@ -131,30 +137,37 @@ class Trainer:
                 coefs[part] = values
         return coefs
 
-    def _single_may_serve(self, function: Any, mean: np.ndarray, variances: np.ndarray) -> bool:
-        """Whether float32 is worth a try: the job is large, and its likely error is small."""
-        n_samples, size = len(self.samples.picks), variances.sum()
-        if isinstance(function, Lookup) or n_samples**2 * (len(mean) + 30) < 2e8:
-            return False
+    def _shortcut(self, function: Any, pooled: Moments) -> list[Form]:
+        """Forms faster than float64 that may be accurate enough. The first that suits is tried."""
+        mean, size = pooled.means[0], pooled.squares.sum() / pooled.counts[0]
+        if isinstance(function, Lookup) or len(self.samples.picks) ** 2 * (len(mean) + 30) < 2e8:
+            return []
         if not (1e-12 < size < 1e12 and 1e-24 < function.gamma < 1e24):
-            return False
-        if isinstance(function, Polynomial):
+            return []
+        if isinstance(function, Polynomial):  # `size` becomes that of a typical kernel value
             size = min(1e3, function.gamma * (size + mean @ mean) + abs(function.coef0))
             size **= min(function.degree, 50)
-        elif isinstance(function, Gaussian | Sigmoid):
-            size = 1
-        return 1e-6 * min(size * self.costs.max(), SIZECAP) < self.settings.tol
+        is_bounded = isinstance(function, Gaussian | Sigmoid)
+        is_fine = (
+            4e-6 * (1 if is_bounded else size) * min(self.costs.max(), 100) < self.settings.tol
+        )
+        forms = [Form("float32", True), Form("float32")] if is_fine else []
+        if self.settings.tol > 1e-5 and (grid := find_grid(self.rows)):
+            forms.insert(0, Form("float32" if is_fine and is_bounded else "float64", grid=grid))
+        return forms
 
     def _gradient_error(self, solution: Solution) -> float:
         """The largest error in a sample of the gradients, against float64 kernel values."""
         team, picks = self.loop.team, self.samples.picks[self.places]
-        sizes = np.einsum("ij,ij->i", self.duals.rows, self.duals.rows) * self.is_real
+        rows = self.duals.rows
+        sizes = rows[:, -2] if self.embedding.form.grid else np.einsum("ij,ij->i", rows, rows)
+        sizes = sizes * self.is_real
         spread_out = np.linspace(0, len(picks) - 1, _CHECKED_ROWS * 3 // 4).astype(int)
         checked = np.append(
             np.argpartition(-sizes, _CHECKED_ROWS // 4)[: _CHECKED_ROWS // 4], spread_out
         )
         used = np.flatnonzero(solution.coefs.any(axis=0))
-        exact = self.embedding._replace(dtype=np.float64)
+        exact = self.embedding.in_float64()
         starts = np.searchsorted(used, self.starts)
         kernel_sums = KernelSums(
             exact, self.rows, picks[used], starts, solution.coefs[:, used], team
@@ -171,37 +184,27 @@ class Trainer:
 
     def train(self, function: Any, pooled: Moments, start: np.ndarray | None = None) -> Machines:
         """`start` has coefficients, laid out as in the result, that need not be feasible."""
-        start, n_iter = None if start is None else start[:, self.places], 0
-        tol, mean, variances = (
-            self.settings.tol,
-            pooled.means[0],
-            pooled.squares[0] / pooled.counts[0],
-        )
-        may_be_single = self._single_may_serve(function, mean, variances)
-        for dtype in (np.float32, np.float64) if may_be_single else (np.float64,):
-            self._prepare(function, mean, dtype)
+        start, tol = None if start is None else start[:, self.places], self.settings.tol
+        n_iter = np.zeros(len(self.problems), np.intp)
+        exact = [Form("float64", True), Form("float64")]
+        for forms in self._shortcut(function, pooled), exact:
+            if not any(self._prepare(Embedding(function, pooled.means[0], form)) for form in forms):
+                continue
             solution = self._solve(self.costs, start)
-            n_iter = n_iter + solution.n_iter
-            is_finite = (
+            n_iter += solution.n_iter
+            if not (
                 np.isfinite(solution.gradients).all() and np.isfinite(solution.intercepts).all()
-            )
-            if dtype == np.float64:
-                break
-            if is_finite:
-                # The violation in float64 exceeds ours by at most twice the largest error. That may
-                # be tol / 2, and the sample's largest is taken to be at least a third of it.
-                self.error = self._gradient_error(solution)
-                if self.error <= tol / 6 and (
-                    (solution.violations < tol).all() or self._is_spent(n_iter)
-                ):
-                    break
-                start = solution.coefs
-        if not is_finite:
-            raise overflow(function, np.float64)
-        coefs = solution.coefs[:, self.is_real]
-        return Machines(
-            self.embedding, coefs, solution.intercepts, n_iter, solution.violations < tol
-        )
+            ):
+                continue
+            # The violation in float64 exceeds ours by at most twice the largest error. That may be
+            # tol / 2, and the sample's largest is taken to be at least a third of it.
+            is_converged = solution.violations < tol
+            is_over = is_converged.all() or self._is_spent(n_iter)
+            if forms is exact or (is_over and self._gradient_error(solution) <= tol / 6):
+                coefs = solution.coefs[:, self.is_real]
+                return Machines(self.embedding, coefs, solution.intercepts, n_iter, is_converged)
+            start = solution.coefs
+        raise overflow(function, np.float64)
 
     def _is_spent(self, n_iter: Any) -> bool:
         return self.loop.is_overdue or n_iter.max() >= self.duals.max_iter
@@ -235,6 +238,3 @@ class Trainer:
                 own, self.labels[rows[is_used]] == problem[0], weights[rows[is_used]]
             )
         return sigmoids
-
-
-SIZECAP = 1e30

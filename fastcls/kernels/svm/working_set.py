@@ -111,12 +111,14 @@ def fill_gram(
     function: Any,
     rows: np.ndarray,
     ids: np.ndarray,
+    slots: np.ndarray,
     panels: np.ndarray,
     gram: np.ndarray,
 ) -> None:
-    """One group of the set's rows against them all."""
-    slots, stride = group_from(task * GROUP, len(ids)), len(panels) * panels.shape[2]
-    a, b, c, d, e, f = slots
+    """One group of the set's `slots` against them all."""
+    picks, stride = group_from(task * GROUP, len(slots)), len(panels) * panels.shape[2]
+    a, b, c = slots[picks[0]], slots[picks[1]], slots[picks[2]]
+    d, e, f = slots[picks[3]], slots[picks[4]], slots[picks[5]]
     group = ids[a], ids[b], ids[c], ids[d], ids[e], ids[f]
     addresses = a * stride, b * stride, c * stride, d * stride, e * stride, f * stride
     write_values(function, panels, rows, group, gram, addresses)
