@@ -28,11 +28,11 @@ HEADINGS = (
 )
 
 
-def best_time(call, seconds=2.0):
-    """The best of at least three calls; of more, while they are quick."""
+def best_time(call, count=3, seconds=1.5):
+    """The best of at least `count` calls; of more, while they are quick."""
     time.sleep(0.3)  # lets the last library's threads stop spinning
     times = []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < count or sum(times) < seconds:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -47,14 +47,16 @@ def measure(workload, data, prepare, to_beat=float("inf")):
     first = time.perf_counter() - start
     quality = workload.quality(data, answer)
     del answer
-    return first if first > 1 + 3 * to_beat else best_time(call), quality
+    if first > 1 + 1.5 * to_beat:
+        return first, quality
+    return min(first, best_time(call, 1 if first > 2 else 3)), quality
 
 
 def single_thread_time(call):
     everyone = numba.get_num_threads()
     numba.set_num_threads(1)
     try:
-        return best_time(call)
+        return best_time(call, 2)
     finally:
         numba.set_num_threads(everyone)
 
@@ -74,21 +76,21 @@ def duration(seconds):
 
 def compare(name, workload):
     data = workload.data()
-    ours, quality = measure(workload, data, workload.ours)
+    call, bound = workload.ours(data), ""
+    quality, ours = workload.quality(data, call()), best_time(call)
     best = float("inf"), None, None
     for peer, prepare in workload.peers.items():
         best = min(best, (*measure(workload, data, prepare, best[0]), peer))
-    call, bound = workload.ours(data), ""
     if workload.demand:
         resource, amount = workload.demand(data)
         bound = f"{amount / ours / limit(resource):.0%} of {resource}"
     return (
         name,
         duration(ours),
-        f"{best[2]}: {duration(best[0])}",
-        f"**{best[0] / ours:.1f}x**",
-        f"{workload.goal:g}x",
-        f"{quality:.5g} / {best[1]:.5g}",
+        f"{best[2]}: {duration(best[0])}" if workload.peers else "",
+        f"**{best[0] / ours:.1f}x**" if workload.peers else "",
+        f"{workload.goal:g}x" if workload.peers else "",
+        f"{quality:.6g} / {best[1]:.6g}" if workload.peers else f"{quality:.6g}",
         f"{single_thread_time(call) / ours:.2f}x",
         f"{peak_bytes(call) / 1e6:.1f} MB",
         bound,

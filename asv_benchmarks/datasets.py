@@ -81,7 +81,7 @@ def standardised(data):
 
 
 def text_like(n_rows, n_queries, n_features, n_classes):
-    """Unit tf-idf rows of about 100 words: Zipf's law, with a tenth drawn from the class's own ranking."""
+    """Unit tf-idf rows of about 100 words: Zipf's law, a tenth in the class's own ranking."""
     rng, n_rows, n_queries = np.random.default_rng(0), _rows(n_rows), _rows(n_queries)
     y, shape = rng.integers(0, n_classes, n_rows + n_queries), (n_rows + n_queries, 130)
     words = (n_features ** rng.random(shape)).astype(int) - 1

@@ -69,8 +69,8 @@ def _svc(name, data, goals, **parameters):
 
     def workload(goal, how, quality):
         peers = {
-            "scikit-learn": how("sklearn.svm.SVC", **parameters),
             "intelex": how("sklearnex.svm.SVC", **parameters),
+            "scikit-learn": how("sklearn.svm.SVC", **parameters),
         }
         return Workload(goal, data, how("fastcls.SVC", **parameters), peers, quality)
 
@@ -164,6 +164,15 @@ WORKLOADS = {
     **_svc("linear zip", partial(real, "zip"), (4, 3, None), kernel="linear"),
     **_svc("RBF 3,000 x 32", _scaled(3_000, 100, 32), (3, None, 5)),
     **_svc("RBF 500 x 32", _scaled(500, 100, 32), (2, None, 5)),
+    **{
+        f"SVC RBF {name}, fit and predict": Workload(
+            0, data, fit_and_predict("fastcls.SVC", C=10), {}
+        )
+        for name, data in {
+            "Fashion-MNIST 60k": fashion_mnist,
+            "300k x 32": _scaled(300_000, 10_000, 32),
+        }.items()
+    },
     **_linear_svc(
         "200k x 50, 5 classes", partial(synthetic, 200_000, 200_000, 50, n_classes=5), (4, 2)
     ),

@@ -55,3 +55,31 @@ def nearest_in_metrics(X, queries, metrics, k):
         ((gap @ metric) * gap).sum(axis=1) for gap, metric in zip(gaps, metrics, strict=True)
     ]
     return smallest(np.sqrt(squares), k)
+
+
+def kkt_violation(coef, gradient, bounds):
+    slack = 1e-12 * np.abs(bounds)
+    can_rise, can_fall = coef < np.maximum(bounds, 0) - slack, coef > np.minimum(bounds, 0) + slack
+    return gradient[can_fall].max(initial=-np.inf) - gradient[can_rise].min(initial=np.inf)
+
+
+def smo(matrix, y, C, tol):
+    """The most violating pair, one step at a time."""
+    coef, gradient = np.zeros(len(y)), -y.astype(float)
+    lower, upper = np.minimum(0, C * y), np.maximum(0, C * y)
+    while True:
+        i = np.where(coef < upper, gradient, np.inf).argmin()
+        j = np.where(coef > lower, gradient, -np.inf).argmax()
+        if gradient[j] - gradient[i] < tol:
+            return coef
+        step = (gradient[j] - gradient[i]) / (matrix[i, i] + matrix[j, j] - 2 * matrix[i, j])
+        step = min(step, upper[i] - coef[i], coef[j] - lower[j])
+        coef[[i, j]] += step, -step
+        gradient += step * (matrix[i] - matrix[j])
+
+
+def golub_votes(X, is_first, queries, n_genes):
+    first, second = X[is_first], X[~is_first]
+    weights = (first.mean(0) - second.mean(0)) / (first.std(0, ddof=1) + second.std(0, ddof=1))
+    genes = np.argsort(weights)[np.r_[: n_genes // 2, -(n_genes // 2) : 0]]
+    return (weights * (queries - (first.mean(0) + second.mean(0)) / 2))[:, genes]

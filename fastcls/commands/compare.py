@@ -4,7 +4,7 @@ import time
 import timeit
 from typing import Any, NamedTuple
 
-from sklearn import neighbors
+from sklearn import multiclass, neighbors, svm
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, train_test_split
 
@@ -31,6 +31,20 @@ def _pairs() -> list[tuple[Any, Any]]:
             GridSearchCV(nearest, {"n_neighbors": range(1, 31)}),
         ),
         (fastcls.DANNClassifier(), None),
+        (fastcls.SVC(), svm.SVC()),
+        (fastcls.LinearSVC(), svm.LinearSVC()),
+        (fastcls.GolubClassifier(), None),
+        *(
+            (
+                getattr(fastcls, name)(fastcls.SVC(), **seed),
+                getattr(multiclass, name)(svm.SVC(), **seed),
+            )
+            for name, seed in [
+                ("OneVsOneClassifier", {}),
+                ("OneVsRestClassifier", {}),
+                ("OutputCodeClassifier", {"random_state": 0}),
+            ]
+        ),
     ]
 
 

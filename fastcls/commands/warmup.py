@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from tqdm import tqdm
 
 import fastcls
@@ -25,8 +26,33 @@ def _steps(X: np.ndarray, y: np.ndarray) -> Iterator[tuple[str, Callable[[], Any
     for kernel in "linear", "poly", "rbf", "sigmoid":
         yield f"{kernel} kernel", partial(gram_matrix, X[:50], kernel=kernel)
     yield "large rbf kernel", partial(gram_matrix, X)
-    for name in fastcls.__all__:
+    for name in "KNeighborsClassifierCV", "DANNClassifier", "GolubClassifier":
         yield name, partial(_fit_and_predict, getattr(fastcls, name)(), X, y)
+    yield "finite check", partial(as_rows, np.zeros((2**10, 2**9), X.dtype), "X")
+    random = np.random.default_rng(0)
+    large = random.normal(size=(2000, 64)).astype(X.dtype)
+    outliers = np.r_[large[:-1], 50 * large[-1:]]
+    sets = {
+        "small": X,
+        "large": large,
+        "pixels": large.round(),
+        "outliers": outliers,
+        "few outliers": outliers[-300:],
+    }
+    for name, rows in sets.items():
+        yield (
+            f"SVC, {name}",
+            partial(_fit_and_predict, fastcls.SVC(), rows, np.arange(len(rows)) % 3),
+        )
+    wide = random.normal(size=(len(X), 700)).astype(X.dtype)
+    for name, rows in {
+        "narrow": X,
+        "wide": wide,
+        "sparse": csr_array(X),
+        "wide sparse": csr_array(wide),
+    }.items():
+        for labels in y, y == 0:
+            yield f"LinearSVC, {name}", partial(_fit_and_predict, fastcls.LinearSVC(), rows, labels)
 
 
 def run() -> None:

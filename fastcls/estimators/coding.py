@@ -66,7 +66,7 @@ def _can_learn_in_parts(wrapper: Any) -> bool:
 
 
 class Coded(MetaEstimatorMixin, Classifier):
-    """A clone of `estimator` for each machine of a code. Subclasses give the code and its decoding."""
+    """A clone of `estimator` for each machine of a code. Subclasses give the code and its rule."""
 
     estimator: Any
     estimators_: list[Any]
@@ -93,10 +93,13 @@ class Coded(MetaEstimatorMixin, Classifier):
         """Members check the values: X may hold anything that they understand."""
         if not reset:
             self._require_fit()
-        if getattr(X, "ndim", 2) == 2 or reset:  # else the members say what is wrong
+        if get_tags(self).input_tags.pairwise:  # we cut its columns, so we must check it
+            X = validate_data(self, X, reset=reset, accept_sparse="csr")
+            if reset and X.shape[0] != X.shape[1]:
+                raise ValueError(f"A precomputed matrix must be square, got shape {X.shape}.")
+        elif getattr(X, "ndim", 2) == 2 or reset:  # else the members say what is wrong
             validate_data(self, X, reset=reset, skip_check_array=True)
-        (X,) = indexable(X)
-        return np.asarray(X) if isinstance(X, list) and get_tags(self).input_tags.pairwise else X
+        return indexable(X)[0]
 
     def _parameters(
         self, method: str, sample_weight: Any, n_rows: int, given: dict[str, Any]
@@ -112,8 +115,8 @@ class Coded(MetaEstimatorMixin, Classifier):
     ) -> None:
         """`problems` yields each member's 0/1 targets and its rows, or None for all."""
         jobs = (
-            partial(_fit_member, member, method, X, *problem, parameters)
-            for member, problem in zip(members, problems, strict=True)
+            partial(_fit_member, member, method, X, targets, rows, parameters)
+            for member, (targets, rows) in zip(members, problems, strict=True)
         )
         with Loop(self._team()) as loop:
             self.estimators_ = run_jobs(self.estimator, jobs, len(members), loop)
@@ -195,7 +198,7 @@ class Coded(MetaEstimatorMixin, Classifier):
             if isinstance(member, float):
                 out[:, n] = member
             elif not self._is_absent_.any() or not self._is_absent_[self._signs(n) != 0].all():
-                rows = self.pairwise_indices_ and self.pairwise_indices_[n]
+                rows = None if self.pairwise_indices_ is None else self.pairwise_indices_[n]
                 out[:, n] = confidence(member, columns_for(member, X, rows))
         return out
 
@@ -206,7 +209,7 @@ class Coded(MetaEstimatorMixin, Classifier):
         return self._code.decode(confidences, self._rule() if confidences.shape[1] > 1 else "sum")
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The decoded scores, shape (n, n_classes); for two classes (n,), positive for the second."""
+        """Decoded scores, shape (n, n_classes); for two classes (n,), positive for the second."""
         scores = self._scores(X)
         return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
 
@@ -310,7 +313,7 @@ feature_names_in_
         self.multilabel_ = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
-        """Fit the members. `y` may be a 0/1 matrix, dense or sparse, with a column for each label."""
+        """Fit the members. `y` may be a 0/1 matrix, dense or sparse, with a column a label."""
         is_matrix = len(getattr(y, "shape", None) or np.asarray(y).shape) == 2
         if is_matrix and type_of_target(y) == "multilabel-indicator":
             return self._fit_labels(X, y, sample_weight, fit_params)

@@ -23,7 +23,8 @@ from fastcls.runtime.loop import Loop
 class GolubClassifier(Classifier):
     """The weighted votes of the most informative features (Golub et al., 1999).
 
-    A feature's weight is a = (mean1 - mean2) / (sd1 + sd2), and its vote a (x - (mean1 + mean2) / 2).
+    A feature's weight is a = (mean1 - mean2) / (sd1 + sd2), and it votes
+    a (x - (mean1 + mean2) / 2).
     The features with the largest and the smallest weights vote, and the sum decides.
 
     Parameters
@@ -110,7 +111,7 @@ class GolubClassifier(Classifier):
         return self.classes_[winners], np.maximum(weakest, 0)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """For two classes the sum of votes, shape (n,), positive for the second; else class scores."""
+        """For two classes the sum of votes, positive for the second; else class scores."""
         scores = self._judge(check_queries(self, X))[0]
         return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
 
@@ -119,7 +120,7 @@ class GolubClassifier(Classifier):
         return self.classes_[winners]
 
     def prediction_strength(self, X: Any) -> np.ndarray:
-        """(V_win - V_lose) / (V_win + V_lose); for many classes, in the winner's closest contest."""
+        """(V_win - V_lose) / (V_win + V_lose); for many classes, in the closest contest."""
         return self._verdicts(check_queries(self, X))[1]
 
     def predict_or_abstain(self, X: Any, threshold: float = 0.3) -> np.ma.MaskedArray:

@@ -85,12 +85,15 @@ class SVC(Classifier, Iterative):
 
     Attributes
     ----------
-    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_, class_weight_, \
-n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_, feature_names_in_
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_, classes_
+        As in scikit-learn.
+    class_weight_, n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_
         As in scikit-learn. With ``multiclass="ovr"``, `dual_coef_` has a row for each class.
     gamma_ : float
     converged_ : bool
     """
+
+    support_: np.ndarray
 
     def __init__(
         self,
@@ -228,27 +231,27 @@ n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_, feature_names_
         return kernel_function(self._kernel_[0], self.gamma_, *self._kernel_[1:])
 
     def _start(self, earlier: "SVC | None", samples: Samples) -> np.ndarray | None:
-        """The earlier coefficients on today's samples; those at the bound follow it as C changes."""
+        """The earlier coefficients on the new samples, scaled as the bound C has changed."""
         shape = len(self.classes_) - self._by_pairs_, len(samples.picks)
         if earlier is None or (len(earlier.dual_coef_), earlier.shape_fit_[0]) != (
             shape[0],
             len(samples.places),
         ):
             return None
-        places, start = samples.places[earlier.support_], np.zeros(shape)
+        places, start = samples.places.take(earlier.support_), np.zeros(shape)
         np.add.at(start.T, places[places >= 0], earlier.dual_coef_.T[places >= 0] * earlier._sign)
         return start * (self._C_ / earlier._C_)
 
     @property
     def _sign(self) -> float:
-        """scikit-learn's machines are positive for a pair's first class, but for the second of two."""
+        """scikit-learn's values are positive for a pair's first class, or the second of two."""
         return -1.0 if len(self.classes_) == 2 else 1.0
 
     def _store(
         self, X: Any, labels: np.ndarray, weights: np.ndarray, samples: Samples, machines: Machines
     ) -> None:
         """Copies of a row share its coefficient. Prediction uses each distinct row once."""
-        is_used = machines.coefs.any(axis=0)
+        is_used = np.asarray(machines.coefs.any(axis=0))
         support = np.flatnonzero((samples.places >= 0) & is_used[samples.places])
         support = support[np.argsort(labels[support], kind="stable")]
         places, used = samples.places[support], np.flatnonzero(is_used)
@@ -272,7 +275,7 @@ n_iter_, fit_status_, shape_fit_, probA_, probB_, n_features_in_, feature_names_
             np.searchsorted(used, samples.starts),
             machines.embedding.mean,
         )
-        self._form_ = tuple(machines.embedding.form)
+        self._form_: Any = tuple(machines.embedding.form)
         if self._kernel_[0] == "linear":
             self._set_weights(machines.embedding.centre)
 

@@ -35,7 +35,7 @@ class Code(NamedTuple):
     def decode(self, confidences: np.ndarray, rule: str) -> np.ndarray:
         """Class scores, shape (rows, classes), from confidences of shape (rows, machines).
 
-        "vote" counts the machines that agree, which is Hamming decoding, and breaks ties by the sum;
+        "vote" counts the machines that agree, which is Hamming decoding, with ties to the sum;
         "count" leaves the ties; "sum" adds the signed confidences; a loss's name negates its total.
         """
         size = max(1, _BATCH_CELLS // self.signs.size)

@@ -52,7 +52,7 @@ def find_grid(rows: np.ndarray) -> tuple[float, float] | None:
 
 
 class GridCoder(NamedTuple):
-    """Writes a row as its bytes, |a|^2 and sum(a), in int32; the sum is -1 for a row off the grid."""
+    """Writes a row as its bytes, |a|^2 and sum(a), in int32; off the grid the sum is -1."""
 
     origin: float
     step: float
@@ -75,7 +75,7 @@ class GridCoder(NamedTuple):
 
 
 class OnGrid(NamedTuple):
-    """`inner` of the total dot a.b + t(a) + t(b), where t(a) = square |a|^2 + linear sum(a) + constant."""
+    """`inner` of dot a.b + t(a) + t(b), for t(a) = square |a|^2 + linear sum(a) + constant."""
 
     inner: Any
     dot: float

@@ -90,7 +90,7 @@ class ExpandedGaussian(KernelFunction):
 
 
 class Lookup(NamedTuple):
-    """A precomputed kernel. Each row is its own number in float64, and a total is a cell's number."""
+    """A precomputed kernel. A row is its own number in float64, and a total is a cell's."""
 
     cells: np.ndarray  # the matrix, flattened
     n_columns: float
@@ -131,6 +131,21 @@ def write_values(
             if member == 0 or addresses[member] != addresses[member - 1]:  # not a mere filler
                 values = function.finish(load(totals, (member, 0), vectors[0]))
                 store(out, addresses[member] + number * panels.shape[2], values)
+
+
+def largest_value(function: Any, rows: np.ndarray) -> float:
+    """A bound on the kernel's size over these rows."""
+    if isinstance(function, Lookup):
+        return float(np.abs(function.cells[:: int(function.n_columns) + 1]).max())
+    if not isinstance(function, Linear | Polynomial):
+        return 1.0
+    square = np.einsum("ij,ij->i", rows, rows).max()
+    with np.errstate(over="ignore"):
+        return (
+            square
+            if isinstance(function, Linear)
+            else (function.gamma * square + abs(function.coef0)) ** function.degree
+        )
 
 
 def overflow(function: Any, dtype: Any) -> ValueError:

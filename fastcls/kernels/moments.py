@@ -78,7 +78,7 @@ def _accumulate(
 def class_moments(
     rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, starts: np.ndarray, team: Team
 ) -> Moments:
-    """Class c has rows[picks[starts[c] : starts[c + 1]]], with the positive weights at those places."""
+    """Class c has the places starts[c] to starts[c + 1] of `picks` and the positive `weights`."""
     n_features, n_classes = rows.shape[1], len(starts) - 1
     length = max(256, _TASK_CELLS // max(64, min(n_features, _TASK_COLUMNS)))
     cuts = np.union1d(starts, np.arange(0, len(picks), length))

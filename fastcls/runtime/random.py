@@ -1,4 +1,4 @@
-"""Random streams for compiled code. A stream is a function of its seed, so threads cannot mix them."""
+"""Random streams for compiled code. A draw depends on its seed and number alone."""
 
 import numpy as np
 

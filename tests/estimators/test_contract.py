@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastcls
@@ -23,10 +25,21 @@ ESTIMATORS = [
     fastcls.KNeighborsClassifier(),
     fastcls.KNeighborsClassifierCV(),
     fastcls.DANNClassifier(),
+    fastcls.SVC(),
+    fastcls.LinearSVC(),
+    fastcls.GolubClassifier(),
+    fastcls.OneVsOneClassifier(fastcls.LinearSVC()),
+    fastcls.OneVsRestClassifier(fastcls.LinearSVC()),
+    fastcls.OutputCodeClassifier(fastcls.LinearSVC(), code_size=3, random_state=0),
 ]
 VARIANTS = [
     fastcls.KNeighborsClassifier(metric="precomputed"),
     fastcls.KNeighborsClassifier(weights="distance"),
+    fastcls.SVC(kernel="linear", multiclass="ovr"),
+    fastcls.SVC(kernel="precomputed"),
+    fastcls.LinearSVC(penalty="l1"),
+    fastcls.OneVsOneClassifier(fastcls.SVC(kernel="precomputed")),
+    fastcls.OneVsRestClassifier(GaussianNB()),
 ]
 
 X, y = make_classification(400, 12, n_informative=8, n_classes=3, class_sep=2, random_state=0)
@@ -47,6 +60,8 @@ def scores(model, rows=queries):
 def expected_failures(model):
     if getattr(model, "metric", None) == "precomputed":
         return {"check_class_weight_classifiers": "it passes similarities as distances"}
+    if get_tags(model).input_tags.pairwise and hasattr(model, "predict_proba"):
+        return {"check_decision_proba_consistency": "it passes rows where a kernel matrix is due"}
     return {}
 
 
@@ -135,6 +150,9 @@ def test_the_model_owns_its_data(model):
     ],
 )
 def test_bad_input_is_named_and_loses_nothing(model, rows, labels, message):
+    if scipy.sparse.issparse(rows) and get_tags(model).input_tags.sparse:
+        rows = rows * np.nan
+        message = "NaN"
     expected = scores(model.fit(X, y))
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(rows, labels)

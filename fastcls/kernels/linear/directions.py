@@ -29,7 +29,7 @@ def _solve(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
 def ridge_direction(
     rows: Any, curvatures: np.ndarray, gradients: np.ndarray, team: Team
 ) -> np.ndarray:
-    """Solve (I + Hessian) d = -gradient: directly, or by conjugate gradients with Jacobi scaling."""
+    """Solve (I + Hessian) d = -gradient: directly, or by scaled conjugate gradients."""
     directions, size = np.zeros_like(gradients), rows.n_features + 1
     if can_factor(rows):
         hessians = scatter(rows, curvatures, team) + np.eye(size)

@@ -1,6 +1,7 @@
 """Dual coordinate descent for the L2 linear SVM (Hsieh et al., ICML 2008), a problem to a task.
 
-    minimise |sum of y_i alpha_i x_i|^2 / 2 + sum of (D_i alpha_i^2 / 2 - alpha_i),  0 <= alpha_i <= U_i
+    minimise |sum of y_i alpha_i x_i|^2 / 2 + sum of (D_i alpha_i^2 / 2 - alpha_i)
+    subject to 0 <= alpha_i <= U_i
 
 The hinge has D = 0 and U = C; the squared hinge has D = 1 / (2 C) and no U. A step touches one
 row, which suits wide, sparse data.

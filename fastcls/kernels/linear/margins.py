@@ -1,6 +1,8 @@
 """The linear SVM's loss over the rows, as a function of their margins m = y x.w.
 
-Row i pulls with alpha_i = clip(base_i + stiffness C_i (1 - m_i), 0, cap C_i), the loss's negative slope.
+Row i pulls with alpha_i = clip(base_i + stiffness C_i (1 - m_i), 0, cap C_i), which is the
+loss's negative slope.
+
 The squared hinge has stiffness 2, no base and no cap. A base, and a cap of 1, give the hinge's
 augmented Lagrangian (Hestenes, 1969): a smooth loss whose optimum is the next base.
 """

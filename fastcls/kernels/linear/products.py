@@ -92,7 +92,7 @@ def _scatter(
 
 
 def scatter(rows: Any, weights: np.ndarray, team: Team) -> np.ndarray:
-    """X' diag(w) X for each row w of non-negative weights, shape (vectors, features + 1, features + 1)."""
+    """X' diag(w) X for each row w of non-negative weights, the constant feature last."""
     size = rows.n_features + 1
     shape, work = (size + GROUP, -(-size // _WIDTH) * _WIDTH), rows.n_rows * (size + 20) ** 2 / 8
     out = aligned(

@@ -65,23 +65,23 @@ def _line_search(
         if not is_open.any():
             break
         guess = steps - slope / np.maximum(curvature, 1e-150)
-        steps = np.where(
-            is_open, np.where((low < guess) & (guess < high), guess, (low + high) / 2), steps
-        )
+        # With no row on a curved stretch, the direction can be too long by many powers of ten.
+        middle = np.where(low > 0, np.sqrt(low * np.minimum(high, 1e4 * steps)), high / 100)
+        steps = np.where(is_open, np.where((low < guess) & (guess < high), guess, middle), steps)
     return steps
 
 
-def _newton(
+def newton(
     matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
 ) -> None:
-    """Continue the unconverged problems of `fit`, in place."""
+    """Continue the unconverged problems of `fit` in place, and for the hinge their `alphas`."""
     rows, team, is_l1 = design(matrix, settings.bias), loop.team, settings.is_l1
     live = np.flatnonzero(~fit.is_converged)
     if not len(live):
         return
     weights, changes = fit.weights[live], np.zeros((len(live), rows.n_rows))
     scores = project(rows, weights, team) if weights.any() else changes.copy()
-    stiffness = np.full(len(live), 2.0)
+    stiffness = np.full(len(live), 0.5 if settings.is_hinge else 2.0)
     margins = Margins(costs[live], scores, alphas[live], stiffness, changes.copy(), changes.copy())
     totals = move(margins, changes, 0 * stiffness, True, team)
     while len(live) and fit.n_iter[live].max() < settings.max_iter and not loop.is_overdue:
@@ -107,7 +107,7 @@ def _newton(
         if settings.is_hinge:
             is_settled = is_done | (gain <= 1e-3 * totals.slackness)
             is_done = is_settled & (totals.slackness <= settings.tol / 10 * objective)
-            margins.bases[is_settled] = np.abs(margins.pulls[is_settled])
+            margins.bases[is_settled] = alphas[live[is_settled]] = np.abs(margins.pulls[is_settled])
             margins.stiffness[is_settled] = np.minimum(
                 3 * margins.stiffness[is_settled], _MOST_STIFFNESS
             )
@@ -157,6 +157,6 @@ def train(
                 descent.progress["is_converged"],
                 descent.alphas[:, : alphas.shape[1]],
             )
-        _newton(matrix, signed, alphas, fit, settings, loop)
+        newton(matrix, signed, alphas, fit, settings, loop)
         loop.report((first + size) / len(positives))
     return whole

@@ -15,5 +15,7 @@ for many rows at once, by the register tile.
 - `shrinking`: setting aside rows that are stuck at a bound.
 - `smo`: the loop over these, and over the problems.
 - `training`: from samples to checked coefficients, in the least precision that serves.
-- `calibration`: probabilities.
+- `primal`: a start for the linear kernel.
+- `prediction`, `calibration`: decision values and probabilities.
+- `binary`: the public function.
 """

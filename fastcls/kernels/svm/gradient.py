@@ -1,6 +1,6 @@
 """Adding the moved rows' kernel values, times their steps, to the gradient.
 
-The sum runs in float64 in the order of the moves, so neither the cache nor the threads change a bit.
+The sum runs in float64 in the order of the moves, so the cache and the threads change no bit.
 """
 
 from typing import Any

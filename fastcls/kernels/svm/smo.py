@@ -49,9 +49,12 @@ def _begin(duals: Duals, solution: Solution, solver: Solver, problem: int) -> No
             vectors[COEF, size], vectors[APPLIED, size] = solution.coefs[output, row], 0.0
             vectors[LOWER, size], vectors[UPPER, size] = minimum(0.0, bound), maximum(0.0, bound)
             vectors[GRADIENT, size] = -sign
+            if solution.is_known:
+                vectors[APPLIED, size] = vectors[COEF, size]
+                vectors[GRADIENT, size] = solution.gradients[output, row]
             size += 1
     progress.problem, progress.whole_size, progress.is_stuck = problem, size, 0
-    progress.recheck_at = 10 * duals.tol
+    progress.recheck_at, progress.work = 10 * duals.tol, 0.0
     _resume_whole(solver)
 
 
@@ -144,7 +147,9 @@ def _improve(
     for slot in range(count):
         work.rows[slot] = members[work.places[slot]]
     rows, width = work.rows[:count], work.panels.shape[2]
-    n_missing = _recall_gram(solver, work, count, cache, duals.entry_cost > _DEAR)
+    n_missing = _recall_gram(
+        solver, work, count, cache, duals.entry_cost > _DEAR + progress.size / 1000
+    )
     if n_missing:
         panels, slots = work.panels[: working_set.padded(count) // width], work.missing[:n_missing]
         pack_panels(crew, duals.rows, rows, solver.staging, panels)
@@ -240,20 +245,23 @@ def _set_size(longest: int, entry_cost: float) -> int:
     """Larger sets save passes over the rows, but their own kernel matrices grow."""
     if longest <= 256:
         return longest
-    return 64 * max(1, min(8, round((longest / entry_cost) ** 0.5 / SETDIV)))
-
-
-SETDIV = 16
+    return 64 * max(1, min(8, round((longest / entry_cost) ** 0.5 / 12)))
 
 
 def solve(
-    duals: Duals, coefs: np.ndarray, dtype: np.dtype, cache_bytes: float, loop: Loop
+    duals: Duals,
+    coefs: np.ndarray,
+    dtype: np.dtype,
+    cache_bytes: float,
+    loop: Loop,
+    gradients: np.ndarray | None = None,
 ) -> Solution:
-    """Solve every problem, starting from `coefs`, which is overwritten."""
+    """Solve every problem, starting from `coefs` and perhaps their `gradients`, in place."""
     n_problems, team = len(duals.problems), loop.team
     solution = Solution(
         coefs,
-        np.zeros_like(coefs),
+        np.zeros_like(coefs) if gradients is None else gradients,
+        gradients is not None,
         np.zeros(n_problems),
         np.zeros(n_problems),
         np.zeros(n_problems, np.intp),

@@ -38,6 +38,7 @@ class Duals(NamedTuple):
 class Solution(NamedTuple):
     coefs: np.ndarray  # (outputs, rows); a feasible start on entry
     gradients: np.ndarray
+    is_known: bool  # whether `gradients` holds on entry
     intercepts: np.ndarray  # one a problem, as are the rest
     violations: np.ndarray
     n_iter: np.ndarray

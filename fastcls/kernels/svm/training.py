@@ -1,5 +1,6 @@
 """From samples to support vector machines, in the least precision that is shown to serve."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,12 +8,21 @@ import numpy as np
 from fastcls.kernels.checks import as_dtype, check_flag, check_real
 from fastcls.kernels.embedding import Embedding, Form
 from fastcls.kernels.grid import find_grid
-from fastcls.kernels.kernel_functions import Gaussian, Lookup, Polynomial, Sigmoid, overflow
+from fastcls.kernels.kernel_functions import (
+    Gaussian,
+    Linear,
+    Lookup,
+    Polynomial,
+    Sigmoid,
+    largest_value,
+    overflow,
+)
 from fastcls.kernels.kernel_sums import KernelSums, pad_blocks
 from fastcls.kernels.moments import Moments
 from fastcls.kernels.samples import Samples
 from fastcls.kernels.svm import smo
 from fastcls.kernels.svm.calibration import fit_sigmoid
+from fastcls.kernels.svm.primal import MOST_FEATURES, primal_start
 from fastcls.kernels.svm.state import ALIGN, Duals, Solution
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import require_memory
@@ -83,6 +93,10 @@ class Trainer:
         if not embedding.suits(rows):
             return False
         self.embedding = embedding
+        if embedding.dtype == np.float64 and not embedding.form.grid:
+            self._largest = largest_value(embedding.kernel, rows)
+            if not self._largest < 1e300:
+                raise overflow(embedding.kernel, np.float64)
         self.duals = Duals(
             self.embedding.function,
             rows,
@@ -99,50 +113,83 @@ class Trainer:
         return True
 
     def _solve(self, costs: np.ndarray, start: np.ndarray | None) -> Solution:
-        coefs = (
-            np.zeros((self.n_outputs, len(costs)))
-            if start is None
-            else self._feasible(start, costs)
+        duals, n_features = self.duals._replace(costs=costs), self.rows.shape[1]
+        coefs = np.zeros((self.n_outputs, len(costs))) if start is None else start.copy()
+        for problem in self.problems if start is not None else ():
+            self._place(problem, self._gather(problem, coefs), costs, coefs)
+        run = partial(
+            smo.solve,
+            dtype=self.embedding.dtype,
+            cache_bytes=self.settings.cache_bytes,
+            loop=self.loop,
         )
-        return smo.solve(
-            self.duals._replace(costs=costs),
-            coefs,
-            self.embedding.dtype,
-            self.settings.cache_bytes,
-            self.loop,
+        if not self._has_primal(self.embedding.kernel):
+            return run(duals, coefs)
+        # SMO gets as long as the primal solver would take; tall problems go there at once.
+        n_rows = len(costs) * 2 // max(2, len(self.starts) - 1)
+        patience = 0 if n_rows > 100 * n_features + 2000 else 100_000 + n_rows * n_features**2 // 50
+        first = run(duals._replace(max_iter=min(patience, duals.max_iter)), coefs)
+        slow = self.problems[first.violations >= duals.tol]
+        if not len(slow) or patience >= duals.max_iter:
+            return first
+        for problem in slow:
+            if self.loop.is_overdue:
+                break
+            picks, signs = self._gather(problem, np.arange(len(costs))), self._signs(problem)
+            rows = duals.rows[picks]
+            self._place(problem, primal_start(rows, signs * costs[picks], self.loop), costs, coefs)
+            self._scatter(
+                problem, rows @ (self._gather(problem, coefs) @ rows) - signs, first.gradients
+            )
+        second = run(
+            duals._replace(max_iter=duals.max_iter - patience), coefs, gradients=first.gradients
         )
+        return second._replace(n_iter=first.n_iter + second.n_iter)
+
+    def _has_primal(self, function: Any) -> bool:
+        return isinstance(function, Linear) and self.rows.shape[1] <= MOST_FEATURES
 
     def _parts(self, problem: np.ndarray) -> list[tuple[int, slice]]:
         """Where a problem's rows lie in an array of shape (outputs, rows)."""
         sides = zip(problem[1:3], problem[3:], strict=True)
         return [(out, slice(*self.starts[block : block + 2])) for block, out in sides if block >= 0]
 
-    def _feasible(self, start: np.ndarray, costs: np.ndarray) -> np.ndarray:
-        """`start` within the bounds, with each problem's heavier side scaled down to balance."""
-        coefs = np.zeros_like(start)
-        for problem in self.problems:
-            parts = self._parts(problem)
-            signs = np.concatenate(
-                [np.where(self.labels[p[1]] == problem[0], 1, -1) for p in parts]
-            )
-            sizes = np.concatenate([start[part] for part in parts]) * signs
-            sizes = np.clip(sizes, 0, np.concatenate([costs[part[1]] for part in parts]))
-            excess = sizes @ signs
-            # Take the excess from whole rows, smallest first, to leave the rest at their bounds.
-            heavy = np.flatnonzero(signs == np.sign(excess))
-            heavy = heavy[np.argsort(sizes[heavy], kind="stable")]
-            sizes[heavy] = np.clip(sizes[heavy].cumsum() - abs(excess), 0, sizes[heavy])
-            cut = parts[0][1].stop - parts[0][1].start
-            for part, values in zip(parts, np.split(sizes * signs, [cut]), strict=False):
-                coefs[part] = values
-        return coefs
+    def _gather(self, problem: np.ndarray, array: np.ndarray) -> np.ndarray:
+        """A problem's entries of an array over rows, or over outputs and rows."""
+        return np.concatenate(
+            [array[part if array.ndim == 2 else part[1]] for part in self._parts(problem)]
+        )
+
+    def _scatter(self, problem: np.ndarray, values: np.ndarray, array: np.ndarray) -> None:
+        for part in self._parts(problem):
+            array[part], values = np.split(values, [len(array[part])])
+
+    def _signs(self, problem: np.ndarray) -> np.ndarray:
+        return np.where(self._gather(problem, self.labels) == problem[0], 1, -1)
+
+    def _place(
+        self, problem: np.ndarray, start: np.ndarray, costs: np.ndarray, coefs: np.ndarray
+    ) -> None:
+        """Write a problem's `start` into `coefs`, within the bounds and summing to 0."""
+        signs = self._signs(problem)
+        sizes = np.clip(start * signs, 0, self._gather(problem, costs))
+        excess = (sizes * signs).sum()
+        # Take the excess from the smallest, to leave the rest at their bounds.
+        heavy = np.flatnonzero(signs == np.sign(excess))
+        heavy = heavy[np.argsort(sizes[heavy], kind="stable")]
+        sizes[heavy] -= np.clip(
+            abs(excess) - (sizes[heavy].cumsum() - sizes[heavy]), 0, sizes[heavy]
+        )
+        self._scatter(problem, sizes * signs, coefs)
 
     def _shortcut(self, function: Any, pooled: Moments) -> list[Form]:
         """Forms faster than float64 that may be accurate enough. The first that suits is tried."""
         mean, size = pooled.means[0], pooled.squares.sum() / pooled.counts[0]
         if isinstance(function, Lookup) or len(self.samples.picks) ** 2 * (len(mean) + 30) < 2e8:
             return []
-        if not (1e-12 < size < 1e12 and 1e-24 < function.gamma < 1e24):
+        if self._has_primal(function) or not (
+            1e-12 < size < 1e12 and 1e-24 < function.gamma < 1e24
+        ):
             return []
         if isinstance(function, Polynomial):  # `size` becomes that of a typical kernel value
             size = min(1e3, function.gamma * (size + mean @ mean) + abs(function.coef0))
@@ -202,6 +249,8 @@ class Trainer:
             is_over = is_converged.all() or self._is_spent(n_iter)
             if forms is exact or (is_over and self._gradient_error(solution) <= tol / 6):
                 coefs = solution.coefs[:, self.is_real]
+                if forms is exact:  # huge kernel values can drown the margins in rounding
+                    is_converged &= 1e-16 * self._largest * np.abs(coefs).max() < tol
                 return Machines(self.embedding, coefs, solution.intercepts, n_iter, is_converged)
             start = solution.coefs
         raise overflow(function, np.float64)
@@ -217,24 +266,21 @@ class Trainer:
             len(folds)
         )
         folds, weights = folds[self.places] % _N_FOLDS, weights[self.places] * self.is_real
-        values = np.zeros((self.n_outputs, len(folds)))
+        values = [np.zeros(len(self._signs(problem))) for problem in self.problems]
         for fold in range(_N_FOLDS):
             # A held-out row has cost 0, so it stays out of the model but still gets its gradient.
-            is_held = folds == fold
-            solution = self._solve(self.costs * ~is_held, None)
-            for problem, intercept in zip(self.problems, solution.intercepts, strict=True):
-                for part in self._parts(problem):
-                    signs = np.where(self.labels[part[1]] == problem[0], 1, -1)
-                    values[part] += (solution.gradients[part] + signs + intercept) * is_held[
-                        part[1]
-                    ]
-        sigmoids = np.empty((len(self.problems), 2))
-        for n, problem in enumerate(self.problems):
-            parts = self._parts(problem)
-            rows = np.r_[tuple(part[1] for part in parts)]
-            is_used = weights[rows] > 0
-            own = np.concatenate([values[part] for part in parts])[is_used]
-            sigmoids[n] = fit_sigmoid(
-                own, self.labels[rows[is_used]] == problem[0], weights[rows[is_used]]
+            solution = self._solve(self.costs * (folds != fold), None)
+            for problem, own, intercept in zip(
+                self.problems, values, solution.intercepts, strict=True
+            ):
+                is_held = self._gather(problem, folds) == fold
+                own[is_held] = (
+                    self._gather(problem, solution.gradients) + self._signs(problem) + intercept
+                )[is_held]
+        sigmoids = []
+        for problem, own in zip(self.problems, values, strict=True):
+            is_used = (shares := self._gather(problem, weights)) > 0
+            sigmoids.append(
+                fit_sigmoid(own[is_used], self._signs(problem)[is_used] > 0, shares[is_used])
             )
-        return sigmoids
+        return np.array(sigmoids)

@@ -83,7 +83,7 @@ def choose(
             found = 0
             for first in range(0, size, LANES):
                 found += count_bits(_within(vectors, first, sign, worst + reach))
-            if found >= wanted + kept // 2:
+            if found >= 2 * wanted:
                 break
             reach *= 2
         found = 0
