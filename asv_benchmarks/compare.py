@@ -61,13 +61,15 @@ def single_thread_time(call):
         numba.set_num_threads(everyone)
 
 
-def peak_bytes(call):
-    """Beyond the input. All our memory comes from NumPy, which tracemalloc sees."""
+def traced(workload, data, call):
+    """Peak bytes beyond the input, and quality. All our memory is NumPy's, which tracemalloc sees."""
+    if workload.peers:
+        call()  # compiles; the runs without peers are too long to repeat, and come after others
     tracemalloc.start()
-    call()
+    answer = call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak
+    return peak, workload.quality(data, answer)
 
 
 def duration(seconds):
@@ -77,7 +79,8 @@ def duration(seconds):
 def compare(name, workload):
     data = workload.data()
     call, bound = workload.ours(data), ""
-    quality, ours = workload.quality(data, call()), best_time(call)
+    peak, quality = traced(workload, data, call)
+    ours = best_time(call, 3 if workload.peers else 1)
     best = float("inf"), None, None
     for peer, prepare in workload.peers.items():
         best = min(best, (*measure(workload, data, prepare, best[0]), peer))
@@ -91,8 +94,8 @@ def compare(name, workload):
         f"**{best[0] / ours:.1f}x**" if workload.peers else "",
         f"{workload.goal:g}x" if workload.peers else "",
         f"{quality:.6g} / {best[1]:.6g}" if workload.peers else f"{quality:.6g}",
-        f"{single_thread_time(call) / ours:.2f}x",
-        f"{peak_bytes(call) / 1e6:.1f} MB",
+        f"{single_thread_time(call) / ours:.2f}x" if ours < 3 else "",
+        f"{peak / 1e6:.1f} MB",
         bound,
     )
 

@@ -45,3 +45,16 @@ def primal_objective(data, model):
     weights = np.c_[model.coef_, model.intercept_]
     penalty = np.abs(weights).sum() if model.penalty == "l1" else (weights**2).sum() / 2
     return float(penalty + model.C * (lacks if model.loss == "hinge" else lacks**2).sum())
+
+
+def fitted_accuracy(data, model):
+    return accuracy(data, model.predict(data.X_test))
+
+
+def log_loss_objective(data, model):
+    """A LogisticRegression's, in float64. Lower is better."""
+    coef, share = model.coef_.astype(float), model.l1_ratio
+    scores = data.X @ coef.T + model.intercept_
+    scores = np.c_[0 * scores, scores] if len(coef) == 1 else scores
+    loss = (np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(data.y)), data.y]).sum()
+    return float(loss + (share * np.abs(coef) + (1 - share) * coef**2 / 2).sum() / model.C)

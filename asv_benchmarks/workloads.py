@@ -4,10 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from . import contenders
 from .contenders import fit, fit_and_predict, predict, predict_each_row
 from .datasets import fashion_mnist, gene_like, real, standardised, synthetic, text_like
-from .qualities import accuracy, dual_objective, mean_value, primal_objective
+from .qualities import (
+    accuracy,
+    dual_objective,
+    fitted_accuracy,
+    log_loss_objective,
+    mean_value,
+    primal_objective,
+)
 
 
 class Workload(NamedTuple):
@@ -63,47 +72,102 @@ def _dann(data):
     return Workload(20, data, predict("fastcls.DANNClassifier"), {"NumPy": contenders.numpy_dann})
 
 
-def _svc(name, data, goals, **parameters):
-    """Fit and predict rows. Every side gets the same large cache."""
-    parameters = {"C": 10, "cache_size": 2000} | parameters
-
-    def workload(goal, how, quality):
-        peers = {
-            "intelex": how("sklearnex.svm.SVC", **parameters),
-            "scikit-learn": how("sklearn.svm.SVC", **parameters),
-        }
-        return Workload(goal, data, how("fastcls.SVC", **parameters), peers, quality)
-
-    ways = (
-        ("fit", fit, dual_objective),
+def _rows_for(name, data, goals, ours, peers, fit_quality=fitted_accuracy):
+    """Up to three rows: fit, predict, single rows. A contender is (its class's path, parameters)."""
+    ways = [
+        ("fit", fit, fit_quality),
         ("predict", predict, accuracy),
         ("100 single rows", predict_each_row, accuracy),
-    )
+    ]
     return {
-        f"SVC {name}, {way}": workload(goal, how, quality)
-        for goal, (way, how, quality) in zip(goals, ways, strict=True)
+        f"{name}, {way}": Workload(
+            goal,
+            (lambda: data().head(None, 100)) if how is predict_each_row else data,
+            how(ours[0], **ours[1]),
+            {peer: how(path, **parameters) for peer, (path, parameters) in peers.items()},
+            quality,
+        )
+        for goal, (way, how, quality) in zip(goals, ways, strict=False)
         if goal
     }
+
+
+def _svc(name, data, goals, **parameters):
+    """Every side gets the same large cache."""
+    parameters = {"C": 10, "cache_size": 2000} | parameters
+    peers = {
+        "intelex": ("sklearnex.svm.SVC", parameters),
+        "scikit-learn": ("sklearn.svm.SVC", parameters),
+    }
+    return _rows_for(f"SVC {name}", data, goals, ("fastcls.SVC", parameters), peers, dual_objective)
 
 
 def _linear_svc(name, data, goals, **parameters):
     parameters = {"random_state": 0} | parameters
+    ours, peers = (
+        ("fastcls.LinearSVC", parameters),
+        {"scikit-learn": ("sklearn.svm.LinearSVC", parameters)},
+    )
+    return _rows_for(f"LinearSVC {name}", data, goals, ours, peers, primal_objective)
 
-    def workload(goal, how, quality):
-        peers = {"scikit-learn": how("sklearn.svm.LinearSVC", **parameters)}
-        return Workload(goal, data, how("fastcls.LinearSVC", **parameters), peers, quality)
 
-    ways = ("fit", fit, primal_objective), ("predict", predict, accuracy)
-    return {
-        f"LinearSVC {name}, {way}": workload(goal, how, quality)
-        for goal, (way, how, quality) in zip(goals, ways, strict=True)
-        if goal
+def _kmeans(name, data, goals, count):
+    peers = {
+        peer: (
+            "asv_benchmarks.baselines.KMeansPerClass",
+            {"n_prototypes": count, "library": library},
+        )
+        for peer, library in (("intelex", "sklearnex"), ("scikit-learn", "sklearn"))
     }
+    ours = "fastcls.KMeansPrototypeClassifier", {"n_prototypes": count, "random_state": 0}
+    return _rows_for(f"k-means prototypes {name}", data, goals, ours, peers)
+
+
+def _lvq(data):
+    def from_first_rows(path, **parameters):
+        def prepare(data):
+            picks = np.concatenate([np.flatnonzero(data.y == c)[:20] for c in np.unique(data.y)])
+            return fit(path, init=(data.X[picks], data.y[picks]), max_iter=5, **parameters)(data)
+
+        return prepare
+
+    peers = {"plain loop": from_first_rows("asv_benchmarks.baselines.PlainLVQ")}
+    return Workload(
+        5, data, from_first_rows("fastcls.LVQClassifier", random_state=0), peers, fitted_accuracy
+    )
+
+
+def _perceptron(name, data, goals):
+    """Equal epochs."""
+    parameters = {"max_iter": 8, "tol": None}
+    peers = {"scikit-learn": ("sklearn.linear_model.Perceptron", parameters | {"n_jobs": -1})}
+    return _rows_for(f"Perceptron {name}", data, goals, ("fastcls.Perceptron", parameters), peers)
+
+
+def _logistic(name, data, goals, our_settings=(), **parameters):
+    peers = {
+        "intelex": ("sklearnex.linear_model.LogisticRegression", parameters),
+        "scikit-learn": ("sklearn.linear_model.LogisticRegression", parameters),
+    }
+    ours = "fastcls.LogisticRegression", dict(our_settings)
+    return _rows_for(f"Logistic {name}", data, goals, ours, peers, log_loss_objective)
+
+
+def _mlp(name, data, goals):
+    """Equal epochs."""
+    parameters = {"max_iter": 3, "random_state": 0}
+    peers = {
+        "torch": ("asv_benchmarks.baselines.TorchMLP", {"max_iter": 3}),
+        "scikit-learn": ("sklearn.neural_network.MLPClassifier", parameters),
+    }
+    return _rows_for(f"MLP {name}", data, goals, ("fastcls.MLPClassifier", parameters), peers)
 
 
 def _scaled(*shape, **keywords):
     return lambda: standardised(synthetic(*shape, **keywords))
 
+
+_TALL = partial(synthetic, 500_000, 200_000, 50, n_classes=10)
 
 WORKLOADS = {
     **{
@@ -194,6 +258,24 @@ WORKLOADS = {
         fit_and_predict("fastcls.GolubClassifier"),
         {"NumPy": contenders.numpy_golub},
     ),
+    **_kmeans("200k x 32, 20 a class", partial(synthetic, 200_000, 200_000, 32), (3, 2, 5), 20),
+    **_kmeans("letter, 7 a class", partial(real, "letter"), (3,), 7),
+    "LVQ1 200k x 32, 2 classes": _lvq(partial(synthetic, 200_000, 10_000, 32)),
+    "LVQ1 200k x 32, 7 classes": _lvq(partial(synthetic, 200_000, 10_000, 32, n_classes=7)),
+    **_perceptron("500k x 50", _TALL, (6, 2, 5)),
+    **_perceptron("Fashion-MNIST", fashion_mnist, (6, 2)),
+    **_rows_for(
+        "Kernel perceptron 30k x 32",
+        _scaled(30_000, 10_000, 32),
+        (5, 2),
+        ("fastcls.KernelPerceptron", {"max_iter": 5, "tol": None, "shuffle": False}),
+        {"NumPy": ("asv_benchmarks.baselines.NumpyKernelPerceptron", {"max_iter": 5})},
+    ),
+    **_logistic("500k x 50", _TALL, (4, 2, 5)),
+    **_logistic("Fashion-MNIST", fashion_mnist, (4, 2)),
+    **_logistic("text 20k x 50k", partial(text_like, 20_000, 20_000, 50_000, 10), (2,)),
+    **_mlp("500k x 50", _TALL, (4, 3, 5)),
+    **_mlp("Fashion-MNIST", fashion_mnist, (2.5, 3)),
 }
 
 FIRST_CALL = """

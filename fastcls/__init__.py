@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from fastcls.estimators.coding import OutputCodeClassifier as OutputCodeClassifier
     from fastcls.estimators.dann import DANNClassifier as DANNClassifier
     from fastcls.estimators.golub import GolubClassifier as GolubClassifier
+    from fastcls.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
     from fastcls.estimators.linear_svc import LinearSVC as LinearSVC
+    from fastcls.estimators.logistic import LogisticRegression as LogisticRegression
+    from fastcls.estimators.lvq import LVQClassifier as LVQClassifier
+    from fastcls.estimators.mlp import MLPClassifier as MLPClassifier
     from fastcls.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastcls.estimators.neighbors_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from fastcls.estimators.perceptron import Perceptron as Perceptron
+    from fastcls.estimators.prototypes import KMeansPrototypeClassifier as KMeansPrototypeClassifier
     from fastcls.estimators.svc import SVC as SVC
 
 __version__ = "0.1.0"
@@ -27,6 +33,12 @@ _HOMES = {
     "OneVsRestClassifier": "coding",
     "OutputCodeClassifier": "coding",
     "SVC": "svc",
+    "KMeansPrototypeClassifier": "prototypes",
+    "KernelPerceptron": "kernel_perceptron",
+    "LVQClassifier": "lvq",
+    "LogisticRegression": "logistic",
+    "MLPClassifier": "mlp",
+    "Perceptron": "perceptron",
 }
 __all__ = list(_HOMES)
 

@@ -83,3 +83,74 @@ def golub_votes(X, is_first, queries, n_genes):
     weights = (first.mean(0) - second.mean(0)) / (first.std(0, ddof=1) + second.std(0, ddof=1))
     genes = np.argsort(weights)[np.r_[: n_genes // 2, -(n_genes // 2) : 0]]
     return (weights * (queries - (first.mean(0) + second.mean(0)) / 2))[:, genes]
+
+
+def kmeans_step(X, centres, weights):
+    owners = ((X[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+    members = (owners == np.arange(len(centres))[:, None]) * weights
+    totals = members.sum(axis=1, keepdims=True)
+    return np.where(totals > 0, members @ X / np.where(totals > 0, totals, 1), centres), owners
+
+
+def lvq(X, y, prototypes, labels, order, first_rate, rule):
+    prototypes, own_rates = prototypes.astype(float), np.full(len(labels), first_rate)
+    low, high = np.r_[X, prototypes].min(axis=0), np.r_[X, prototypes].max(axis=0)
+    for step, row in enumerate(order):
+        squares, rate = (
+            ((X[row] - prototypes) ** 2).sum(axis=1),
+            first_rate * (1 - step / len(order)),
+        )
+        if rule == "glvq":
+            right, wrong = (
+                np.where(side, squares, np.inf).argmin()
+                for side in (labels == y[row], labels != y[row])
+            )
+            a, b = squares[right], squares[wrong]
+            sigmoid = 1 / (1 + np.exp(-5 * (a - b) / (a + b)))
+            rate *= 4 * sigmoid * (1 - sigmoid) / (a + b)
+            moves = {right: rate * b, wrong: -rate * a}
+        else:
+            nearest = squares.argmin()
+            sign = 1 if labels[nearest] == y[row] else -1
+            if rule == "olvq1":
+                rate = own_rates[nearest]
+                own_rates[nearest] = min(rate / (1 + sign * rate), first_rate)
+            moves = {nearest: sign * rate}
+        for moved, amount in moves.items():
+            prototypes[moved] = (prototypes[moved] + amount * (X[row] - prototypes[moved])).clip(
+                low, high
+            )
+    return prototypes
+
+
+def perceptron(X, signs, order, rate=1.0):
+    """The weights, the intercept last, after each step."""
+    history = [np.zeros(X.shape[1] + 1)]
+    for row in order:
+        x = np.append(X[row], 1)
+        history.append(history[-1] + rate * signs[row] * x * (signs[row] * (history[-1] @ x) <= 0))
+    return np.array(history[1:])
+
+
+def kernel_perceptron(matrix, signs, n_epochs):
+    coef = np.zeros(len(signs))
+    for row in np.tile(np.arange(len(signs)), n_epochs):
+        coef[row] += signs[row] * (signs[row] * (coef.sum() + matrix[row] @ coef) <= 0)
+    return coef
+
+
+def network_scores(X, coefs, intercepts, activation):
+    functions = {
+        "identity": np.positive,
+        "logistic": lambda z: 1 / (1 + np.exp(-z)),
+        "tanh": np.tanh,
+        "relu": lambda z: z.clip(0),
+    }
+    for coef, intercept in zip(coefs[:-1], intercepts[:-1], strict=True):
+        X = functions[activation](X @ coef + intercept)
+    return X @ coefs[-1] + intercepts[-1]
+
+
+def cross_entropy(scores, y, weights):
+    scores = np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores
+    return weights @ (np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y])

@@ -4,7 +4,7 @@ import time
 import timeit
 from typing import Any, NamedTuple
 
-from sklearn import multiclass, neighbors, svm
+from sklearn import linear_model, multiclass, neighbors, neural_network, svm
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, train_test_split
 
@@ -34,6 +34,12 @@ def _pairs() -> list[tuple[Any, Any]]:
         (fastcls.SVC(), svm.SVC()),
         (fastcls.LinearSVC(), svm.LinearSVC()),
         (fastcls.GolubClassifier(), None),
+        (fastcls.KMeansPrototypeClassifier(random_state=0), None),
+        (fastcls.LVQClassifier(random_state=0), None),
+        (fastcls.Perceptron(), linear_model.Perceptron()),
+        (fastcls.KernelPerceptron(), None),
+        (fastcls.LogisticRegression(), linear_model.LogisticRegression(max_iter=1000)),
+        (fastcls.MLPClassifier(random_state=0), neural_network.MLPClassifier(random_state=0)),
         *(
             (
                 getattr(fastcls, name)(fastcls.SVC(), **seed),
@@ -69,11 +75,11 @@ def run() -> None:
     print(f"digits: {n_train} training rows, {n_test} test rows, {n_threads} threads")
     print("A first run compiles the kernels; later runs load them from the cache.\n")
     columns = f"{'error':>8}{'fit ms':>10}{'predict ms':>12}"
-    print(f"{'':24}{'fastcls':>30}{'':11}  {'scikit-learn':>30}")
-    print(f"{'':24}{columns}{'compile s':>11}  {columns}{'speed-up':>10}")
+    print(f"{'':27}{'fastcls':>30}{'':11}  {'scikit-learn':>30}")
+    print(f"{'':27}{columns}{'compile s':>11}  {columns}{'speed-up':>10}")
     for model, counterpart in _pairs():
         ours = _measure(model, *data)
-        line = f"{type(model).__name__:<24}{ours}{ours.first_call:11.2f}  "
+        line = f"{type(model).__name__:<27}{ours}{ours.first_call:11.2f}  "
         if counterpart is None:
             print(f"{line}{'(it has none)':>30}", flush=True)
             continue

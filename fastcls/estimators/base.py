@@ -11,11 +11,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 import fastcls
-from fastcls.kernels.checks import check_integer, check_real
+from fastcls.kernels.checks import check_flag, check_integer, check_real
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.threads import Team
 
 STATE_VERSION = 1
+_ADVICE = (
+    "Scaling the features, as StandardScaler does, usually helps most; or raise {budget} or tol."
+)
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -27,9 +30,24 @@ def all_or_nothing(fit: Method) -> Method:
     def guarded(self: "Estimator", *arguments: Any, **keywords: Any) -> "Estimator":
         draft = object.__new__(type(self))
         settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        draft.__dict__ = settings | {"_derived_": {}}
+        draft.__dict__ = settings | {"_derived_": {"earlier": self}}
         fit(draft, *arguments, **keywords)
+        draft._derived_ = {}
         self.__dict__ = draft.__dict__
+        return self
+
+    return guarded  # type: ignore[return-value]
+
+
+def continuing(partial_fit: Method) -> Method:
+    """The same for `partial_fit`, which must replace fitted arrays rather than write into them."""
+
+    @functools.wraps(partial_fit)
+    def guarded(self: "Estimator", *arguments: Any, **keywords: Any) -> "Estimator":
+        draft = object.__new__(type(self))
+        draft.__dict__ = vars(self) | {"_derived_": {}}
+        partial_fit(draft, *arguments, **keywords)
+        self.__dict__ = draft.__dict__ | {"_derived_": {}}
         return self
 
     return guarded  # type: ignore[return-value]
@@ -73,6 +91,13 @@ class Estimator(BaseEstimator):
             state["_derived_"] = {}
         self.__dict__ = self.__dict__ | state
 
+    def _packed_from(self, arrays: list[Any], build: Callable[[], Any]) -> Any:
+        """build(), done again only if the caller has replaced or edited these public arrays."""
+        copies, packed = self._derived_.get("packed", ([], None))
+        if len(copies) != len(arrays) or not all(map(np.array_equal, copies, arrays)):
+            self._derived_["packed"] = copies, packed = list(map(np.array, arrays)), build()
+        return packed
+
     def _require_fit(self) -> None:
         if "_derived_" not in vars(self):
             check_is_fitted(self)
@@ -85,6 +110,19 @@ class Estimator(BaseEstimator):
 
 class Classifier(ClassifierMixin, Estimator):
     classes_: Any
+    _is_absent_: np.ndarray  # the classes that had no weight in training
+
+    def _label(self, decisions: np.ndarray) -> np.ndarray:
+        return self.classes_[
+            decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0).view(np.int8)
+        ]
+
+    def _decisions(self, scores: np.ndarray) -> np.ndarray:
+        """Class scores as `decision_function` gives them: for two classes, one column's worth."""
+        if scores.shape[1] == 1:
+            return scores[:, 0]
+        scores = rule_out(scores, self._is_absent_)
+        return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
 
 
 class Iterative(Estimator):
@@ -97,13 +135,21 @@ class Iterative(Estimator):
             check_real("max_time", self.max_time, 0)
         return Loop(self._team(), self.max_time)
 
-    def _conclude(self, is_converged: Any, loop: Loop) -> None:
+    def _earlier(self, warm_start: Any) -> Any:
+        """During `fit`: the model as it was, if it was fitted and a warm start is wanted."""
+        earlier = self._derived_["earlier"]
+        return (
+            earlier
+            if check_flag("warm_start", warm_start) and "classes_" in vars(earlier)
+            else None
+        )
+
+    def _conclude(self, is_converged: Any, loop: Loop, advice: str = _ADVICE) -> None:
         self.converged_ = bool(is_converged)
         if not is_converged:
             budget = "max_time" if loop.is_overdue else "max_iter"
             message = (
-                f"{type(self).__name__} stopped before converging. Scaling the features, as "
-                f"StandardScaler does, usually helps most; or raise {budget} or tol."
+                f"{type(self).__name__} stopped before converging. {advice.format(budget=budget)}"
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
 

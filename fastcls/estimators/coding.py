@@ -16,17 +16,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import assert_all_finite, validate_data
 
-from fastcls.estimators.base import Classifier, all_or_nothing, derived, rule_out
+from fastcls.estimators.base import Classifier, all_or_nothing, continuing, derived, rule_out
 from fastcls.estimators.members import columns_for, confidence, rows_of, run_jobs
 from fastcls.estimators.validation import (
     check_labels,
     check_sample_weight,
+    check_targets,
     csr,
-    encode_labels,
-    require_two_classes,
+    declare_classes,
 )
 from fastcls.kernels import coding
 from fastcls.kernels.checks import check_choice, check_real
+from fastcls.kernels.softmax import softmax
 from fastcls.runtime.loop import Loop
 
 
@@ -128,8 +129,6 @@ class Coded(MetaEstimatorMixin, Classifier):
         problems = (((s > 0).astype(int), None if s.all() else np.flatnonzero(s)) for s in sides)
         members = members or [clone(self.estimator) for _ in range(self._code.n_machines)]
         self._train(method, members, X, problems, parameters)
-        totals = np.bincount(labels, parameters.get("sample_weight"), len(self.classes_))
-        self._is_absent_ = (totals == 0) & getattr(self, "_is_absent_", True)
         self.pairwise_indices_ = None
         if get_tags(self).input_tags.pairwise:
             self.pairwise_indices_ = [
@@ -151,8 +150,7 @@ class Coded(MetaEstimatorMixin, Classifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Fit the members. Further arguments go to their `fit`, cut to their rows."""
         X, y = self._check_start(X, y)
-        self.classes_, labels = encode_labels(y)
-        require_two_classes(self, len(self.classes_))
+        labels = check_targets(self, y, sample_weight).labels
         self._design()
         self._learn(
             "fit", None, X, labels, self._parameters("fit", sample_weight, len(y), fit_params)
@@ -160,35 +158,29 @@ class Coded(MetaEstimatorMixin, Classifier):
         return self
 
     @available_if(_can_learn_in_parts)
+    @continuing
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, **fit_params: Any
     ) -> Self:
         """Update the members with a batch. The first call must list all `classes`."""
-        is_first = "estimators_" not in vars(self)
-        draft = copy.deepcopy(self)  # a failure half-way must not leave the members out of step
-        draft._derived_ = {}
-        X, y = draft._check_start(X, y, is_first)
+        is_first = "classes_" not in vars(self)
+        X, y = self._check_start(X, y, is_first)
+        declare_classes(self, classes)
+        labels = check_targets(self, y, sample_weight).labels
         if is_first:
-            if classes is None:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-            draft.classes_ = np.unique(classes)
-            require_two_classes(self, len(draft.classes_))
-            draft._design()
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(
-                f"classes={classes!r} is not the same as on the first call: {self.classes_!r}."
-            )
-        if not np.isin(y, draft.classes_).all():
-            raise ValueError(
-                f"y has labels {np.setdiff1d(y, draft.classes_)} that are not in classes."
-            )
+            self._design()
+        # Copies, as a failure half-way must not leave the members out of step.
+        earlier = copy.deepcopy(vars(self).get("estimators_", []))
         members = [
-            clone(self.estimator) if isinstance(m, float) else m
-            for m in vars(draft).get("estimators_", [])
+            clone(self.estimator) if isinstance(member, float) else member for member in earlier
         ]
-        parameters = self._parameters("partial_fit", sample_weight, len(y), fit_params)
-        draft._learn("partial_fit", members, X, np.searchsorted(draft.classes_, y), parameters)
-        self.__dict__ = draft.__dict__
+        self._learn(
+            "partial_fit",
+            members,
+            X,
+            labels,
+            self._parameters("partial_fit", sample_weight, len(y), fit_params),
+        )
         return self
 
     def _confidences(self, X: Any) -> np.ndarray:
@@ -210,8 +202,7 @@ class Coded(MetaEstimatorMixin, Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Decoded scores, shape (n, n_classes); for two classes (n,), positive for the second."""
-        scores = self._scores(X)
-        return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
+        return self._decisions(self._code_scores(self._confidences(X)))
 
     def predict(self, X: Any) -> np.ndarray:
         winners = self._scores(X).argmax(axis=1)
@@ -222,7 +213,7 @@ class Coded(MetaEstimatorMixin, Classifier):
         return self._softmax(self._scores(X))
 
     def _softmax(self, scores: np.ndarray) -> np.ndarray:
-        return coding.softmax(np.where(self._is_absent_, -np.inf, scores))
+        return softmax(np.where(self._is_absent_, -np.inf, scores), self._team())
 
     @property
     def n_classes_(self) -> int:

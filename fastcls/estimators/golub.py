@@ -8,10 +8,8 @@ from sklearn.base import clone
 from fastcls.estimators.base import Classifier, all_or_nothing, derived, rule_out
 from fastcls.estimators.validation import (
     check_queries,
+    check_targets,
     check_training,
-    encode_labels,
-    require_two_classes,
-    row_weights,
 )
 from fastcls.kernels import coding, golub
 from fastcls.kernels.checks import check_choice, check_integer, check_real
@@ -69,10 +67,9 @@ class GolubClassifier(Classifier):
         check_choice("multiclass", self.multiclass, "ovo", "ovr")
         check_choice("decode", self.decode, "vote", "sum")
         rows, y = check_training(self, X, y)
-        self.classes_, labels = encode_labels(y)
-        require_two_classes(self, len(self.classes_))
+        labels, weights, _ = check_targets(self, y, sample_weight)
         self._by_pairs_ = self.multiclass == "ovo" or len(self.classes_) == 2
-        return rows, by_class(labels, row_weights(sample_weight, len(y)), len(self.classes_))
+        return rows, by_class(labels, weights, len(self.classes_))
 
     def _elect(self, moments: Moments, samples: Samples) -> None:
         unit = min(1.0, samples.weights.mean())  # light rows count as one each in the n - 1
@@ -112,8 +109,7 @@ class GolubClassifier(Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes the sum of votes, positive for the second; else class scores."""
-        scores = self._judge(check_queries(self, X))[0]
-        return (scores[:, 1] - scores[:, 0]) / 2 if len(self.classes_) == 2 else scores
+        return self._decisions(self._judge(check_queries(self, X))[0])
 
     def predict(self, X: Any) -> np.ndarray:
         winners = self._judge(check_queries(self, X))[0].argmax(axis=1)

@@ -7,12 +7,9 @@ import numpy as np
 from fastcls.estimators.base import Iterative, all_or_nothing
 from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.validation import (
+    check_targets,
     check_training,
-    class_factors,
     draw_seed,
-    encode_labels,
-    require_two_classes,
-    row_weights,
 )
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
 from fastcls.kernels.linear import svm
@@ -112,14 +109,8 @@ class LinearSVC(LinearClassifier, Iterative):
         """A row of integer weight counts as that many repeats."""
         C, settings, loop = check_real("C", self.C, 0, strict=True), self._settings(), self._loop()
         rows, y = check_training(self, X, y, sparse=True)
-        self.classes_, labels = encode_labels(y)
-        n_classes, weights = len(self.classes_), row_weights(sample_weight, len(y))
-        require_two_classes(self, n_classes)
-        factors = class_factors(self.class_weight, self.classes_, labels, weights)
-        factors = np.ones(n_classes) if factors is None else factors
-        self._is_absent_ = np.bincount(labels, weights) * factors == 0
-        if self._is_absent_.all():
-            raise ValueError("sample_weight and class_weight leave every row with zero weight.")
+        labels, weights, factors = check_targets(self, y, sample_weight, self.class_weight)
+        n_classes = len(self.classes_)
 
         def costs(positive: int) -> np.ndarray:
             """As in liblinear, a class's weight counts in its own problem only."""
@@ -137,8 +128,6 @@ class LinearSVC(LinearClassifier, Iterative):
         self.coef_, self.intercept_ = fit.weights[:, : rows.shape[1]].copy(), 0.0
         if self.fit_intercept:
             self.intercept_ = settings.bias * fit.weights[:, rows.shape[1]]
-        if n_classes == 2 and self._is_absent_.any():  # one class is all there is to predict
-            self.coef_, self.intercept_ = 0 * self.coef_, np.array([1.0 - 2 * self._is_absent_[1]])
         self.n_iter_ = int(fit.n_iter.max())
         self._conclude(fit.is_converged.all(), loop)
         return self

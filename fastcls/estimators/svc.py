@@ -6,44 +6,32 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import validate_data
 
-from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived, rule_out
+from fastcls.estimators.base import all_or_nothing, derived, rule_out
+from fastcls.estimators.kernel_machine import KernelMachine
 from fastcls.estimators.validation import (
-    check_labels,
-    check_queries,
-    check_training,
-    class_factors,
+    check_targets,
     draw_seed,
-    encode_labels,
-    require_two_classes,
-    row_weights,
 )
 from fastcls.kernels import coding
 from fastcls.kernels.checks import (
-    as_dtype,
-    as_rows,
     check_choice,
     check_flag,
     check_integer,
     check_real,
 )
-from fastcls.kernels.embedding import Embedding, Form
-from fastcls.kernels.kernel_functions import kernel_function, lookup, scale_gamma
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.samples import Samples, by_class, distinct
 from fastcls.kernels.svm.calibration import couple, normalise
-from fastcls.kernels.svm.prediction import Predictor, pair_cells
+from fastcls.kernels.svm.prediction import pair_cells
 from fastcls.kernels.svm.training import Machines, Trainer, check_settings
-from fastcls.runtime.memory import require_memory
 from fastcls.runtime.threads import Team
 
 _BATCH_CELLS = 2**21
 
 
-class SVC(Classifier, Iterative):
+class SVC(KernelMachine):
     """The soft-margin support vector classifier, solved by SMO on all cores.
 
     Parameters
@@ -93,8 +81,6 @@ class SVC(Classifier, Iterative):
     converged_ : bool
     """
 
-    support_: np.ndarray
-
     def __init__(
         self,
         *,
@@ -140,39 +126,30 @@ class SVC(Classifier, Iterative):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
+    @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the dual problems. A row of integer weight counts as that many repeats."""
-        is_warm = check_flag("warm_start", self.warm_start) and "support_" in vars(self)
-        return self._fit(X, y, sample_weight, self if is_warm else None)
-
-    @all_or_nothing
-    def _fit(self, X: Any, y: Any, sample_weight: Any, earlier: "SVC | None") -> Self:
         self._C_, loop = check_real("C", self.C, 0, strict=True), self._loop()
         max_iter = None if self.max_iter == -1 else check_integer("max_iter", self.max_iter, 0)
         settings = check_settings(self.tol, max_iter, self.shrinking, self.cache_size)
         self._check_choices()
         rows, y = self._check_training(X, y)
-        self.classes_, labels = encode_labels(y)
-        n_classes, weights = len(self.classes_), row_weights(sample_weight, len(y))
-        require_two_classes(self, n_classes)
-        factors = class_factors(self.class_weight, self.classes_, labels, weights)
-        self.class_weight_ = np.ones(n_classes) if factors is None else factors
-        if not (weights := weights * (self.class_weight_ > 0)[labels]).any():
-            raise ValueError("sample_weight and class_weight leave every row with zero weight.")
-        self._by_pairs_ = self.multiclass == "ovo" or n_classes == 2
-
+        labels, weights, self.class_weight_ = check_targets(
+            self, y, sample_weight, self.class_weight
+        )
+        weights = weights * (self.class_weight_ > 0)[labels]
+        self._by_pairs_ = self.multiclass == "ovo" or len(self.classes_) == 2
         if self._kernel_[0] == "precomputed":
-            (function, rows), samples = lookup(rows), by_class(labels, weights, n_classes)
+            samples = by_class(labels, weights, len(self.classes_))
         else:
-            samples = distinct(rows, labels, weights, n_classes, loop.team)
-        moments = samples.moments(rows, loop.team).pooled()
-        if self._kernel_[0] != "precomputed":
-            function = self._choose_function(moments)
-        self._is_absent_ = np.diff(samples.starts) == 0
+            samples = distinct(rows, labels, weights, len(self.classes_), loop.team)
+        function, rows, moments = self._choose_function(rows, samples, loop.team)
         weighted = samples.weights * self.class_weight_[samples.labels]
         with loop:
             trainer = Trainer(rows, samples, self._C_ * weighted, self._by_pairs_, settings, loop)
-            machines = trainer.train(function, moments, self._start(earlier, samples))
+            machines = trainer.train(
+                function, moments, self._start(self._earlier(self.warm_start), samples)
+            )
             self.probA_ = self.probB_ = np.empty(0)
             if self.probability != "deprecated" and self.probability:
                 slopes, offsets = trainer.calibrate(weighted, draw_seed(self.random_state)).T
@@ -183,13 +160,6 @@ class SVC(Classifier, Iterative):
         return self
 
     def _check_choices(self) -> None:
-        if not callable(self.kernel):
-            check_choice("kernel", self.kernel, "linear", "poly", "rbf", "sigmoid", "precomputed")
-        if isinstance(self.gamma, str):
-            check_choice("gamma", self.gamma, "scale", "auto")
-        kernel_function(
-            "linear", 1 if isinstance(self.gamma, str) else self.gamma, self.degree, self.coef0
-        )
         if self.probability != "deprecated":
             check_flag("probability", self.probability)
         check_flag("break_ties", self.break_ties)
@@ -197,38 +167,6 @@ class SVC(Classifier, Iterative):
         check_choice("decode", self.decode, "vote", "sum")
         shapes = ("ovr", "ovo") if self.multiclass == "ovo" else ("ovr",)
         check_choice("decision_function_shape", self.decision_function_shape, *shapes)
-        name = "precomputed" if callable(self.kernel) else self.kernel
-        self._kernel_, self.gamma_ = (name, int(self.degree), float(self.coef0)), 0.0
-
-    def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The rows, or their kernel matrix, and the labels."""
-        if callable(self.kernel):  # X may hold anything that the callable understands
-            validate_data(self, X, y, skip_check_array=True)
-            y = check_labels(column_or_1d(y, warn=True))
-            check_consistent_length(X, y)
-            require_memory(8 * len(y) ** 2, "A callable kernel's matrix")
-            rows = self._call_kernel(X, X, len(y))
-        else:
-            rows, y = check_training(self, X, y)
-        if self._kernel_[0] == "precomputed" and rows.shape != (len(y), len(y)):
-            raise ValueError(
-                f"The kernel matrix must be square, {len(y)} x {len(y)}, got {rows.shape}."
-            )
-        self.shape_fit_ = getattr(X, "shape", (len(y),)) if callable(self.kernel) else rows.shape
-        return rows, y
-
-    def _call_kernel(self, X: Any, others: Any, n_others: int) -> np.ndarray:
-        matrix = self.kernel(X, others)
-        return as_rows(
-            matrix.toarray() if hasattr(matrix, "toarray") else matrix,
-            "The kernel's result",
-            n_others,
-        )
-
-    def _choose_function(self, moments: Any) -> Any:
-        named = {"scale": lambda: scale_gamma(moments), "auto": lambda: 1 / self.n_features_in_}
-        self.gamma_ = named[self.gamma]() if isinstance(self.gamma, str) else float(self.gamma)
-        return kernel_function(self._kernel_[0], self.gamma_, *self._kernel_[1:])
 
     def _start(self, earlier: "SVC | None", samples: Samples) -> np.ndarray | None:
         """The earlier coefficients on the new samples, scaled as the bound C has changed."""
@@ -263,19 +201,12 @@ class SVC(Classifier, Iterative):
             self._sign * weights[support] / samples.weights[places]
         )
         self.intercept_, self.n_iter_ = self._sign * machines.intercepts, machines.n_iter
-        self.support_vectors_ = np.empty((0, 0))
-        if callable(self.kernel):
-            self._support_items_ = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, support)
-        elif self.kernel != "precomputed":
-            self.support_vectors_ = X[support]
+        self._keep_support(X)
         positions = np.empty(len(labels), np.intp)
         positions[support] = np.arange(len(support))
         self._distinct_, self._coefs_ = positions[samples.picks[used]], machines.coefs[:, used]
-        self._starts_, self._mean_ = (
-            np.searchsorted(used, samples.starts),
-            machines.embedding.mean,
-        )
-        self._form_: Any = tuple(machines.embedding.form)
+        self._starts_ = np.searchsorted(used, samples.starts)
+        self._keep_form(machines.embedding)
         if self._kernel_[0] == "linear":
             self._set_weights(machines.embedding.centre)
 
@@ -295,43 +226,11 @@ class SVC(Classifier, Iterative):
         name, intercepts = self._kernel_[0], self._sign * self.intercept_
         if name == "linear":
             return LinearScores(self._sign * self.coef_, intercepts).scores
-        if name == "precomputed":
-            columns = np.arange(len(self.support_)) if callable(self.kernel) else self.support_
-            rows, function = as_dtype(columns[:, None], float), None
-        else:
-            function = kernel_function(name, self.gamma_, *self._kernel_[1:])
-            rows = as_dtype(self.support_vectors_, self.support_vectors_.dtype)
-        form = Embedding(function, self._mean_, Form(*self._form_))
-        picks, starts = np.array(self._distinct_), np.array(self._starts_)
-        predictor = Predictor(
-            form, rows, picks, starts, self._coefs_, intercepts, self._team().quiet()
-        )
-        return predictor.look_up if name == "precomputed" else predictor
+        return self._predictor(self._distinct_, self._starts_, self._coefs_, intercepts)
 
     @derived
     def _code(self) -> coding.Code:
         return (coding.all_pairs if self._by_pairs_ else coding.one_against_all)(len(self.classes_))
-
-    def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """`finish` of the machines' values, in batches."""
-        if callable(self.kernel):
-            self._require_fit()
-            n_support = len(self.support_)
-            X = (
-                self._call_kernel(X, self._support_items_, n_support)
-                if n_support
-                else np.zeros((np.shape(X)[0], 1))
-            )
-        else:
-            X = check_queries(self, X)
-        team, machines = self._team(), self._machines
-        if len(X) <= 64 and not team.verbose:
-            return finish(machines(X, team))
-        nanoseconds = 1 + len(self.support_) * (X.shape[1] + 20) / 50
-        batches = team.batches(
-            len(X), nanoseconds, _BATCH_CELLS // (len(self.classes_) ** 2 + X.shape[1])
-        )
-        return np.concatenate([finish(machines(X[batch], team)) for batch in batches])
 
     def _scores(self, values: np.ndarray, ties_stay: bool = False) -> np.ndarray:
         if self._by_pairs_:
@@ -384,8 +283,3 @@ class SVC(Classifier, Iterative):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        return tags

@@ -1,7 +1,7 @@
 """Input checks. Plain arrays take a short path; all else, and every error, is scikit-learn's."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from fastcls.kernels.checks import all_finite, as_csr, as_dtype, as_rows, float_dtype
+from fastcls.kernels.checks import all_finite, as_csr, as_dtype, as_rows, check_real, float_dtype
 from fastcls.runtime.threads import Team
 
 
@@ -47,11 +47,16 @@ def check_training(
     estimator: Any, X: Any, y: Any, multi_output: bool = False, sparse: bool = False
 ) -> tuple[Any, np.ndarray]:
     """Rows as kernels take them, perhaps a view of X, and class labels."""
+    fitted = vars(estimator)
+    is_first = "classes_" not in fitted  # else this is a further batch, with the same features
     is_plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
-    if is_plain_y and _is_plain(estimator, X) and len(X) == len(y):
-        estimator.n_features_in_ = X.shape[1]
+    is_plain = is_plain_y and _is_plain(estimator, X) and len(X) == len(y)
+    is_unnamed = "feature_names_in_" not in fitted
+    if is_plain and is_unnamed and fitted.setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
         return as_dtype(X, float_dtype(X.dtype)), y
-    X, y = validate_data(estimator, X, y, multi_output=multi_output, accept_sparse=sparse and "csr")
+    X, y = validate_data(
+        estimator, X, y, reset=is_first, multi_output=multi_output, accept_sparse=sparse and "csr"
+    )
     return _as_numbers(X), check_labels(y)
 
 
@@ -125,6 +130,70 @@ def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """As `check_sample_weight`, with ones by default."""
     weights = check_sample_weight(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights
+
+
+class Targets(NamedTuple):
+    labels: np.ndarray  # positions in `classes_`
+    weights: np.ndarray  # the sample weights
+    factors: np.ndarray  # the class weights
+
+    @property
+    def weighted(self) -> np.ndarray:
+        return self.weights * self.factors[self.labels]
+
+
+def declare_classes(estimator: Any, classes: Any) -> None:
+    """For `partial_fit`: the first call must list the classes, and later ones may repeat them."""
+    if "classes_" not in vars(estimator):
+        if classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        estimator.classes_ = np.unique(classes)
+    elif classes is not None and not np.array_equal(np.unique(classes), estimator.classes_):
+        raise ValueError(f"classes={classes!r} is not the same as before: {estimator.classes_!r}.")
+
+
+def check_targets(
+    estimator: Any, y: np.ndarray, sample_weight: Any, class_weight: Any = None
+) -> Targets:
+    """Sets `classes_`, unless they were declared, and notes which classes have had no weight."""
+    if "classes_" not in vars(estimator):
+        estimator.classes_, labels = encode_labels(y)
+    else:
+        if isinstance(class_weight, str):
+            raise ValueError(
+                "partial_fit needs class_weight as a dict: a batch cannot be balanced."
+            )
+        if not np.isin(y, estimator.classes_).all():
+            raise ValueError(
+                f"y has labels {np.setdiff1d(y, estimator.classes_)} that are not in classes."
+            )
+        labels = np.searchsorted(estimator.classes_, y)
+    n_classes, weights = len(estimator.classes_), row_weights(sample_weight, len(y))
+    require_two_classes(estimator, n_classes)
+    factors = class_factors(class_weight, estimator.classes_, labels, weights)
+    factors = np.ones(n_classes) if factors is None else factors
+    is_absent = np.bincount(labels, weights, n_classes) * factors == 0
+    if is_absent.all():
+        raise ValueError("sample_weight and class_weight leave every row with zero weight.")
+    estimator._is_absent_ = is_absent & vars(estimator).get("_is_absent_", True)
+    return Targets(labels, weights, factors)
+
+
+def hold_out(labels: np.ndarray, rows: np.ndarray, fraction: Any, random: Any) -> list[np.ndarray]:
+    """`rows` split into training and validation rows, class by class where that is possible."""
+    from sklearn.model_selection import train_test_split  # slow to import
+
+    if not 0 < check_real("validation_fraction", fraction) < 1:
+        raise ValueError(f"validation_fraction must lie between 0 and 1, got {fraction!r}.")
+    counts = np.unique(labels[rows], return_counts=True)[1]
+    is_even = (
+        labels.ndim == 1
+        and counts.min() > 1
+        and min(fraction, 1 - fraction) * len(rows) >= len(counts) + 1
+    )
+    return train_test_split(
+        rows, test_size=fraction, random_state=random, stratify=labels[rows] if is_even else None
+    )
 
 
 def draw_seed(random_state: Any) -> int:

@@ -100,6 +100,12 @@ def check_real(name: str, value: Any, least: float = -math.inf, strict: bool = F
     return number
 
 
+def check_share(name: str, value: Any) -> float:
+    if not 0 <= check_real(name, value) <= 1:
+        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}.")
+    return float(value)
+
+
 def check_flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, got {value!r}.")

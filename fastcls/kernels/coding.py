@@ -104,12 +104,3 @@ def check_book(given: Any, n_classes: int) -> np.ndarray:
     if (np.ptp(book, axis=0) < 2).any():
         raise ValueError("code_book has a column without classes on both sides.")
     return book
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Probabilities whose arg-max is that of the scores, even where rounding would tie them."""
-    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
-    shares /= shares.sum(axis=1, keepdims=True)
-    tied = np.flatnonzero(shares.argmax(axis=1) != scores.argmax(axis=1))
-    shares[tied, scores[tied].argmax(axis=1)] = np.nextafter(shares[tied].max(axis=1), 1)
-    return shares

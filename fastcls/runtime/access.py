@@ -56,13 +56,12 @@ class _Place:
         return value
 
     def write(self, value: Any, row_shift: int = 0) -> None:
-        assert self.kind.layout == "C" and self.kind.mutable
+        assert self.kind.mutable
         pointer = self.pointer(value.type.count, 0, row_shift)
         self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
     def rest_of_row(self, lanes: int) -> tuple[Any, Any]:
         """The address, and the mask of the lanes that the row still has."""
-        assert self.kind.layout == "C"
         builder, most = self.builder, cgutils.intp_t(lanes)
         left = builder.sub(cgutils.unpack_tuple(builder, self.array.shape)[-1], self.index[-1])
         count = builder.select(builder.icmp_signed("<", left, most), left, most)
@@ -193,24 +192,46 @@ def transpose_square(
     return types.none, emit
 
 
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A C-ordered array on existing memory."""
+    view = context.make_array(kind)(context, builder)
+    view.data = builder.bitcast(data, view.data.type)
+    sizes = [cgutils.intp_t(context.get_abi_sizeof(view.data.type.pointee))]
+    for length in shape[:0:-1]:
+        sizes.insert(0, builder.mul(sizes[0], length))
+    view.shape, view.strides = (
+        cgutils.pack_array(builder, shape),
+        cgutils.pack_array(builder, sizes),
+    )
+    view.itemsize, view.nitems = sizes[-1], functools.reduce(builder.mul, shape)
+    return view._getvalue()
+
+
 @primitive
 def spill(vectors: Any) -> Lowering:
     """A tuple of vectors as the rows of a matrix, which lives until the calling function ends."""
     result = types.Array(vectors.dtype.dtype, 2, "C")
-    shape, itemsize = (vectors.count, vectors.dtype.lanes), result.dtype.bitwidth // 8
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         slot = cgutils.alloca_once(builder, value.type)
         builder.store(value, slot)
-        matrix = context.make_array(result)(context, builder)
-        matrix.data = builder.bitcast(slot, matrix.data.type)
-        matrix.shape = matrix.shape.type(shape)
-        matrix.strides = matrix.strides.type([shape[1] * itemsize, itemsize])
-        matrix.itemsize, matrix.nitems = (
-            cgutils.intp_t(itemsize),
-            cgutils.intp_t(shape[0] * shape[1]),
+        shape = [cgutils.intp_t(n) for n in (vectors.count, vectors.dtype.lanes)]
+        return _view(context, builder, result, slot, shape)
+
+    return result, emit
+
+
+@primitive
+def as_matrix(flat: Any, place: Any) -> Lowering:
+    """The matrix at place = (start, rows, columns) in a flat array, at no cost."""
+    result = flat.copy(ndim=2)
+
+    def emit(context: Any, builder: Any, array: Any, numbers: Any) -> Any:
+        start, *shape = cgutils.unpack_tuple(builder, numbers)
+        pointer = _Place(context, builder, (flat, types.intp), array, start).pointer(
+            builder.mul(*shape)
         )
-        return matrix._getvalue()
+        return _view(context, builder, result, pointer, shape)
 
     return result, emit
 
@@ -228,7 +249,7 @@ def fetch_add(array: Any, index: Any, amount: Any) -> Lowering:
 
 @primitive
 def own(stacks: Any, index: Any) -> Lowering:
-    """A NamedTuple of arrays with each indexed along its first axis: one thread's scratch."""
+    """A NamedTuple of C-ordered arrays, each indexed along its first axis: a thread's scratch."""
     kinds = [stack.copy(ndim=stack.ndim - 1) for stack in stacks]
     result = types.BaseTuple.from_types(kinds, stacks.instance_class)
 
@@ -239,16 +260,9 @@ def own(stacks: Any, index: Any) -> Lowering:
         ):
             corner = types.UniTuple(types.intp, stack.ndim)
             first = cgutils.pack_array(builder, [at, *[at.type(0)] * kind.ndim])
-            place, view = (
-                _Place(context, builder, (stack, corner), array, first),
-                context.make_array(kind)(context, builder),
-            )
-            view.data, view.itemsize = place.pointer(0), place.array.itemsize
-            for name in "shape", "strides":
-                sizes = cgutils.unpack_tuple(builder, getattr(place.array, name))
-                setattr(view, name, cgutils.pack_array(builder, sizes[1:]))
-            view.nitems = functools.reduce(builder.mul, cgutils.unpack_tuple(builder, view.shape))
-            views.append(view._getvalue())
+            place = _Place(context, builder, (stack, corner), array, first)
+            shape = cgutils.unpack_tuple(builder, place.array.shape)[1:]
+            views.append(_view(context, builder, kind, place.pointer(0), shape))
         return context.make_tuple(builder, result, views)
 
     return result, emit

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastcls.runtime.jit import inline
+from fastcls.runtime.threads import Team, worker
 
 _GOLDEN, _MIX_1, _MIX_2 = map(
     np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
@@ -29,3 +30,14 @@ def shuffle(items: np.ndarray, seed: int) -> None:
     for last in range(len(items) - 1, 0, -1):
         other = below(seed, last, last + 1)
         items[last], items[other] = items[other], items[last]
+
+
+@worker
+def _shuffle_all(task: int, _: int, items: np.ndarray, seed: int) -> None:
+    shuffle(items, seed)
+
+
+def shuffled(items: np.ndarray, seed: int) -> np.ndarray:
+    items = items.copy()
+    Team(1).run(_shuffle_all, 1, 0, items, seed)
+    return items

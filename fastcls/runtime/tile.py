@@ -17,7 +17,15 @@ from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.target import GROUP, PANEL_BYTES, VECTOR_BYTES
 from fastcls.runtime.threads import Crew, Team, subtasks, worker
-from fastcls.runtime.vectors import Lanes, by_precision, fma, minimum
+from fastcls.runtime.vectors import (
+    Lanes,
+    by_precision,
+    fill,
+    fma,
+    lane_count,
+    minimum,
+    register_min,
+)
 
 Tile = tuple[Lanes, ...]  # GROUP vectors, each as wide as a panel
 
@@ -79,6 +87,31 @@ def group_from(first: int, stop: int) -> tuple[int, ...]:
 
 
 assert GROUP == 6, "the three functions above spell out the group"
+
+
+@inline
+def _multiply_columns(
+    left: np.ndarray, right: np.ndarray, column: int, zeros: Lanes, out: np.ndarray, add: bool
+) -> None:
+    for first in range(0, len(left), GROUP):
+        group = group_from(first, len(left))
+        totals = tile(Product(), tile_of(zeros), right[:, column:], left, group, 0, left.shape[1])
+        for member in range(GROUP):
+            if first + member < len(left):
+                at = first + member, column
+                store(out, at, totals[member] + load(out, at, zeros) if add else totals[member])
+
+
+@inline
+def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, add: bool) -> None:
+    """Set the corner of `out` to left @ right, or add that. `right` is whole registers wide."""
+    wide = fill(out, 0.0)
+    narrow = register_min(wide)
+    whole = right.shape[1] & -lane_count(wide)
+    for column in range(0, whole, lane_count(wide)):
+        _multiply_columns(left, right, column, wide, out, add)
+    for column in range(whole, right.shape[1], lane_count(narrow)):
+        _multiply_columns(left, right, column, narrow, out, add)
 
 
 @inline

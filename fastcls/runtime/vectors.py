@@ -194,6 +194,11 @@ def fill(like: Any, scalar: Any, lanes: Any = None) -> Lowering:
 
 
 @primitive
+def lane_count(like: Any) -> Lowering:
+    return types.intp, lambda context, builder, _: cgutils.intp_t(like.lanes)
+
+
+@primitive
 def lane_numbers(like: Any) -> Lowering:
     """0, 1, 2, ... in a vector like `like`."""
     return like, lambda context, builder, x: x.type(list(range(like.lanes)))

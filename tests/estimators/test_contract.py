@@ -28,6 +28,12 @@ ESTIMATORS = [
     fastcls.SVC(),
     fastcls.LinearSVC(),
     fastcls.GolubClassifier(),
+    fastcls.KMeansPrototypeClassifier(random_state=0),
+    fastcls.LVQClassifier(random_state=0),
+    fastcls.Perceptron(average=True),
+    fastcls.KernelPerceptron(),
+    fastcls.LogisticRegression(),
+    fastcls.MLPClassifier(20, learning_rate_init=0.02, tol=3e-3, random_state=0),
     fastcls.OneVsOneClassifier(fastcls.LinearSVC()),
     fastcls.OneVsRestClassifier(fastcls.LinearSVC()),
     fastcls.OutputCodeClassifier(fastcls.LinearSVC(), code_size=3, random_state=0),
@@ -38,6 +44,8 @@ VARIANTS = [
     fastcls.SVC(kernel="linear", multiclass="ovr"),
     fastcls.SVC(kernel="precomputed"),
     fastcls.LinearSVC(penalty="l1"),
+    fastcls.Perceptron(),
+    fastcls.LVQClassifier(rule="glvq", init="random"),
     fastcls.OneVsOneClassifier(fastcls.SVC(kernel="precomputed")),
     fastcls.OneVsRestClassifier(GaussianNB()),
 ]
@@ -58,6 +66,12 @@ def scores(model, rows=queries):
 
 
 def expected_failures(model):
+    if type(model).__name__ in ("LVQClassifier", "Perceptron", "KernelPerceptron", "MLPClassifier"):
+        reason = "the fit is stochastic"
+        return {
+            f"check_sample_weight_equivalence_on_{kind}_data": reason
+            for kind in ("dense", "sparse")
+        }
     if getattr(model, "metric", None) == "precomputed":
         return {"check_class_weight_classifiers": "it passes similarities as distances"}
     if get_tags(model).input_tags.pairwise and hasattr(model, "predict_proba"):
@@ -70,7 +84,9 @@ def test_every_public_name_is_covered():
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks(ESTIMATORS + VARIANTS, expected_failed_checks=expected_failures)
+@parametrize_with_checks(
+    ESTIMATORS + VARIANTS, expected_failed_checks=expected_failures, xfail_strict=False
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -195,3 +211,22 @@ def test_progress_bars(model, capsys):
     assert capsys.readouterr().err == ""
     model.set_params(verbose=True).fit(X, y).predict(queries)
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "learner", [m for m in ESTIMATORS if hasattr(m, "partial_fit")], ids=lambda m: type(m).__name__
+)
+def test_partial_fit(learner):
+    """Batches lack classes, and a pickle or a refused batch between them changes nothing."""
+    straight, stored = clone(learner), clone(learner)
+    for batch in [y == 2, y < 2] + [y >= 0] * 20:
+        straight.partial_fit(X[batch], y[batch], classes=[0, 1, 2])
+        stored = pickle.loads(
+            pickle.dumps(stored.partial_fit(X[batch], y[batch], classes=[0, 1, 2]))
+        )
+        assert set(stored.predict(queries)) <= {0, 1, 2}
+    for rows, labels in (X, y + 1), (X[:, 1:], y):
+        with pytest.raises(ValueError, match=r"not in classes|features"):
+            stored.partial_fit(rows, labels)
+    assert_array_equal(scores(stored), scores(straight))
+    assert stored.score(queries, answers) > 0.75

@@ -10,7 +10,7 @@ import numpy as np
 from fastcls.kernels.checks import as_dtype
 from fastcls.runtime.access import element, gather, load, load_rest, prefetch, store
 from fastcls.runtime.jit import inline
-from fastcls.runtime.memory import frozen
+from fastcls.runtime.memory import CACHE_LINE, frozen
 from fastcls.runtime.vectors import (
     Lanes,
     convert,
@@ -76,7 +76,17 @@ class Dense(NamedTuple):
     @inline
     def fetch(self, row: int) -> None:
         """Start loading a row that is needed soon."""
-        prefetch(self.matrix, (row, 0))
+        for j in range(0, minimum(self.n_features, 128), CACHE_LINE // self.matrix.itemsize):
+            prefetch(self.matrix, (row, j))
+
+    @inline
+    def entries(self, row: int) -> range:
+        """The places of a row's stored values, for `column`."""
+        return range(self.n_features)
+
+    @inline
+    def column(self, at: int) -> int:
+        return at
 
     @property
     def size(self) -> int:
@@ -107,7 +117,7 @@ class Sparse(NamedTuple):
     def squared_norm(self, row: int) -> float:
         """Needs a matrix without duplicate entries."""
         total = self.bias * self.bias
-        for at in range(self.starts[row], self.starts[row + 1]):
+        for at in self.entries(row):
             total += np.float64(element(self.values, at)) * element(self.values, at)
         return total
 
@@ -120,12 +130,20 @@ class Sparse(NamedTuple):
 
     @inline
     def add_to(self, row: int, amount: float, squared: bool, vector: np.ndarray) -> None:
-        for at in range(element(self.starts, row), element(self.starts, row + 1)):
+        for at in self.entries(row):
             value = np.float64(element(self.values, at))
             vector[np.uintp(element(self.columns, at))] += amount * (
                 value * value if squared else value
             )
         vector[self.n_features] += amount * (self.bias * self.bias if squared else self.bias)
+
+    @inline
+    def entries(self, row: int) -> range:
+        return range(np.intp(element(self.starts, row)), np.intp(element(self.starts, row + 1)))
+
+    @inline
+    def column(self, at: int) -> int:
+        return element(self.columns, at)
 
     @property
     def size(self) -> int:

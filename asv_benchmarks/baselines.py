@@ -1,0 +1,112 @@
+"""Competent plain versions of the methods that no peer has, as scikit-learn style classifiers."""
+
+from importlib import import_module
+
+import numba
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
+
+
+class KMeansPerClass:
+    def __init__(self, n_prototypes, library):
+        self.count, self.kmeans = n_prototypes, import_module(f"{library}.cluster").KMeans
+
+    def fit(self, X, y):
+        runs = [
+            self.kmeans(self.count, n_init=1, random_state=0).fit(X[y == c]) for c in np.unique(y)
+        ]
+        self.prototypes = np.concatenate([run.cluster_centers_ for run in runs])
+        self.labels = np.unique(y).repeat(self.count)
+        return self
+
+    def predict(self, X):
+        return self.labels[pairwise_distances_argmin(X, self.prototypes)]
+
+
+@numba.njit
+def _lvq1(X, y, prototypes, labels, order, rate):
+    for step, row in enumerate(order):
+        nearest, least = 0, np.inf
+        for p in range(len(prototypes)):
+            square = 0.0
+            for j in range(X.shape[1]):
+                square += (X[row, j] - prototypes[p, j]) ** 2
+            if square < least:
+                nearest, least = p, square
+        amount = rate * (1 - step / len(order)) * (1 if labels[nearest] == y[row] else -1)
+        for j in range(X.shape[1]):
+            prototypes[nearest, j] += amount * (X[row, j] - prototypes[nearest, j])
+
+
+class PlainLVQ(KMeansPerClass):
+    """The compiled loop, as in R's class::lvq1."""
+
+    def __init__(self, init, max_iter):
+        self.init, self.max_iter = init, max_iter
+
+    def fit(self, X, y):
+        self.prototypes, self.labels = self.init[0].copy(), self.init[1]
+        order = np.random.default_rng(0).integers(len(X), size=self.max_iter * len(X))
+        _lvq1(X, y, self.prototypes, self.labels, order, 0.03)
+        return self
+
+
+class NumpyKernelPerceptron:
+    """Two classes, RBF. A mistake adds one BLAS kernel row to the scores of all rows."""
+
+    def __init__(self, max_iter):
+        self.max_iter = max_iter
+
+    def fit(self, X, y):
+        self.gamma, signs = 1 / (X.shape[1] * X.var()), 2.0 * y - 1
+        norms, scores, coef = (
+            -self.gamma * np.einsum("ij,ij->i", X, X),
+            np.zeros(len(X)),
+            np.zeros(len(X)),
+        )
+        for _ in range(self.max_iter):
+            for row, sign in enumerate(signs.tolist()):
+                if sign * scores[row] <= 0:
+                    values = X @ (2 * self.gamma * X[row])
+                    values += norms + norms[row]
+                    scores += sign * (np.exp(values, out=values) + 1)
+                    coef[row] += sign
+        self.rows, self.norms, self.coef = X[coef != 0], norms[coef != 0], coef[coef != 0]
+        return self
+
+    def predict(self, X):
+        scores = []
+        for block in np.array_split(X, len(X) // 256 + 1):
+            values = 2 * self.gamma * block @ self.rows.T
+            values += self.norms
+            values -= self.gamma * np.einsum("ij,ij->i", block, block)[:, None]
+            scores.append(np.exp(values, out=values) @ self.coef + self.coef.sum())
+        return (np.concatenate(scores) > 0).astype(int)
+
+
+class TorchMLP:
+    """scikit-learn's default network and Adam settings, in the data's dtype, with fused Adam."""
+
+    def __init__(self, max_iter):
+        self.max_iter = max_iter
+
+    def fit(self, X, y):
+        import torch
+
+        torch.manual_seed(0)
+        X, y, nn = torch.from_numpy(X), torch.from_numpy(y.astype(np.int64)), torch.nn
+        layers = nn.Linear(X.shape[1], 100), nn.ReLU(), nn.Linear(100, int(y.max()) + 1)
+        self.net = nn.Sequential(*layers).to(X.dtype)
+        adam = torch.optim.Adam(self.net.parameters(), 1e-3, weight_decay=1e-4 / 200, fused=True)
+        for _ in range(self.max_iter):
+            for batch in torch.randperm(len(X)).split(200):
+                adam.zero_grad()
+                nn.functional.cross_entropy(self.net(X.index_select(0, batch)), y[batch]).backward()
+                adam.step()
+        return self
+
+    def predict(self, X):
+        import torch
+
+        with torch.inference_mode():
+            return self.net(torch.from_numpy(X)).argmax(1).numpy()

@@ -1,0 +1,130 @@
+"""What models of the form b0 + sum of b_i K(x_i, x) share: the kernel's options, and prediction."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from fastcls.estimators.base import Classifier, Iterative
+from fastcls.estimators.validation import check_labels, check_queries, check_training
+from fastcls.kernels.checks import as_dtype, as_rows, check_choice
+from fastcls.kernels.embedding import Embedding, Form
+from fastcls.kernels.kernel_functions import kernel_function, lookup, scale_gamma
+from fastcls.kernels.moments import Moments
+from fastcls.kernels.samples import Samples
+from fastcls.kernels.svm.prediction import Predictor
+from fastcls.runtime.memory import require_memory
+from fastcls.runtime.threads import Team
+
+_BATCH_CELLS = 2**21
+
+
+class KernelMachine(Classifier, Iterative):
+    """A subclass sets `support_`, and derives `_machines`: checked rows and a team -> values."""
+
+    kernel: Any
+    gamma: Any
+    degree: int
+    coef0: float
+    support_: np.ndarray
+    _machines: Any
+
+    def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The rows, or their kernel matrix, and the labels."""
+        name = "precomputed" if callable(self.kernel) else self.kernel
+        check_choice("kernel", name, "linear", "poly", "rbf", "sigmoid", "precomputed")
+        if is_named := isinstance(self.gamma, str):
+            check_choice("gamma", self.gamma, "scale", "auto")
+        checked = kernel_function("linear", 1 if is_named else self.gamma, self.degree, self.coef0)
+        self._kernel_, self.gamma_ = (name, checked.degree, checked.coef0), 0.0
+        if callable(self.kernel):  # X may hold anything that the callable understands
+            validate_data(self, X, y, skip_check_array=True)
+            y = check_labels(column_or_1d(y, warn=True))
+            check_consistent_length(X, y)
+            require_memory(8 * len(y) ** 2, "A callable kernel's matrix")
+            rows = self._call_kernel(X, X, len(y))
+        else:
+            rows, y = check_training(self, X, y)
+        if name == "precomputed" and rows.shape != (len(y), len(y)):
+            raise ValueError(
+                f"The kernel matrix must be square, {len(y)} x {len(y)}, got {rows.shape}."
+            )
+        self.shape_fit_ = getattr(X, "shape", (len(y),)) if callable(self.kernel) else rows.shape
+        return rows, y
+
+    def _call_kernel(self, X: Any, others: Any, n_others: int) -> np.ndarray:
+        matrix = self.kernel(X, others)
+        matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+        return as_rows(matrix, "The kernel's result", n_others)
+
+    def _choose_function(
+        self, rows: np.ndarray, samples: Samples, team: Team
+    ) -> tuple[Any, np.ndarray, Moments]:
+        """The kernel function, the rows that it takes, and their pooled moments."""
+        name, degree, coef0 = self._kernel_
+        if name == "precomputed":
+            function, rows = lookup(rows)
+            return function, rows, samples.moments(rows, team).pooled()
+        moments = samples.moments(rows, team).pooled()
+        if self.gamma == "scale":
+            self.gamma_ = scale_gamma(moments)
+        else:
+            self.gamma_ = 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
+        return kernel_function(name, self.gamma_, degree, coef0), rows, moments
+
+    def _keep_support(self, X: Any) -> None:
+        """`X` is the checked rows, or for a callable kernel the caller's own."""
+        self.support_vectors_, self._support_items_ = np.empty((0, 0)), None
+        if callable(self.kernel):
+            self._support_items_ = _safe_indexing(
+                X.tocsr() if hasattr(X, "tocsr") else X, self.support_
+            )
+        elif self.kernel != "precomputed":
+            self.support_vectors_ = X[self.support_]
+
+    def _keep_form(self, embedding: Embedding) -> None:
+        self._mean_ = embedding.mean
+        self._form_: Any = tuple(embedding.form)
+
+    def _predictor(
+        self, picks: np.ndarray, starts: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray
+    ) -> Callable[[np.ndarray, Team], np.ndarray]:
+        """For the support vectors at `picks`: see `Predictor`."""
+        name, degree, coef0 = self._kernel_
+        if name == "precomputed":
+            columns = (
+                self.support_ if self._support_items_ is None else np.arange(len(self.support_))
+            )
+            rows, function = as_dtype(columns[:, None], float), None
+        else:
+            function = kernel_function(name, self.gamma_, degree, coef0)
+            rows = as_dtype(self.support_vectors_, self.support_vectors_.dtype)
+        embedding, team = Embedding(function, self._mean_, Form(*self._form_)), self._team().quiet()
+        predictor = Predictor(
+            embedding, rows, np.array(picks), np.array(starts), coefs, intercepts, team
+        )
+        return predictor.look_up if name == "precomputed" else predictor
+
+    def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`finish` of the machines' values, in batches."""
+        self._require_fit()
+        n_support = len(self.support_)
+        if self._support_items_ is None:
+            X = check_queries(self, X)
+        elif n_support:
+            X = self._call_kernel(X, self._support_items_, n_support)
+        else:
+            X = np.zeros((np.shape(X)[0], 1))
+        team, machines = self._team(), self._machines
+        if len(X) <= 64 and not team.verbose:
+            return finish(machines(X, team))
+        most = _BATCH_CELLS // (len(self.classes_) ** 2 + X.shape[1])
+        batches = team.batches(len(X), 1 + n_support * (X.shape[1] + 20) / 50, most)
+        return np.concatenate([finish(machines(X[batch], team)) for batch in batches])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags

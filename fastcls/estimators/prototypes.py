@@ -1,0 +1,134 @@
+"""Nearest-prototype classifiers, and prototypes from k-means."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
+from fastcls.estimators.validation import check_queries, check_targets, check_training, draw_seed
+from fastcls.kernels.checks import check_integer, check_real
+from fastcls.kernels.prototypes import nearest
+from fastcls.kernels.prototypes.kmeans import cluster_classes
+from fastcls.kernels.samples import distinct
+
+_BATCH_CELLS = 2**21
+
+
+class PrototypeClassifier(Classifier, Iterative):
+    """A row takes the class of its nearest prototype; ties go to the first class."""
+
+    n_prototypes: Any
+    prototypes_: np.ndarray
+    _labels_: np.ndarray  # ascending
+
+    @property
+    def prototype_labels_(self) -> np.ndarray:
+        return self.classes_[self._labels_]
+
+    def _counts(self) -> list[int]:
+        """`n_prototypes` for each class."""
+        counts = self.n_prototypes
+        if isinstance(counts, Mapping):
+            counts = [counts.get(label) for label in self.classes_.tolist()]
+        elif not np.iterable(counts):
+            counts = [counts] * len(self.classes_)
+        if len(counts) != len(self.classes_):
+            raise ValueError(
+                f"n_prototypes has {len(counts)} entries for {len(self.classes_)} classes."
+            )
+        return [check_integer("n_prototypes", count, 1) for count in counts]
+
+    @derived
+    def _packed(self) -> nearest.Prototypes:
+        return nearest.packed(self.prototypes_, nearest.scale_for(self.prototypes_))
+
+    def predict(self, X: Any) -> np.ndarray:
+        rows = check_queries(self, X)
+        return self.classes_[
+            self._labels_[nearest.nearest_prototypes(self._packed, rows, self._team())]
+        ]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Minus the squared distance to each class's nearest prototype; for two, half the difference."""
+        rows, team = check_queries(self, X), self._team()
+        present, firsts = np.unique(self._labels_, return_index=True)
+        scores, scale = np.zeros((len(rows), len(self.classes_))), self._packed.scale
+        for batch in team.batches(
+            len(rows), self.prototypes_.size / 25, _BATCH_CELLS // len(self._labels_)
+        ):
+            squares = nearest.scaled_squares(self._packed, len(self._labels_), rows[batch], team)
+            scores[batch, present] = np.minimum.reduceat(squares, firsts, axis=1) / -scale / scale
+        return self._decisions(scores)
+
+
+class KMeansPrototypeClassifier(PrototypeClassifier):
+    """k-means centres in each class; a row takes the class of the nearest.
+
+    Parameters
+    ----------
+    n_prototypes : int, sequence or dict, default=5
+        For every class, or for each. A class with fewer distinct rows gets fewer.
+    n_init : int, default=1
+        Starts of k-means++ in each class; the one with the least squared error is kept.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' squared moves sum to this share of the features' mean variance.
+    random_state : int or RandomState, optional
+    max_time : float, optional
+        Seconds after which the fit stops.
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    prototypes_ : ndarray of shape (n, n_features)
+    prototype_labels_ : ndarray of shape (n,)
+    n_iter_ : int
+        The most that any class took.
+    converged_ : bool
+    classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_prototypes: Any = 5,
+        *,
+        n_init: int = 1,
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Any = None,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_prototypes = n_prototypes
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row of integer weight counts as that many repeats."""
+        budget = (
+            check_integer("n_init", self.n_init, 1),
+            check_integer("max_iter", self.max_iter, 1),
+        )
+        settings, loop = (*budget, check_real("tol", self.tol, 0)), self._loop()
+        rows, y = check_training(self, X, y)
+        labels, weights, _ = check_targets(self, y, sample_weight)
+        samples = distinct(rows, labels, weights, len(self.classes_), loop.team)
+        with loop:
+            found = cluster_classes(
+                rows, samples, self._counts(), settings, draw_seed(self.random_state), loop
+            )
+        self.prototypes_, self._labels_, self.n_iter_, is_converged = found
+        self._conclude(is_converged, loop, "Raise {budget} or tol.")
+        return self

@@ -1,0 +1,104 @@
+"""The multinomial log loss and its gradient, from one fused pass over dense or CSR rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcls.kernels.linear.design import LANES, Sparse, design
+from fastcls.kernels.network.batch import Loss
+from fastcls.kernels.network.layout import layout
+from fastcls.kernels.network.passes import Examples, softmax_error
+from fastcls.runtime.access import element, load, store
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import fill, fma
+
+
+@worker
+def _sparse_pass(
+    task: int,
+    _: int,
+    rows: Sparse,
+    targets: tuple[np.ndarray, np.ndarray, int],
+    table: np.ndarray,
+    losses: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    """A gradient's last row is scratch for the scores."""
+    (labels, weights, n_classes), gradient, loss = targets, gradients[task], 0.0
+    scores, bias = gradient[len(table)], rows.n_features
+    for j in range(len(table)):
+        for c in range(0, len(scores), LANES):
+            store(gradient, (j, c), fill(scores, 0.0, LANES))
+    for row in range(rows.n_rows * task // len(losses), rows.n_rows * (task + 1) // len(losses)):
+        for c in range(0, len(scores), LANES):
+            totals, others = load(table, (bias, c), LANES), fill(scores, 0.0, LANES)
+            for at in rows.entries(row):
+                column = load(table, (rows.column(at), c), LANES)
+                totals, others = others, fma(column, element(rows.values, at), totals)
+            store(scores, c, totals + others)
+        gap, total = softmax_error(scores, n_classes, labels[row, 0], weights[row])
+        loss += weights[row] * (gap + np.log(total))
+        for c in range(0, len(scores), LANES):
+            errors = load(scores, c, LANES)
+            store(gradient, (bias, c), load(gradient, (bias, c), LANES) + errors)
+            for at in rows.entries(row):
+                place = rows.column(at), c
+                store(
+                    gradient,
+                    place,
+                    fma(errors, element(rows.values, at), load(gradient, place, LANES)),
+                )
+    losses[task] = loss
+
+
+class LogLoss:
+    """A function of (features + 1, classes) weights on rows - centre, the intercepts last."""
+
+    def __init__(
+        self,
+        rows: Any,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        centre: np.ndarray,
+        team: Team,
+    ) -> None:
+        self.centre, self.team, self.n_classes = centre, team, n_classes
+        targets, self._dense = labels.astype(np.int32)[:, None], None
+        self._table = aligned((rows.shape[1] + 1, -(-n_classes // LANES) * LANES), float)
+        self._table.fill(0)
+        if isinstance(rows, np.ndarray):
+            net = layout([rows.shape[1], n_classes], "identity", True, float, centre)
+            self._dense = Loss(net, Examples(frozen(rows), targets, weights), team)
+            self.nanoseconds = self._dense.nanoseconds
+            return
+        self._sparse = design(rows), (targets, weights, n_classes)
+        self.nanoseconds = (rows.nnz / 3 + 5 * rows.shape[0]) * self._table.shape[1]
+        n_tasks = max(1, min(32, rows.nnz // 2**15, max(2, rows.nnz // (16 * rows.shape[1]))))
+        self._losses, self._gradients = (
+            np.empty(n_tasks),
+            aligned((n_tasks, rows.shape[1] + 2, self._table.shape[1]), float),
+        )
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        table = self._table
+        table[:, : self.n_classes] = weights
+        if self._dense is not None:
+            loss, gradient = self._dense(table.reshape(-1))
+            return loss, gradient.reshape(table.shape)[:, : self.n_classes]
+        table[-1, : self.n_classes] -= np.einsum(
+            "j,jc->c", self.centre, weights[:-1]
+        )  # keeps the rows sparse
+        self.team.run(
+            _sparse_pass,
+            len(self._losses),
+            self.nanoseconds,
+            *self._sparse,
+            table,
+            self._losses,
+            self._gradients,
+        )
+        gradient = self._gradients[:, :-1, : self.n_classes].sum(axis=0)
+        gradient[:-1] -= self.centre[:, None] * gradient[-1]
+        return float(self._losses.sum()), gradient

@@ -1,0 +1,196 @@
+"""A network over all rows: its scores, or its loss and gradient from one fused pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.lbfgs import LBFGS, inner
+from fastcls.kernels.network.layout import Layout
+from fastcls.kernels.network.passes import (
+    Examples,
+    backward,
+    forward,
+    line_of,
+    total_loss,
+    weight_gradient,
+)
+from fastcls.runtime.access import as_matrix, load, own, store_rest
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import convert, lane_count, minimum
+
+_CHUNK = 48  # rows that go through together
+
+
+class _Scratch(NamedTuple):
+    picks: np.ndarray
+    units: np.ndarray
+    deltas: np.ndarray
+    terms: np.ndarray
+
+
+def row_nanoseconds(net: Layout) -> float:
+    return 20 + net.starts[-1] * net.centre.itemsize / 200
+
+
+@worker
+def _score(
+    task: int,
+    thread: int,
+    net: Layout,
+    parameters: np.ndarray,
+    rows: np.ndarray,
+    picks: np.ndarray,
+    units: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    line, start, own_units = line_of(units), net.columns[len(net.sizes) - 1], units[thread]
+    first = task * _CHUNK
+    forward(net, parameters, rows, picks[first : first + _CHUNK], own_units)
+    for n in range(minimum(_CHUNK, len(picks) - first)):
+        for j in range(0, out.shape[1], lane_count(line)):
+            store_rest(out, (first + n, j), convert(load(own_units, (n, start + j), line), out))
+
+
+def scores(
+    net: Layout,
+    parameters: np.ndarray,
+    rows: np.ndarray,
+    team: Team,
+    picks: np.ndarray | None = None,
+) -> np.ndarray:
+    """The last layer's inputs, in float64."""
+    picks = np.arange(len(rows)) if picks is None else picks
+    out, allocate = (
+        np.empty((len(picks), net.sizes[-1])),
+        aligned if len(picks) > _CHUNK else np.empty,
+    )
+    units = allocate((team.size, min(len(picks), _CHUNK), net.columns[-1]), net.centre.dtype)
+    team.run(
+        _score,
+        -(-len(picks) // _CHUNK),
+        len(picks) * row_nanoseconds(net),
+        net,
+        parameters,
+        rows,
+        picks,
+        units,
+        out,
+    )
+    return out
+
+
+@worker
+def _accumulate(
+    task: int,
+    thread: int,
+    net: Layout,
+    parameters: tuple[np.ndarray, np.ndarray],
+    examples: Examples,
+    scratches: _Scratch,
+    losses: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    (picks, units, deltas, terms), n_rows, loss = own(scratches, thread), len(examples.rows), 0.0
+    start, stop = n_rows * task // len(losses), n_rows * (task + 1) // len(losses)
+    for first in range(start, stop, _CHUNK):
+        count = minimum(_CHUNK, stop - first)
+        for n in range(count):
+            picks[n] = first + n
+        forward(net, parameters[0], examples.rows, picks[:count], units)
+        backward(net, parameters[1], examples, picks[:count], units, deltas, terms, 0)
+        loss += total_loss(terms, count)
+        for layer in range(len(net.sizes) - 1):
+            out = as_matrix(gradients[task], net.matrix(layer))
+            weight_gradient(net, layer, 0, units[:count], deltas[:count], out, first > start)
+    losses[task] = loss
+
+
+class Loss:
+    """The weighted sum of the cross-entropies, as a function of flat parameters."""
+
+    def __init__(self, net: Layout, examples: Examples, team: Team) -> None:
+        n_rows, size = len(examples.rows), int(net.starts[-1])
+        self.net, self.examples, self.team, self.nanoseconds = (
+            net,
+            examples,
+            team,
+            3 * n_rows * row_nanoseconds(net),
+        )
+        # The sizes alone set the number of partial sums, so threads change no bit.
+        n_tasks = max(
+            1, int(min(n_rows // 200, max(32, self.nanoseconds / 2e7), max(2, 2**24 // size)))
+        )
+        self._losses, self._gradients = (
+            np.empty(min(n_tasks, n_rows)),
+            net.zeros(min(n_tasks, n_rows), size),
+        )
+        shape = team.size, _CHUNK, int(net.columns[-1])
+        picks, terms = np.empty(shape[:2], np.intp), np.ones((team.size, 3, _CHUNK))
+        self._scratch = _Scratch(picks, net.zeros(*shape), net.zeros(*shape), terms)
+
+    def __call__(self, flat: np.ndarray) -> tuple[float, np.ndarray]:
+        arguments = (
+            (flat, self.net.mirrored(flat)),
+            self.examples,
+            self._scratch,
+            self._losses,
+            self._gradients,
+        )
+        self.team.run(_accumulate, len(self._losses), self.nanoseconds, self.net, *arguments)
+        return float(self._losses.sum()), self._gradients.sum(axis=0, dtype=float)
+
+
+def accuracy(
+    net: Layout, parameters: np.ndarray, examples: Examples, picks: np.ndarray, team: Team
+) -> float:
+    values = scores(net, parameters, examples.rows, team, picks)
+    guesses = values.argmax(axis=1)[:, None] if net.is_softmax else values > 0
+    return float(
+        np.average(
+            (guesses == examples.targets[picks]).all(axis=1), weights=examples.weights[picks]
+        )
+    )
+
+
+def minimise(
+    net: Layout,
+    flat: np.ndarray,
+    examples: Examples,
+    alpha: float,
+    budget: tuple[float, int, int],
+    loop: Loop,
+) -> tuple[np.ndarray, list[float], bool]:
+    """L-BFGS on the mean loss with weight decay: the parameters, each step's loss, and convergence.
+
+    `budget` is (tol, steps, evaluations); it has converged when no slope exceeds tol.
+    """
+    loss, total, (tol, max_iter, max_calls) = (
+        Loss(net, examples, loop.team),
+        examples.weights.sum(),
+        budget,
+    )
+    decays = net.packed([alpha] * len(net.views(flat)), [0] * len(net.views(flat))).astype(float)
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        flat[:] = x
+        value, gradient = loss(flat)
+        return (value + inner(decays * x, x) / 2) / total, (gradient + decays * x) / total
+
+    solver = LBFGS(objective, flat.astype(float))
+    curve, is_converged = [solver.value], False
+    if not np.isfinite(solver.value):
+        raise ValueError("The network's scores overflow: scale the features.")
+    while (
+        not is_converged
+        and len(curve) <= max_iter
+        and solver.n_calls <= max_calls
+        and not loop.is_overdue
+    ):
+        is_converged = not solver.step() or np.abs(solver.gradient).max() <= tol
+        is_converged |= curve[-1] - solver.value <= 2.2e-9 * max(1, solver.value)  # as in SciPy
+        curve.append(solver.value)
+        loop.report(len(curve) / max_iter)
+    flat[:] = solver.x
+    return flat, curve, bool(is_converged)

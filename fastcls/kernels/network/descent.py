@@ -1,0 +1,220 @@
+"""Epochs of mini-batch descent: SGD with momentum, or Adam (Kingma and Ba, 2015).
+
+A step has two phases. Threads first share out the batch's rows, for the forward and backward passes.
+Then they share out the weights: each block gets its gradient over the whole batch and is updated at
+once. No sum is split between threads.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.network.batch import row_nanoseconds
+from fastcls.kernels.network.layout import Layout
+from fastcls.kernels.network.passes import (
+    Examples,
+    backward,
+    forward,
+    line_of,
+    total_loss,
+    weight_gradient,
+)
+from fastcls.runtime.access import as_matrix, load, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import ALONE, SLICE_NANOSECONDS, Crew, Team, subtasks, worker
+from fastcls.runtime.tile import transpose
+from fastcls.runtime.vectors import (
+    Lanes,
+    by_precision,
+    fma,
+    lane_count,
+    lane_sum,
+    minimum,
+    sqrt,
+    where,
+)
+
+_WEIGHT_ROWS = 4 * GROUP
+
+
+class Optimiser(NamedTuple):
+    is_adam: bool
+    rate: float
+    momentum: float  # or Adam's beta_1
+    is_nesterov: bool
+    beta_2: float
+    epsilon: float
+    alpha: float  # a batch's loss gains alpha |weights|^2 / 2 before it is averaged
+
+
+class State(NamedTuple):
+    parameters: np.ndarray
+    velocities: np.ndarray  # or Adam's first moments
+    squares: np.ndarray  # Adam's second moments
+    mirrors: np.ndarray
+
+
+class _Batch(NamedTuple):
+    units: np.ndarray
+    deltas: np.ndarray
+    terms: np.ndarray
+    blocks: np.ndarray  # (tasks, 2): a layer, and the first of its weight rows
+    norms: np.ndarray  # each block's sum of squared weights
+    gradients: np.ndarray  # a block for each thread
+
+
+@subtasks
+def _propagate(
+    task: int,
+    _: int,
+    net: Layout,
+    state: State,
+    examples: Examples,
+    picks: np.ndarray,
+    size: int,
+    batch: _Batch,
+) -> None:
+    first, stop = task * size, minimum((task + 1) * size, len(picks))
+    units, deltas = batch.units[first:stop], batch.deltas[first:stop]
+    forward(net, state.parameters, examples.rows, picks[first:stop], units)
+    backward(net, state.mirrors, examples, picks[first:stop], units, deltas, batch.terms, first)
+
+
+@inline
+def _flushed(values: Lanes) -> Lanes:
+    """Unused weights and their moments decay towards subnormals, on which some CPUs crawl."""
+    return where(abs(values) < by_precision(values, 1e-30, 1e-150), 0.0, values)
+
+
+@subtasks
+def _update(
+    task: int,
+    thread: int,
+    net: Layout,
+    state: State,
+    rule: Optimiser,
+    count: int,
+    rate: float,
+    share: float,
+    batch: _Batch,
+) -> None:
+    layer, first, line = batch.blocks[task, 0], batch.blocks[task, 1], line_of(state.parameters)
+    size, width, norm = net.sizes[layer], net.widths[layer + 1], line
+    gradients = as_matrix(
+        batch.gradients[thread], (0, minimum(_WEIGHT_ROWS, size + 1 - first), width)
+    )
+    weight_gradient(net, layer, first, batch.units[:count], batch.deltas[:count], gradients, False)
+    for i in range(len(gradients)):
+        is_weight, start = first + i < size, net.starts[layer] + (first + i) * width
+        for j in range(0, width, lane_count(line)):
+            weights, velocity = (
+                load(state.parameters, start + j, line),
+                load(state.velocities, start + j, line),
+            )
+            gradient = fma(weights, rule.alpha * is_weight, load(gradients, (i, j), line)) * share
+            norm = fma(weights, weights, norm) if is_weight else norm
+            if rule.is_adam:
+                velocity = fma(velocity, rule.momentum, gradient * (1 - rule.momentum))
+                square = fma(
+                    load(state.squares, start + j, line),
+                    rule.beta_2,
+                    gradient * gradient * (1 - rule.beta_2),
+                )
+                store(state.squares, start + j, _flushed(square))
+                step = velocity * -rate / (sqrt(square) + rule.epsilon)
+            else:
+                velocity = fma(velocity, rule.momentum, gradient * -rate)
+                step = (
+                    fma(velocity, rule.momentum, gradient * -rate) if rule.is_nesterov else velocity
+                )
+            store(state.velocities, start + j, _flushed(velocity))
+            store(state.parameters, start + j, _flushed(weights + step))
+    batch.norms[task] = lane_sum(norm)
+    if layer > 0:
+        shape = minimum(_WEIGHT_ROWS, size - first), net.sizes[layer + 1]
+        transpose(
+            as_matrix(state.parameters, net.matrix(layer)),
+            (first, 0),
+            shape,
+            as_matrix(state.mirrors, net.mirror(layer)),
+            (0, first),
+        )
+
+
+@worker
+def _run_batches(
+    task: int,
+    _: int,
+    crew: Crew,
+    net: Layout,
+    state: State,
+    rule: Optimiser,
+    examples: Examples,
+    order: np.ndarray,
+    n_steps: int,
+    batch: _Batch,
+    loss: np.ndarray,
+) -> None:
+    for first in range(0, len(order), len(batch.units)):
+        picks = order[first : first + len(batch.units)]
+        size = GROUP * minimum(6, (len(picks) - 1) // (GROUP * crew.size) + 1)
+        _propagate(
+            crew, (len(picks) + size - 1) // size, (net, state, examples, picks, size, batch)
+        )
+        total, norm, rate = 0.0, 0.0, rule.rate
+        for n in range(len(picks)):
+            total += batch.terms[0, n]
+        n_steps += 1
+        if rule.is_adam:
+            rate *= sqrt(1 - rule.beta_2 ** float(n_steps)) / (1 - rule.momentum ** float(n_steps))
+        _update(crew, len(batch.blocks), (net, state, rule, len(picks), rate, 1 / total, batch))
+        for square in batch.norms:
+            norm += square
+        loss[0] += (
+            (total_loss(batch.terms, len(picks)) + rule.alpha * norm / 2) / total * len(picks)
+        )
+
+
+class Descent:
+    """Allocates once; `epoch` then updates `state` in place."""
+
+    def __init__(
+        self, net: Layout, state: State, examples: Examples, batch_size: int, team: Team
+    ) -> None:
+        self.net, self.state, self.examples, self.team = net, state, examples, team
+        blocks = [
+            (layer, first)
+            for layer, size in enumerate(net.sizes[:-1])
+            for first in range(0, size + 1, _WEIGHT_ROWS)
+        ]
+        self._batch = _Batch(
+            net.zeros(batch_size, net.columns[-1]),
+            net.zeros(batch_size, net.columns[-1]),
+            np.ones((3, batch_size)),
+            np.array(blocks),
+            np.zeros(len(blocks)),
+            net.zeros(team.size, _WEIGHT_ROWS * net.widths[1:].max()),
+        )
+        self._nanoseconds = 3 * (batch_size + 10) * row_nanoseconds(net)
+
+    def epoch(self, rule: Optimiser, order: np.ndarray, n_steps: int) -> float:
+        """Pass over rows[order], which all have weight, after `n_steps` steps. Returns the mean loss."""
+        loss, batch_size = np.zeros(1), len(self._batch.units)
+        size = batch_size * (int(SLICE_NANOSECONDS / self._nanoseconds) + 1)
+        for at in range(0, len(order), size):
+            arguments = (
+                self.net,
+                self.state,
+                rule,
+                self.examples,
+                order[at : at + size],
+                n_steps + at // batch_size,
+                self._batch,
+                loss,
+            )
+            if self._nanoseconds > 30e3:
+                self.team.lead(_run_batches, *arguments)
+            else:
+                self.team.run(_run_batches, 1, 0, ALONE, *arguments)
+        return float(loss[0] / len(order))

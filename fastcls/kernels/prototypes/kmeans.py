@@ -1,0 +1,281 @@
+"""Weighted k-means: centres that minimise the sum of squared distances from each row to its nearest.
+
+Greedy k-means++ (Arthur and Vassilvitskii, 2007) starts Lloyd's iteration. A row is measured again
+only when the centres have drifted by its margin over the runner-up (Hamerly, 2010).
+"""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.moments import class_moments
+from fastcls.kernels.prototypes.nearest import (
+    LANES,
+    Prototypes,
+    Scratch,
+    fetch,
+    least,
+    measure,
+    packed,
+    scale_for,
+    scratch_for,
+    stage,
+)
+from fastcls.kernels.samples import Samples
+from fastcls.runtime.access import element, load, own, store
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import fill, fma, lane_min, lane_numbers, minimum, sqrt, where
+
+_LOOK_AHEAD = 256  # rows whose margins are tested, and which start loading, before any is measured
+
+
+class Clustering(NamedTuple):
+    centres: np.ndarray
+    inertia: float  # scaled as in `Prototypes`
+    n_iter: int
+    is_converged: bool
+
+
+def _count_tasks(rows: np.ndarray, n_centres: int) -> int:
+    return max(
+        1, min(len(rows) // max(1024, 16 * n_centres), max(16, rows.size * n_centres // 2**27))
+    )
+
+
+@worker
+def _try_seeds(
+    task: int,
+    thread: int,
+    seeds: Prototypes,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    scratches: Scratch,
+    closest: np.ndarray,
+    potentials: np.ndarray,
+) -> None:
+    """Take lane 0 as a centre, and sum what the potential would be with each other lane too."""
+    scratch, totals = own(scratches, thread), fill(closest, 0.0, LANES)
+    stop = len(rows) * (task + 1) // len(potentials)
+    for first in range(len(rows) * task // len(potentials), stop, GROUP):
+        count = minimum(GROUP, stop - first)
+        for member in range(count):
+            stage(rows, first + member, seeds.scale, scratch, member)
+        measure(seeds.blocks, 0, 1, scratch, count)
+        for member in range(count):
+            best = closest[first + member] = minimum(
+                closest[first + member], scratch.squares[member, 0]
+            )
+            totals = fma(
+                minimum(load(scratch.squares, (member, 0), LANES), best),
+                weights[first + member],
+                totals,
+            )
+    store(potentials, (task, 0), totals)
+
+
+def _seed(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    scale: float,
+    random: np.random.Generator,
+    team: Team,
+) -> np.ndarray:
+    """Up to `count` distinct rows."""
+    closest, potentials = np.full(len(rows), np.inf), np.empty((_count_tasks(rows, LANES), LANES))
+    scratch, n_trials = (
+        scratch_for(rows.shape[1], LANES, team.size),
+        min(LANES - 1, 2 + int(math.log(count))),
+    )
+
+    def draw(masses: np.ndarray, n_draws: int) -> np.ndarray:
+        totals = masses.cumsum()
+        return np.searchsorted(totals, (1 - random.random(n_draws)) * totals[-1])
+
+    def run(picks: list[int]) -> None:
+        seeds = packed(rows[picks], scale)
+        team.run(
+            _try_seeds,
+            len(potentials),
+            rows.size,
+            seeds,
+            rows,
+            weights,
+            scratch,
+            closest,
+            potentials,
+        )
+
+    chosen = [draw(weights, 1)[0]]
+    while len(chosen) < count:
+        run(chosen[-1:])
+        if not (masses := weights * closest).any():
+            break
+        trials = draw(masses, n_trials)
+        run([chosen[-1], *trials])
+        chosen.append(trials[potentials.sum(axis=0)[1 : 1 + n_trials].argmin()])
+    return rows[chosen].astype(float)
+
+
+class _Members(NamedTuple):
+    owners: np.ndarray  # each row's centre; -1 at first
+    expiries: np.ndarray  # the owner's `drifts` at which the row must be measured again
+    drifts: np.ndarray  # per centre: how far it and its fastest rival have moved in all
+    origin: np.ndarray  # sums are taken about this scaled point, which keeps their digits
+    changes: np.ndarray  # (tasks, centres, features + weight and count), in the members' sums
+    due: np.ndarray
+
+
+@worker
+def _assign(
+    task: int,
+    thread: int,
+    centres: Prototypes,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    scratches: Scratch,
+    members: _Members,
+) -> None:
+    scratch, changes, due = own(scratches, thread), members.changes[task], members.due[thread]
+    width, stop = scratch.rows.shape[1], len(rows) * (task + 1) // len(members.changes)
+    for centre in range(len(changes)):
+        for j in range(0, changes.shape[1], LANES):
+            store(changes, (centre, j), fill(changes, 0.0, LANES))
+    for start in range(len(rows) * task // len(members.changes), stop, _LOOK_AHEAD):
+        n_due = 0
+        for row in range(start, minimum(start + _LOOK_AHEAD, stop)):
+            due[n_due] = row
+            n_due += element(members.expiries, row) <= members.drifts[element(members.owners, row)]
+        for first in range(0, n_due, GROUP):
+            count = minimum(GROUP, n_due - first)
+            for member in range(count):
+                stage(rows, due[first + member], centres.scale, scratch, member)
+                fetch(rows, due[minimum(first + member + 2 * GROUP, n_due - 1)])
+            measure(centres.blocks, 0, len(centres.blocks), scratch, count)
+            for member in range(count):
+                row, squares = due[first + member], scratch.squares[member]
+                (owner, best), second = least(squares), fill(squares, np.inf, LANES)
+                for at in range(0, len(squares), LANES):
+                    second = minimum(
+                        second,
+                        where(lane_numbers(second) == owner - at, np.inf, load(squares, at, LANES)),
+                    )
+                members.expiries[row] = members.drifts[owner] + (
+                    sqrt(lane_min(second)) - sqrt(best)
+                )
+                former, members.owners[row] = members.owners[row], owner
+                for side in range(0 if former == owner else 1 if former < 0 else 2):
+                    centre, sign = (former, -1.0) if side else (owner, 1.0)
+                    for j in range(0, width, LANES):
+                        gap = load(scratch.rows, (member, j), LANES) - load(
+                            members.origin, j, LANES
+                        )
+                        store(
+                            changes,
+                            (centre, j),
+                            fma(gap, sign * weights[row], load(changes, (centre, j), LANES)),
+                        )
+                    changes[centre, width] += sign * weights[row]
+                    changes[centre, width + 1] += sign
+
+
+def lloyd(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    max_iter: int,
+    shift_goal: float,
+    scale: float,
+    loop: Loop,
+) -> tuple[np.ndarray, np.ndarray, int, bool]:
+    """The centres, each row's owner, the iterations, and whether the scaled squared shift met its goal.
+
+    A centre with no rows stays where it is.
+    """
+    team, (n_centres, n_features), centres = loop.team, centres.shape, centres * scale
+    scratch = scratch_for(n_features, n_centres, team.size)
+    width = scratch.rows.shape[2]
+    members = _Members(
+        np.full(len(rows), -1),
+        np.zeros(len(rows)),
+        np.zeros(n_centres),
+        np.pad(np.median(centres, axis=0), (0, width - n_features)),
+        aligned((_count_tasks(rows, n_centres), n_centres, width + LANES), float),
+        np.empty((team.size, _LOOK_AHEAD + LANES), np.intp),
+    )
+    sums, nanoseconds = np.zeros(members.changes.shape[1:]), rows.size * (n_centres + 8) / 40
+    n_iter, is_converged = 0, False
+    while n_iter < max_iter and not (is_converged or (n_iter and loop.is_overdue)):
+        current = packed(centres, 1.0)._replace(scale=scale)
+        team.run(
+            _assign, len(members.changes), nanoseconds, current, rows, weights, scratch, members
+        )
+        sums += members.changes.sum(axis=0)
+        is_used = (sums[:, width : width + 2] > 0).all(axis=1, keepdims=True)  # weight, and rows
+        means = (
+            sums[:, :n_features] / np.where(is_used, sums[:, width, None], 1)
+            + members.origin[:n_features]
+        )
+        means = np.where(is_used, means, centres)
+        squares = ((means - centres) ** 2).sum(axis=1)
+        shifts = np.sqrt(squares) * (1 + 1e-9)
+        members.drifts[:] += shifts + shifts.max()
+        centres, n_iter, is_converged = means, n_iter + 1, squares.sum() <= shift_goal
+    return centres / scale, members.owners, n_iter, bool(is_converged)
+
+
+def kmeans(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    settings: tuple[int, int, float],
+    random: np.random.Generator,
+    loop: Loop,
+) -> Clustering:
+    """The best of n_init runs. `settings` is (n_init, max_iter, tol), with tol as in scikit-learn."""
+    (n_init, max_iter, tol), scale, runs = settings, scale_for(rows), []
+    everyone = np.arange(len(rows)), weights, np.array([0, len(rows)])
+    is_safe = 1e-100 < scale < 1e100  # else the squares leave float64's range
+    moments = class_moments(rows if is_safe else frozen(rows * scale), *everyone, loop.team)
+    goal = tol * moments.squares.mean() / moments.counts[0] * (scale * scale if is_safe else 1)
+    for _ in range(n_init):
+        seeds = _seed(rows, weights, count, scale, random, loop.team)
+        centres, owners, n_iter, is_converged = lloyd(
+            rows, weights, seeds, max_iter, goal, scale, loop
+        )
+        inertia = 0.0
+        for at in range(0, len(rows) if n_init > 1 else 0, 4096):
+            gaps = (rows[at : at + 4096] - centres[owners[at : at + 4096]]) * scale
+            inertia += np.einsum("ij,ij,i", gaps, gaps, weights[at : at + 4096])
+        is_used = np.bincount(owners, minlength=len(centres)) > 0
+        runs.append(Clustering(centres[is_used], inertia, n_iter, is_converged))
+    return min(runs, key=lambda run: run.inertia)
+
+
+def cluster_classes(
+    rows: np.ndarray,
+    samples: Samples,
+    counts: list[int],
+    settings: tuple[int, int, float],
+    seed: int,
+    loop: Loop,
+) -> tuple[np.ndarray, np.ndarray, int, bool]:
+    """Every class's centres and their labels, the most iterations, and whether all converged."""
+    centres, labels, n_iter, is_converged = [], [], 0, True
+    for label, (start, stop) in enumerate(pairwise(samples.starts)):
+        if start < stop:
+            own, random = (
+                frozen(rows[samples.picks[start:stop]]),
+                np.random.default_rng([seed, label]),
+            )
+            found = kmeans(own, samples.weights[start:stop], counts[label], settings, random, loop)
+            centres.append(found.centres)
+            labels += [label] * len(found.centres)
+            n_iter, is_converged = max(n_iter, found.n_iter), is_converged and found.is_converged
+        loop.report(stop / len(samples.picks))
+    return np.concatenate(centres), np.array(labels), n_iter, is_converged

@@ -1,0 +1,164 @@
+"""Learning vector quantisation: each row in turn moves the prototypes nearest to it.
+
+- LVQ1 (Kohonen, 1990): the nearest, m, moves by e (x - m) if its class is the row's, else by -e (x - m).
+- OLVQ1: the same, with each prototype's own rate, e <- e / (1 + e) or e / (1 - e), capped at its first.
+- GLVQ (Sato and Yamada, 1995): with squared distances a to the nearest of the row's class and b to the
+  nearest of any other, they move by s b / (a + b) and -s a / (a + b) times e (x - m), where s is the
+  slope of a sigmoid in (a - b) / (a + b), scaled to peak at 1.
+
+No prototype leaves the box round the data, so none can be driven off. Distances are found for a
+group of rows at once; after each move, only the moved prototype's block is measured again.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.prototypes.nearest import (
+    LANES,
+    Prototypes,
+    Scratch,
+    fetch,
+    least,
+    measure,
+    packed,
+    scale_for,
+    scratch_for,
+    stage,
+)
+from fastcls.runtime.access import element, load, own, prefetch, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import fill, fma, lane_numbers, maximum, minimum, where
+
+RULES = "lvq1", "olvq1", "glvq"
+_OLVQ1, _GLVQ = 1, 2
+_STEEPNESS = 5.0  # of GLVQ's sigmoid
+_PER_TASK = 256 * GROUP
+
+
+class _Codebook(NamedTuple):
+    prototypes: Prototypes
+    labels: np.ndarray  # as floats; -1 in spare lanes
+    rates: np.ndarray
+    box: np.ndarray  # (2, features), scaled
+    masked: np.ndarray
+
+
+@inline
+def _nearest_of(
+    book: _Codebook, squares: np.ndarray, label: int, is_same: bool
+) -> tuple[int, float]:
+    for at in range(0, len(squares), LANES):
+        values, matches = load(squares, at, LANES), load(book.labels, at, LANES) == label
+        store(
+            book.masked,
+            at,
+            where(matches, values, np.inf) if is_same else where(matches, np.inf, values),
+        )
+    return least(book.masked)
+
+
+@inline
+def _move(
+    book: _Codebook, prototype: int, amount: float, scratch: Scratch, member: int, count: int
+) -> None:
+    number = prototype // LANES
+    block = book.prototypes.blocks[number]
+    is_moved = lane_numbers(fill(block, 0.0, LANES)) == prototype - number * LANES
+    for j in range(len(block)):
+        old = load(block, (j, 0), LANES)
+        new = fma(element(scratch.rows, (member, j)) - old, amount, old)
+        new = minimum(maximum(new, element(book.box, (0, j))), element(book.box, (1, j)))
+        store(block, (j, 0), where(is_moved, new, old))
+    if member + 1 < count:
+        measure(book.prototypes.blocks, number, number + 1, scratch, count)
+
+
+@worker
+def _present(
+    task: int,
+    _: int,
+    book: _Codebook,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    order: np.ndarray,
+    schedule: tuple[int, float, float],
+    scratches: Scratch,
+) -> None:
+    (rule, first_rate, decline), scratch = schedule, own(scratches, 0)
+    stop = minimum((task + 1) * _PER_TASK, len(order))
+    for first in range(task * _PER_TASK, stop, GROUP):
+        count = minimum(GROUP, stop - first)
+        for member in range(count):
+            stage(rows, order[first + member], book.prototypes.scale, scratch, member)
+            ahead = order[minimum(first + member + 2 * GROUP, len(order) - 1)]
+            fetch(rows, ahead)
+            prefetch(labels, ahead)
+        measure(book.prototypes.blocks, 0, len(book.prototypes.blocks), scratch, count)
+        for member in range(count):
+            squares, label = scratch.squares[member], labels[order[first + member]]
+            rate = first_rate - decline * (first + member)
+            if rule == _GLVQ:
+                right, a = _nearest_of(book, squares, label, True)
+                wrong, b = _nearest_of(book, squares, label, False)
+                if not 0 < a + b < np.inf:
+                    continue
+                rate /= (a + b) * math.cosh(_STEEPNESS / 2 * (a - b) / (a + b)) ** 2
+                moved, amounts = (right, wrong), (rate * b, -rate * a)
+            else:
+                nearest = least(squares)[0]
+                sign = 1.0 if book.labels[nearest] == label else -1.0
+                if rule == _OLVQ1:
+                    rate = book.rates[nearest]
+                    book.rates[nearest] = minimum(rate / (1 + sign * rate), first_rate)
+                moved, amounts = (nearest, nearest), (sign * rate, 0.0)
+            for n in range(2 if rule == _GLVQ else 1):
+                _move(book, moved[n], amounts[n], scratch, member, count)
+
+
+def present(
+    rule: str,
+    prototypes: np.ndarray,
+    prototype_labels: np.ndarray,
+    rates: np.ndarray,
+    box: np.ndarray,
+    data: tuple[np.ndarray, np.ndarray, np.ndarray],
+    schedule: tuple[float, float],
+) -> np.ndarray:
+    """The prototypes after seeing rows[order], for `data` = (rows, labels, order).
+
+    The rate falls evenly from schedule[0] towards schedule[1]. OLVQ1 updates `rates` in place instead.
+    """
+    (rows, labels, order), scale = data, scale_for(box)
+    blocks = packed(prototypes, scale)
+    scratch = scratch_for(rows.shape[1], len(prototypes), 1)
+    spare = scratch.squares.shape[2] - len(prototypes)
+    tags = np.pad(prototype_labels.astype(float), (0, spare), constant_values=-1)
+    book = _Codebook(blocks, tags, rates, box * scale, np.empty(len(tags)))
+    plan = RULES.index(rule), float(schedule[0]), (schedule[0] - schedule[1]) / max(1, len(order))
+    nanoseconds = len(order) * (30 + blocks.blocks.size / 10)
+    Team(1).run(
+        _present, -(-len(order) // _PER_TASK), nanoseconds, book, rows, labels, order, plan, scratch
+    )
+    return blocks.unpacked(len(prototypes))
+
+
+def draw_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """As many rows as have weight, with replacement, in proportion to their weights."""
+    if weights.min() == weights.max():
+        return random.integers(len(weights), size=len(weights))
+    counts = random.multinomial(np.count_nonzero(weights), weights / weights.sum()) * (weights > 0)
+    return random.permutation(np.repeat(np.arange(len(weights)), counts))
+
+
+def bounding_box(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The least and greatest values of each feature, among the rows of positive weight."""
+    rows = rows if weights.all() else rows[weights > 0]
+    whole = len(rows) // 64 * 64  # NumPy reduces long rows much faster than short ones
+    folded = rows[:whole].reshape(-1, 64 * rows.shape[1])
+    ends = [f(folded, axis=0).reshape(64, -1) for f in (np.min, np.max) if whole]
+    corners = np.concatenate([*ends, rows[whole:]])
+    return np.array([corners.min(axis=0), corners.max(axis=0)], float)
