@@ -272,7 +272,16 @@ WORKLOADS = {
         {"NumPy": ("asv_benchmarks.baselines.NumpyKernelPerceptron", {"max_iter": 5})},
     ),
     **_logistic("500k x 50", _TALL, (4, 2, 5)),
-    **_logistic("Fashion-MNIST", fashion_mnist, (4, 2)),
+    # The peers stop short of the optimum here. A loose tol takes us just past where they do.
+    **_logistic("Fashion-MNIST", fashion_mnist, (4, 2), {"tol": 0.1}),
+    **_rows_for(
+        "Logistic Fashion-MNIST to the optimum",
+        fashion_mnist,
+        (1,),
+        ("fastcls.LogisticRegression", {}),
+        {},
+        log_loss_objective,
+    ),
     **_logistic("text 20k x 50k", partial(text_like, 20_000, 20_000, 50_000, 10), (2,)),
     **_mlp("500k x 50", _TALL, (4, 3, 5)),
     **_mlp("Fashion-MNIST", fashion_mnist, (2.5, 3)),

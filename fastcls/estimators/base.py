@@ -93,9 +93,10 @@ class Estimator(BaseEstimator):
 
     def _packed_from(self, arrays: list[Any], build: Callable[[], Any]) -> Any:
         """build(), done again only if the caller has replaced or edited these public arrays."""
-        copies, packed = self._derived_.get("packed", ([], None))
-        if len(copies) != len(arrays) or not all(map(np.array_equal, copies, arrays)):
-            self._derived_["packed"] = copies, packed = list(map(np.array, arrays)), build()
+        key = [np.asarray(array).tobytes() for array in arrays]
+        known, packed = self._derived_.get("packed", (None, None))
+        if key != known:
+            self._derived_["packed"] = known, packed = key, build()
         return packed
 
     def _require_fit(self) -> None:

@@ -23,14 +23,14 @@ class LinearClassifier(Classifier):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """x.w + b: shape (n, n_classes), or (n,) for two classes."""
-        rows = check_queries(self, X, sparse=True)
+        rows = check_queries(self, X, sparse=True, check_values=False)
         scores = self._linear().scores(rows, self._team())
         if scores.shape[1] == 1 and self._is_absent_.any():
             scores = np.c_[-scores, scores]
         return self._decisions(scores)
 
     def predict(self, X: Any) -> np.ndarray:
-        rows = check_queries(self, X, sparse=True)
+        rows = check_queries(self, X, sparse=True, check_values=False)
         if self._is_absent_.any():
             return self._label(self.decision_function(X))
         return self.classes_[self._linear().winners(rows, self._team())]

@@ -142,7 +142,7 @@ class LogisticRegression(LinearClassifier, Iterative):
         return self
 
     def _logits(self, X: Any) -> np.ndarray:
-        rows = check_queries(self, X, sparse=True)
+        rows = check_queries(self, X, sparse=True, check_values=False)
         scores = self._linear().scores(rows, self._team())
         if scores.shape[1] == 1:
             scores = np.concatenate([np.zeros_like(scores), scores], axis=1)

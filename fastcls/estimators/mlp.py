@@ -18,7 +18,6 @@ from fastcls.estimators.validation import (
     row_weights,
 )
 from fastcls.kernels.checks import (
-    all_finite,
     check_choice,
     check_flag,
     check_integer,
@@ -328,15 +327,15 @@ class MLPClassifier(Classifier, Iterative):
     def _network(self) -> Layout:
         return self._layout()
 
-    def _scores(self, X: Any) -> np.ndarray:
-        rows = check_queries(self, X)
+    def _outputs(self, X: Any, only_winners: bool = False) -> np.ndarray:
+        rows, net = check_queries(self, X, check_values=False), self._network
         flat = self._packed_from(
-            [*self.coefs_, *self.intercepts_],
-            lambda: self._network.packed(self.coefs_, self.intercepts_),
+            [*self.coefs_, *self.intercepts_], lambda: net.packed(self.coefs_, self.intercepts_)
         )
-        scores = batch.scores(self._network, flat, rows, self._team())
-        if not all_finite(scores):
-            raise ValueError(f"X is too large for this {flat.dtype} network: its scores overflow.")
+        return batch.outputs(net, flat, rows, self._team(), None, only_winners)
+
+    def _scores(self, X: Any) -> np.ndarray:
+        scores = self._outputs(X)
         if self._is_multilabel_:
             return scores
         if scores.shape[1] == 1:
@@ -346,6 +345,9 @@ class MLPClassifier(Classifier, Iterative):
         return scores
 
     def predict(self, X: Any) -> np.ndarray:
+        self._require_fit()
+        if self.out_activation_ == "softmax" and not self._is_absent_.any():
+            return self.classes_[self._outputs(X, only_winners=True)]
         scores = self._scores(X)
         return (
             (scores > 0).astype(int)

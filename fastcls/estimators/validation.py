@@ -15,10 +15,14 @@ from fastcls.kernels.checks import all_finite, as_csr, as_dtype, as_rows, check_
 from fastcls.runtime.threads import Team
 
 
-def _is_plain(estimator: Any, X: Any) -> bool:
+def _is_plain(estimator: Any, X: Any, check_values: bool = True) -> bool:
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"):
         return False
-    return X.dtype.kind != "f" or all_finite(X, Team(estimator.n_jobs) if X.size > 1e5 else None)
+    return (
+        not check_values
+        or X.dtype.kind != "f"
+        or all_finite(X, Team(estimator.n_jobs) if X.size > 1e5 else None)
+    )
 
 
 def _is_plain_csr(X: Any) -> bool:
@@ -60,11 +64,15 @@ def check_training(
     return _as_numbers(X), check_labels(y)
 
 
-def check_queries(estimator: Any, X: Any, sparse: bool = False) -> Any:
-    """Rows to predict for, as kernels take them."""
+def check_queries(estimator: Any, X: Any, sparse: bool = False, check_values: bool = True) -> Any:
+    """Rows to predict for, as kernels take them. Some kernels find NaN and infinity themselves."""
     fitted = vars(estimator)
     is_unnamed = "feature_names_in_" not in fitted
-    if is_unnamed and _is_plain(estimator, X) and X.shape[1] == fitted.get("n_features_in_"):
+    if (
+        is_unnamed
+        and _is_plain(estimator, X, check_values)
+        and X.shape[1] == fitted.get("n_features_in_")
+    ):
         return as_dtype(X, float_dtype(X.dtype))
     if is_unnamed and sparse and _is_plain_csr(X) and X.shape[1] == fitted.get("n_features_in_"):
         return as_csr(X, "X", Team(estimator.n_jobs))

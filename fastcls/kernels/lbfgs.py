@@ -67,8 +67,12 @@ class LBFGS:
         self.restart(x)
 
     def restart(self, x: np.ndarray) -> None:
-        self.x, (self.value, self.gradient) = x, self._evaluate(x)
+        self.x = x
+        self.reevaluate()
         self.forget()
+
+    def reevaluate(self) -> None:
+        self.value, self.gradient = self._evaluate(self.x)
 
     def forget(self) -> None:
         self._slots: list[int] = []

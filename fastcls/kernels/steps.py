@@ -201,7 +201,7 @@ def mlp_forward(
 ) -> np.ndarray:
     """The last layer's scores, before the softmax, for weights laid out as in `MLPClassifier`."""
     rows = as_rows(X, "X")
-    return batch.scores(*_network(rows, coefs, intercepts, activation), rows, Team(n_jobs))
+    return batch.outputs(*_network(rows, coefs, intercepts, activation), rows, Team(n_jobs))
 
 
 def mlp_gradient(

@@ -215,9 +215,12 @@ class Team:
             rounds *= min(2, SLICE_NANOSECONDS / (time.perf_counter_ns() - started + 1))
             first = stop
 
-    def lead(self, work: Any, *arguments: Any) -> None:
-        """Run one task, which gets a `Crew` as its first argument and must return soon."""
-        with _crew(self.size) as crew:
+    def lead(self, work: Any, nanoseconds: float, *arguments: Any) -> None:
+        """Run one task, which gets a `Crew` as its first argument and must return soon.
+
+        `nanoseconds` is a rough guess of the work that it shares out at a time.
+        """
+        with _crew(self.size if nanoseconds > PARALLEL_NANOSECONDS else 1) as crew:
             _launch(work, ALONE, 0, 1, (crew, *arguments))
 
     def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:

@@ -29,6 +29,9 @@ from fastcls.runtime.vectors import (
 
 Tile = tuple[Lanes, ...]  # GROUP vectors, each as wide as a panel
 
+# Rows top..bottom and columns first..stop, and whether a group's worth of rows lies below them.
+Block = tuple[int, int, int, int, bool]
+
 _SQUARE_32, _SQUARE_64 = min(8, VECTOR_BYTES // 4), VECTOR_BYTES // 8
 
 
@@ -52,12 +55,13 @@ def tile(
 ) -> Tile:
     """Fold features first..stop into the totals: rule.fold(total, panel's feature, row's feature).
 
-    `panel` is (features, as wide as the totals), and `group` holds GROUP indices into `rows`.
+    `panel` has a row for each of those features, as wide as the totals;
+    `group` holds GROUP indices into `rows`.
     """
     t0, t1, t2, t3, t4, t5 = totals
     r0, r1, r2, r3, r4, r5 = group
     for feature in range(first, stop):
-        x = load(panel, (feature, 0), t0)
+        x = load(panel, (feature - first, 0), t0)
         t0 = rule.fold(t0, x, element(rows, (r0, feature)))
         t1 = rule.fold(t1, x, element(rows, (r1, feature)))
         t2 = rule.fold(t2, x, element(rows, (r2, feature)))
@@ -91,27 +95,36 @@ assert GROUP == 6, "the three functions above spell out the group"
 
 @inline
 def _multiply_columns(
-    left: np.ndarray, right: np.ndarray, column: int, zeros: Lanes, out: np.ndarray, add: bool
+    left: np.ndarray, block: Block, right: np.ndarray, zeros: Lanes, out: np.ndarray, add: bool
 ) -> None:
-    for first in range(0, len(left), GROUP):
-        group = group_from(first, len(left))
-        totals = tile(Product(), tile_of(zeros), right[:, column:], left, group, 0, left.shape[1])
+    top, bottom, first, stop, has_room = block
+    for row in range(top, bottom, GROUP):
+        # A group that need not be clamped is read through one pointer.
+        group = (
+            (row, row + 1, row + 2, row + 3, row + 4, row + 5)
+            if has_room
+            else group_from(row, bottom)
+        )
+        totals = tile(Product(), tile_of(zeros), right, left, group, first, stop)
         for member in range(GROUP):
-            if first + member < len(left):
-                at = first + member, column
+            if row + member < bottom:
+                at = row - top + member, 0
                 store(out, at, totals[member] + load(out, at, zeros) if add else totals[member])
 
 
 @inline
-def multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, add: bool) -> None:
-    """Set the corner of `out` to left @ right, or add that. `right` is whole registers wide."""
+def multiply(left: np.ndarray, block: Block, right: np.ndarray, out: np.ndarray, add: bool) -> None:
+    """Set the corner of `out` to a block of `left` times `right`, or add that.
+
+    `right` is whole registers wide. `left` is passed whole, as a slice would hide its unit stride.
+    """
     wide = fill(out, 0.0)
     narrow = register_min(wide)
     whole = right.shape[1] & -lane_count(wide)
     for column in range(0, whole, lane_count(wide)):
-        _multiply_columns(left, right, column, wide, out, add)
+        _multiply_columns(left, block, right[:, column:], wide, out[:, column:], add)
     for column in range(whole, right.shape[1], lane_count(narrow)):
-        _multiply_columns(left, right, column, narrow, out, add)
+        _multiply_columns(left, block, right[:, column:], narrow, out[:, column:], add)
 
 
 @inline

@@ -10,6 +10,7 @@ that gets the blocks' diagonals. Two classes have one column of weights, for the
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fastcls.kernels.lbfgs import LBFGS, inner
 from fastcls.kernels.linear.design import design
@@ -23,6 +24,7 @@ from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
 _MOST_BLOCK_CELLS = 2**24
+_ROUGH_GOAL = 1e-6  # the relative gain at which float32 hands over
 _MOST_STEPS = 32  # in an iteration; the first iterations have 1, 2, 4, ...
 
 
@@ -46,6 +48,17 @@ def _column_moments(rows: Any, weights: np.ndarray, team: Team) -> tuple[np.ndar
         for squared in (False, True)
     )
     return mean, np.maximum(square - mean * mean, 1e-12 * square)
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix with a unit diagonal; that diagonal, should rounding spoil it."""
+    if len(matrix) < 100:  # LAPACK's Cholesky routines would wake threads that spin against ours
+        return np.linalg.inv(matrix)
+    factor, failure = lapack.dpotrf(matrix.T, lower=True)
+    if failure:
+        return np.eye(len(matrix))
+    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    return lower + np.tril(lower, -1).T
 
 
 class _Problem:
@@ -74,9 +87,23 @@ class _Problem:
         self.is_penalised = (np.arange(self.shape[0]) < rows.shape[1])[:, None] * np.ones(
             self.shape[1]
         )
-        self.loss = LogLoss(rows, labels, weights, n_classes, self.centre, team)
+        sizes = np.r_[self.spreads[self.spreads > 0], weights.max()]
+        is_tame = sizes.min() > 1e-12 and sizes.max() < 1e12
+        dtypes: list[Any] = [np.float64]
+        if (
+            isinstance(rows, np.ndarray)
+            and rows.dtype == np.float32
+            and rows.size > 2**22
+            and is_tame
+        ):
+            self.centre = self.centre.astype(np.float32).astype(float)
+            dtypes.insert(0, np.float32)  # twice as fast, and good for all but the last digits
+        losses = [
+            LogLoss(rows, labels, weights, n_classes, self.centre, team, dtype) for dtype in dtypes
+        ]
+        self.loss, self.exact_loss = losses[0], losses[-1]
         size, n_outputs = self.shape
-        self.n_sampled = max(2000, 5 * size)
+        self.n_sampled = max(2000, 4 * size)
         self.block_nanoseconds = (
             n_outputs * size**2 * (min(self.n_sampled, len(weights)) / 40 + size / 10)
         )
@@ -144,6 +171,11 @@ class _Problem:
             return lambda vector: level(level(vector.reshape(self.shape)) * inverse).ravel()
         inverses, is_sampled = np.empty((n_outputs, size, size)), len(self.weights) > self.n_sampled
         for c in range(n_outputs):
+            if c and not table[:-1].any() and not self.settings.l1:  # the blocks differ by a factor
+                inverses[c] = inverses[0] * np.clip(
+                    curvatures[0].sum() / curvatures[c].sum(), 1e-3, 1e3
+                )
+                continue
             block = self._block(rows, curvatures[c])
             # A sample may miss a rare feature altogether, and collinear ones make the block singular.
             is_missed = is_sampled & (block.diagonal() < 1e-2 * usual[:, c])
@@ -158,7 +190,7 @@ class _Problem:
             scales = np.divide(1, np.sqrt(diagonal), out=np.zeros(size), where=usual[:, c] > 0)
             block *= np.outer(scales, scales)
             np.fill_diagonal(block, 1)
-            inverses[c] = np.linalg.inv(block) * np.outer(scales, scales)
+            inverses[c] = _inverse(block) * np.outer(scales, scales)
         return lambda vector: level(
             np.einsum("cij,cj->ic", inverses, level(vector.reshape(self.shape)).T.copy())
         ).ravel()
@@ -212,6 +244,12 @@ def train(
             solver.forget()
         for step in range(min(_MOST_STEPS, 2**n_iter)):
             has_moved = solver.step()
+            if problem.loss is not problem.exact_loss and (
+                not has_moved or solver.gain <= _ROUGH_GOAL * solver.value
+            ):
+                problem.loss = problem.exact_loss
+                solver.reevaluate()
+                continue
             if solver.gain <= goal * solver.value or solver.value <= enough or not has_moved:
                 # A stale model of the curvature can promise too little, so a fresh one must agree.
                 is_converged = (is_fresh and step == 0) or solver.value <= enough

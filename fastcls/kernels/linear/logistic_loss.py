@@ -9,7 +9,7 @@ from fastcls.kernels.network.batch import Loss
 from fastcls.kernels.network.layout import layout
 from fastcls.kernels.network.passes import Examples, softmax_error
 from fastcls.runtime.access import element, load, store
-from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.memory import CACHE_LINE, aligned, frozen
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import fill, fma
 
@@ -63,13 +63,15 @@ class LogLoss:
         n_classes: int,
         centre: np.ndarray,
         team: Team,
+        dtype: Any = float,
     ) -> None:
         self.centre, self.team, self.n_classes = centre, team, n_classes
         targets, self._dense = labels.astype(np.int32)[:, None], None
-        self._table = aligned((rows.shape[1] + 1, -(-n_classes // LANES) * LANES), float)
+        lanes = CACHE_LINE // np.dtype(dtype).itemsize
+        self._table = aligned((rows.shape[1] + 1, -(-n_classes // lanes) * lanes), dtype)
         self._table.fill(0)
         if isinstance(rows, np.ndarray):
-            net = layout([rows.shape[1], n_classes], "identity", True, float, centre)
+            net = layout([rows.shape[1], n_classes], "identity", True, dtype, centre)
             self._dense = Loss(net, Examples(frozen(rows), targets, weights), team)
             self.nanoseconds = self._dense.nanoseconds
             return

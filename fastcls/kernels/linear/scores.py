@@ -1,9 +1,10 @@
 """The scores x.w + b of any linear model, and the class of the highest."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.checks import all_finite
 from fastcls.kernels.linear.design import LANES, Sparse, design
 from fastcls.kernels.linear.products import project
 from fastcls.runtime.access import element, load, spill, store_rest
@@ -12,27 +13,52 @@ from fastcls.runtime.memory import aligned
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import Product, group_from, tile, tile_of
-from fastcls.runtime.vectors import Lanes, bits, fma, lane_max, lowest_bit, minimum
+from fastcls.runtime.vectors import (
+    Lanes,
+    bits,
+    fma,
+    lane_max,
+    lane_numbers,
+    lowest_bit,
+    minimum,
+    where,
+)
 
-_PER_TASK = 64 * GROUP
+_PER_TASK = 512
 
 
-@inline
-def _record(scores: Lanes, row: int, first: int, out: tuple[np.ndarray, ...]) -> None:
-    all_scores, winners, highest = out
-    if len(all_scores):
-        store_rest(all_scores, (row, first), scores)
-        return
-    best = lane_max(scores)
-    if best > highest[row % _PER_TASK] or first == 0:
-        highest[row % _PER_TASK] = best
-        winners[row] = first + lowest_bit(bits(scores == best)) % LANES  # NaN matches no lane
+class Answers(NamedTuple):
+    """Either all scores or only each row's arg-max, and whether every score was finite."""
+
+    scores: np.ndarray
+    winners: np.ndarray
+    highest: np.ndarray  # (threads, rows of a task): the best so far
+    is_finite: np.ndarray
+
+    @inline
+    def record(self, scores: Lanes, row: int, first: int, count: int, thread: int) -> None:
+        """Take a row's scores for the `count` outputs from `first` on; spare lanes must be finite."""
+        if bits(abs(scores) < np.inf) != 2**LANES - 1:
+            self.is_finite[0] = False
+        elif len(self.scores):
+            store_rest(self.scores, (row, first), scores)
+        else:
+            scores = where(lane_numbers(scores) < count, scores, -np.inf)
+            best, at = lane_max(scores), (thread, row & (_PER_TASK - 1))
+            is_better = (best > self.highest[at]) | (first == 0)
+            self.highest[at] = best if is_better else self.highest[at]
+            winner = first + lowest_bit(bits(scores == best))
+            self.winners[row] = winner if is_better else self.winners[row]
+
+
+def answers(n_rows: int, n_outputs: int, only_winners: bool, team: Team) -> Answers:
+    scores = np.empty((0 if only_winners else n_rows, n_outputs))
+    winners = np.empty(n_rows * only_winners, np.intp)
+    return Answers(scores, winners, np.empty((team.size, _PER_TASK)), np.array([True]))
 
 
 @worker
-def _score_dense(
-    task: int, thread: int, rows: Any, weights: np.ndarray, out: tuple[np.ndarray, ...]
-) -> None:
+def _score_dense(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers) -> None:
     stop, n_features = minimum((task + 1) * _PER_TASK, rows.n_rows), rows.n_features
     for row in range(task * _PER_TASK, stop, GROUP):
         for part in range(len(weights)):
@@ -42,55 +68,61 @@ def _score_dense(
             )
             scores = spill(tile(Product(), start, weights[part], rows.matrix, group, 0, n_features))
             for member in range(minimum(GROUP, stop - row)):
-                own = load(scores, (member, 0), LANES)
-                _record(own, row + member, part * LANES, (out[0], out[1], out[2][thread]))
+                own, first = load(scores, (member, 0), LANES), part * LANES
+                out.record(own, row + member, first, out.scores.shape[1] - first, thread)
 
 
 @worker
-def _score_sparse(
-    task: int, thread: int, rows: Any, weights: np.ndarray, out: tuple[np.ndarray, ...]
-) -> None:
+def _score_sparse(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers) -> None:
     for part in range(len(weights)):
         for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
             scores = load(weights, (part, rows.n_features, 0), LANES)
-            for at in range(rows.starts[row], rows.starts[row + 1]):
-                column = load(weights, (part, element(rows.columns, at), 0), LANES)
+            for at in rows.entries(row):
+                column = load(weights, (part, rows.column(at), 0), LANES)
                 scores = fma(column, element(rows.values, at), scores)
-            _record(scores, row, part * LANES, (out[0], out[1], out[2][thread]))
+            out.record(scores, row, part * LANES, out.scores.shape[1] - part * LANES, thread)
 
 
 class LinearScores:
-    """Computes in float64 whatever the rows' dtype."""
+    """Computes in float64 whatever the rows' dtype.
+
+    A NaN or infinity in a row always reaches its scores, so the rows need no check of their own.
+    """
 
     def __init__(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         self.n_outputs, n_parts = len(coef), -(-len(coef) // LANES)
         table = np.zeros((n_parts * LANES, coef.shape[1] + 1))
-        table[: len(coef), :-1], table[: len(coef), -1], table[len(coef) :, -1] = (
-            coef,
-            intercept,
-            -np.inf,
-        )
+        table[: len(coef), :-1], table[: len(coef), -1] = coef, intercept
         self.single = np.pad(table[:1], ((0, 0), (0, -table.shape[1] % LANES)))
         self.weights = aligned((n_parts, table.shape[1], LANES), float)
         self.weights[:] = table.reshape(n_parts, LANES, -1).transpose(0, 2, 1)
 
-    def _run(self, rows: Any, scores: np.ndarray, winners: np.ndarray, team: Team) -> None:
-        rows, out = design(rows), (scores, winners, np.empty((team.size, _PER_TASK)))
+    def _run(self, matrix: Any, only_winners: bool, team: Team) -> Answers:
+        rows, out = design(matrix), answers(matrix.shape[0], self.n_outputs, only_winners, team)
         work = _score_sparse if isinstance(rows, Sparse) else _score_dense
         nanoseconds = (rows.size / 2 + 5 * rows.n_rows) * len(self.weights)
         team.run(work, -(-rows.n_rows // _PER_TASK), nanoseconds, rows, self.weights, out)
+        if not out.is_finite[0]:
+            raise not_finite(matrix)
+        return out
 
-    def scores(self, rows: Any, team: Team) -> np.ndarray:
-        if self.n_outputs == 1:
-            return project(design(rows, 1.0), self.single, team).T
-        scores = np.empty((rows.shape[0], self.n_outputs))
-        self._run(rows, scores, np.empty(0, np.intp), team)
+    def scores(self, matrix: Any, team: Team) -> np.ndarray:
+        if self.n_outputs > 1:
+            return self._run(matrix, False, team).scores
+        if not all_finite(scores := project(design(matrix, 1.0), self.single, team).T):
+            raise not_finite(matrix)
         return scores
 
-    def winners(self, rows: Any, team: Team) -> np.ndarray:
+    def winners(self, matrix: Any, team: Team) -> np.ndarray:
         """The arg-max of the scores; for a single score, whether it is positive."""
         if self.n_outputs == 1:
-            return (self.scores(rows, team)[:, 0] > 0).view(np.int8)
-        winners = np.empty(rows.shape[0], np.intp)
-        self._run(rows, np.empty((0, 0)), winners, team)
-        return winners
+            return (self.scores(matrix, team)[:, 0] > 0).view(np.int8)
+        return self._run(matrix, True, team).winners
+
+
+def not_finite(matrix: Any) -> ValueError:
+    """Why some score is not finite."""
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    if all_finite(values):
+        return ValueError("X is so large that the model's scores overflow.")
+    return ValueError(f"X contains {'NaN' if np.isnan(values).any() else 'infinity'}.")

@@ -171,7 +171,15 @@ class IntegerScreen(NamedTuple):
         totals, codes = tile_of(load(self.constants, (panel, 0))), self.panels[panel]
         if HAS_BYTE_DOT:
             totals = tile(ByteProduct(), totals, codes, self.queries, group, 0, self.byte_depth)
-        return tile(WordProduct(), totals, codes, self.queries, group, self.byte_depth, len(codes))
+        return tile(
+            WordProduct(),
+            totals,
+            codes[self.byte_depth :],
+            self.queries,
+            group,
+            self.byte_depth,
+            len(codes),
+        )
 
     @inline
     def limit(self, metric: Any, query: int, radius: float) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.lbfgs import LBFGS, inner
+from fastcls.kernels.linear.scores import Answers, answers, not_finite
 from fastcls.kernels.network.layout import Layout
 from fastcls.kernels.network.passes import (
     Examples,
@@ -14,11 +15,11 @@ from fastcls.kernels.network.passes import (
     total_loss,
     weight_gradient,
 )
-from fastcls.runtime.access import as_matrix, load, own, store_rest
+from fastcls.runtime.access import as_matrix, load, own
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import convert, lane_count, minimum
+from fastcls.runtime.vectors import convert, lane_count, lane_sum, minimum
 
 _CHUNK = 48  # rows that go through together
 
@@ -31,7 +32,7 @@ class _Scratch(NamedTuple):
 
 
 def row_nanoseconds(net: Layout) -> float:
-    return 20 + net.starts[-1] * net.centre.itemsize / 200
+    return 20 + int(net.starts[-1]) * net.centre.itemsize / 200
 
 
 @worker
@@ -43,42 +44,41 @@ def _score(
     rows: np.ndarray,
     picks: np.ndarray,
     units: np.ndarray,
-    out: np.ndarray,
+    out: Answers,
 ) -> None:
-    line, start, own_units = line_of(units), net.columns[len(net.sizes) - 1], units[thread]
-    first = task * _CHUNK
+    start, own_units, first = net.columns[len(net.sizes) - 1], units[thread], task * _CHUNK
     forward(net, parameters, rows, picks[first : first + _CHUNK], own_units)
+    probe = line = line_of(units)
     for n in range(minimum(_CHUNK, len(picks) - first)):
-        for j in range(0, out.shape[1], lane_count(line)):
-            store_rest(out, (first + n, j), convert(load(own_units, (n, start + j), line), out))
+        for j in range(0, net.widths[0], lane_count(line)):
+            probe += load(own_units, (n, j), line) * 0.0  # an activation could hide an infinity
+        for j in range(0, out.scores.shape[1], 8):
+            values = convert(load(own_units, (n, start + j), 8), np.float64)
+            out.record(values, first + n, j, out.scores.shape[1] - j, thread)
+    if lane_sum(probe) != 0:
+        out.is_finite[0] = False
 
 
-def scores(
+def outputs(
     net: Layout,
     parameters: np.ndarray,
     rows: np.ndarray,
     team: Team,
     picks: np.ndarray | None = None,
+    only_winners: bool = False,
 ) -> np.ndarray:
-    """The last layer's inputs, in float64."""
-    picks = np.arange(len(rows)) if picks is None else picks
+    """The last layer's inputs in float64, or their arg-max. The rows need not be known to be finite."""
+    count = len(rows if picks is None else picks)
     out, allocate = (
-        np.empty((len(picks), net.sizes[-1])),
-        aligned if len(picks) > _CHUNK else np.empty,
+        answers(count, net.sizes[-1], only_winners, team),
+        aligned if count > _CHUNK else np.empty,
     )
-    units = allocate((team.size, min(len(picks), _CHUNK), net.columns[-1]), net.centre.dtype)
-    team.run(
-        _score,
-        -(-len(picks) // _CHUNK),
-        len(picks) * row_nanoseconds(net),
-        net,
-        parameters,
-        rows,
-        picks,
-        units,
-        out,
-    )
-    return out
+    units = allocate((team.size, min(count, _CHUNK), net.columns[-1]), net.centre.dtype)
+    picks, nanoseconds = np.arange(count) if picks is None else picks, count * row_nanoseconds(net)
+    team.run(_score, -(-count // _CHUNK), nanoseconds, net, parameters, rows, picks, units, out)
+    if not out.is_finite[0]:
+        raise not_finite(rows)
+    return out.winners if only_winners else out.scores
 
 
 @worker
@@ -145,7 +145,7 @@ class Loss:
 def accuracy(
     net: Layout, parameters: np.ndarray, examples: Examples, picks: np.ndarray, team: Team
 ) -> float:
-    values = scores(net, parameters, examples.rows, team, picks)
+    values = outputs(net, parameters, examples.rows, team, picks)
     guesses = values.argmax(axis=1)[:, None] if net.is_softmax else values > 0
     return float(
         np.average(

@@ -19,10 +19,10 @@ from fastcls.kernels.network.passes import (
     total_loss,
     weight_gradient,
 )
-from fastcls.runtime.access import as_matrix, load, store
+from fastcls.runtime.access import as_matrix, load, prefetch, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import ALONE, SLICE_NANOSECONDS, Crew, Team, subtasks, worker
+from fastcls.runtime.threads import SLICE_NANOSECONDS, Crew, Team, subtasks, worker
 from fastcls.runtime.tile import transpose
 from fastcls.runtime.vectors import (
     Lanes,
@@ -77,6 +77,9 @@ def _propagate(
 ) -> None:
     first, stop = task * size, minimum((task + 1) * size, len(picks))
     units, deltas = batch.units[first:stop], batch.deltas[first:stop]
+    for row in picks[first:stop]:
+        prefetch(examples.weights, row)
+        prefetch(examples.targets, (row, 0))
     forward(net, state.parameters, examples.rows, picks[first:stop], units)
     backward(net, state.mirrors, examples, picks[first:stop], units, deltas, batch.terms, first)
 
@@ -213,8 +216,5 @@ class Descent:
                 self._batch,
                 loss,
             )
-            if self._nanoseconds > 30e3:
-                self.team.lead(_run_batches, *arguments)
-            else:
-                self.team.run(_run_batches, 1, 0, ALONE, *arguments)
+            self.team.lead(_run_batches, self._nanoseconds, *arguments)
         return float(loss[0] / len(order))

@@ -77,8 +77,8 @@ def forward(
         store(units, (n, j), where(numbers == size - j, 1.0, rest))
     for layer in range(n_layers):
         here, there, size = net.columns[layer], net.columns[layer + 1], net.sizes[layer + 1]
-        inputs = units[: len(picks), here : here + net.sizes[layer] + 1]
-        multiply(inputs, as_matrix(parameters, net.matrix(layer)), units[:, there:], False)
+        inputs = 0, len(picks), here, here + net.sizes[layer] + 1, False
+        multiply(units, inputs, as_matrix(parameters, net.matrix(layer)), units[:, there:], False)
         for n in range(len(picks) if layer + 1 < n_layers else 0):
             for j in range(0, net.widths[layer + 1], lanes):
                 values = _activate(net.activation, load(units, (n, there + j), line))
@@ -153,8 +153,8 @@ def backward(
         terms[0, first + n], terms[1, first + n], terms[2, first + n] = weight, gap, total
     for layer in range(last - 1, 0, -1):
         here, there = net.columns[layer], net.columns[layer + 1]
-        above = deltas[: len(picks), there : there + net.sizes[layer + 1]]
-        multiply(above, as_matrix(mirrors, net.mirror(layer)), deltas[:, here:], False)
+        above = 0, len(picks), there, there + net.sizes[layer + 1], False
+        multiply(deltas, above, as_matrix(mirrors, net.mirror(layer)), deltas[:, here:], False)
         for n in range(len(picks)):
             for j in range(here, here + net.widths[layer], lane_count(line)):
                 store(
@@ -178,9 +178,5 @@ def weight_gradient(
 ) -> None:
     """The gradient of a layer's matrix, for its rows from `first` on, over all rows of `units`."""
     here, there = net.columns[layer] + first, net.columns[layer + 1]
-    multiply(
-        units[:, here : here + len(out)].T,
-        deltas[:, there : there + net.widths[layer + 1]],
-        out,
-        add,
-    )
+    inputs = here, here + len(out), 0, len(units), True  # the next layer's columns give the room
+    multiply(units.T, inputs, deltas[:, there : there + net.widths[layer + 1]], out, add)

@@ -17,7 +17,7 @@ from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import pack
 from fastcls.runtime.vectors import fma
 
-_BLOCK = 384
+_BLOCK = 768
 
 
 @worker

@@ -11,6 +11,7 @@ import numpy as np
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.runtime.access import element, prefetch
 from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
 from fastcls.runtime.threads import SLICE_NANOSECONDS, Team, worker
 from fastcls.runtime.vectors import maximum, minimum
 
@@ -43,11 +44,13 @@ class Problems(NamedTuple):
 
 
 def new_perceptrons(count: int, width: int, l1: bool, average: bool, pocket: bool) -> Perceptrons:
-    scalars = np.zeros((count, N_SCALARS))
-    scalars[:, SCALE] = 1
-    return Perceptrons(
-        scalars, *(np.zeros((count, width * is_on)) for is_on in (True, l1, average, pocket))
-    )
+    # Rows start on cache lines, as neighbouring problems may belong to different threads.
+    widths = N_SCALARS, *(width * is_on for is_on in (True, l1, average, pocket))
+    models = Perceptrons(*(aligned((count, columns), float) for columns in widths))
+    for array in models:
+        array.fill(0)
+    models.scalars[:, SCALE] = 1
+    return models
 
 
 @inline
@@ -130,9 +133,7 @@ def epoch(
     """Present rows[order] to the `live` problems, from step number `step`. `rows` has no bias."""
     models.scalars[live, LOSS] = models.scalars[live, MISTAKES] = 0
     n_tasks = min(team.size, len(live))
-    shares = (
-        np.pad(live, (0, -len(live) % n_tasks), constant_values=-1).reshape(-1, n_tasks).T.copy()
-    )
+    shares = np.pad(live, (0, -len(live) % n_tasks), constant_values=-1).reshape(n_tasks, -1)
     each = len(live) * (10 + rows.size / rows.n_rows * (1.5 if problems.l1_step else 0.3))
     size = int(SLICE_NANOSECONDS * n_tasks / each) + 1
     for at in range(0, len(order), size):

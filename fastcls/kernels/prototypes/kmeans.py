@@ -25,11 +25,18 @@ from fastcls.kernels.prototypes.nearest import (
 )
 from fastcls.kernels.samples import Samples
 from fastcls.runtime.access import element, load, own, store
+from fastcls.runtime.jit import inline
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import fill, fma, lane_min, lane_numbers, minimum, sqrt, where
+from fastcls.runtime.threads import (
+    SLICE_NANOSECONDS,
+    Crew,
+    Team,
+    subtasks,
+    worker,
+)
+from fastcls.runtime.vectors import fill, fma, lane_min, lane_numbers, maximum, minimum, sqrt, where
 
 _LOOK_AHEAD = 256  # rows whose margins are tested, and which start loading, before any is measured
 
@@ -47,7 +54,7 @@ def _count_tasks(rows: np.ndarray, n_centres: int) -> int:
     )
 
 
-@worker
+@subtasks
 def _try_seeds(
     task: int,
     thread: int,
@@ -78,6 +85,50 @@ def _try_seeds(
     store(potentials, (task, 0), totals)
 
 
+@inline
+def _draw(weights: np.ndarray, closest: np.ndarray, draws: np.ndarray, picks: np.ndarray) -> bool:
+    """Rows by weight times squared distance, for ascending uniform `draws`; False if none is left."""
+    total = running = 0.0
+    for row in range(len(weights)):
+        total += element(weights, row) * element(closest, row)
+    found = 0
+    for row in range(len(weights) if total > 0 else 0):
+        running += element(weights, row) * element(closest, row)
+        while found < len(draws) and running >= draws[found] * total:
+            picks[found] = row
+            found += 1
+    return found > 0
+
+
+@worker
+def _add_seeds(
+    task: int,
+    _: int,
+    crew: Crew,
+    trial: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, np.ndarray, np.ndarray],
+    draws: np.ndarray,
+    picks: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Extend chosen[0] by a seed for each row of `draws`, leaving -1 once all rows are seeds."""
+    (seeds, rows, weights), (closest, potentials) = trial[:3], trial[4:]
+    for n in range(len(draws) if chosen[0] >= 0 else 0):
+        for count in 1, 1 + draws.shape[1]:  # take the last seed in; then try some rows beside it
+            picks[0] = chosen[n]
+            if count > 1 and not _draw(weights, closest, draws[n], picks[1:]):
+                return
+            for lane in range(count):
+                for j in range(rows.shape[1]):
+                    seeds.blocks[0, j, lane] = element(rows, (picks[lane], j)) * seeds.scale
+            _try_seeds(crew, len(potentials), trial)
+        totals = fill(closest, 0.0, LANES)
+        for part in range(len(potentials)):
+            totals += load(potentials, (part, 0), LANES)
+        store(potentials, (0, 0), where(lane_numbers(totals) > draws.shape[1], np.inf, totals))
+        potentials[0, 0] = np.inf
+        chosen[n + 1] = picks[least(potentials[0])[0]]
+
+
 def _seed(
     rows: np.ndarray,
     weights: np.ndarray,
@@ -87,39 +138,23 @@ def _seed(
     team: Team,
 ) -> np.ndarray:
     """Up to `count` distinct rows."""
+    count, totals = min(count, len(rows)), weights.cumsum()
+    chosen, picks = np.full(count, -1), np.zeros(LANES, np.intp)
+    chosen[0] = np.searchsorted(totals, random.random() * totals[-1])
+    draws = np.sort(1 - random.random((count - 1, min(LANES - 1, 2 + int(math.log(count))))))
     closest, potentials = np.full(len(rows), np.inf), np.empty((_count_tasks(rows, LANES), LANES))
-    scratch, n_trials = (
+    trial = (
+        packed(rows[:1], scale),
+        rows,
+        weights,
         scratch_for(rows.shape[1], LANES, team.size),
-        min(LANES - 1, 2 + int(math.log(count))),
+        closest,
+        potentials,
     )
-
-    def draw(masses: np.ndarray, n_draws: int) -> np.ndarray:
-        totals = masses.cumsum()
-        return np.searchsorted(totals, (1 - random.random(n_draws)) * totals[-1])
-
-    def run(picks: list[int]) -> None:
-        seeds = packed(rows[picks], scale)
-        team.run(
-            _try_seeds,
-            len(potentials),
-            rows.size,
-            seeds,
-            rows,
-            weights,
-            scratch,
-            closest,
-            potentials,
-        )
-
-    chosen = [draw(weights, 1)[0]]
-    while len(chosen) < count:
-        run(chosen[-1:])
-        if not (masses := weights * closest).any():
-            break
-        trials = draw(masses, n_trials)
-        run([chosen[-1], *trials])
-        chosen.append(trials[potentials.sum(axis=0)[1 : 1 + n_trials].argmin()])
-    return rows[chosen].astype(float)
+    size = int(SLICE_NANOSECONDS / (rows.size + 20 * len(rows))) + 1
+    for at in range(0, count - 1, size):
+        team.lead(_add_seeds, rows.size, trial, draws[at : at + size], picks, chosen[at:])
+    return rows[chosen[chosen >= 0]].astype(float)
 
 
 class _Members(NamedTuple):
@@ -131,7 +166,7 @@ class _Members(NamedTuple):
     due: np.ndarray
 
 
-@worker
+@subtasks
 def _assign(
     task: int,
     thread: int,
@@ -184,49 +219,82 @@ def _assign(
                     changes[centre, width + 1] += sign
 
 
+@worker
+def _iterate(
+    task: int,
+    _: int,
+    crew: Crew,
+    state: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, _Members],
+    sums: np.ndarray,
+    goal: float,
+    stop: int,
+    progress: np.ndarray,
+) -> None:
+    """Go on to iteration `stop`. `progress` holds the iterations done, and 1 once converged."""
+    blocks, members, width = state[0].blocks, state[4], len(state[4].origin)
+    while progress[0] < stop and not progress[1]:
+        _assign(crew, len(members.changes), state)
+        total = fastest = 0.0
+        for centre in range(len(sums)):
+            for part in range(len(members.changes)):
+                for j in range(0, sums.shape[1], LANES):
+                    change = load(members.changes, (part, centre, j), LANES)
+                    store(sums, (centre, j), load(sums, (centre, j), LANES) + change)
+            square, (block, lane) = 0.0, divmod(centre, LANES)
+            is_used = sums[centre, width] > 0 and sums[centre, width + 1] > 0  # weight, and rows
+            for j in range(blocks.shape[1] * is_used):
+                mean = sums[centre, j] / sums[centre, width] + members.origin[j]
+                square += (mean - blocks[block, j, lane]) * (mean - blocks[block, j, lane])
+                blocks[block, j, lane] = mean
+            members.drifts[centre] += sqrt(square)
+            total, fastest = total + square, maximum(fastest, sqrt(square))
+        for centre in range(len(sums)):
+            members.drifts[centre] += fastest * (1 + 1e-9)
+        progress[0], progress[1] = progress[0] + 1, total <= goal
+
+
 def lloyd(
     rows: np.ndarray,
     weights: np.ndarray,
     centres: np.ndarray,
     max_iter: int,
-    shift_goal: float,
+    goal: float,
     scale: float,
     loop: Loop,
 ) -> tuple[np.ndarray, np.ndarray, int, bool]:
-    """The centres, each row's owner, the iterations, and whether the scaled squared shift met its goal.
+    """The centres, each row's owner, the iterations, and whether the last moves were within `goal`.
 
-    A centre with no rows stays where it is.
+    That bounds the sum of their scaled squares. A centre with no rows stays where it is.
     """
-    team, (n_centres, n_features), centres = loop.team, centres.shape, centres * scale
+    team, (n_centres, n_features), current = loop.team, centres.shape, packed(centres, scale)
     scratch = scratch_for(n_features, n_centres, team.size)
-    width = scratch.rows.shape[2]
+    origin = np.zeros(scratch.rows.shape[2])
+    origin[:n_features] = np.sort(centres, axis=0)[n_centres // 2] * scale
     members = _Members(
         np.full(len(rows), -1),
         np.zeros(len(rows)),
         np.zeros(n_centres),
-        np.pad(np.median(centres, axis=0), (0, width - n_features)),
-        aligned((_count_tasks(rows, n_centres), n_centres, width + LANES), float),
+        origin,
+        aligned((_count_tasks(rows, n_centres), n_centres, len(origin) + LANES), float),
         np.empty((team.size, _LOOK_AHEAD + LANES), np.intp),
     )
-    sums, nanoseconds = np.zeros(members.changes.shape[1:]), rows.size * (n_centres + 8) / 40
-    n_iter, is_converged = 0, False
-    while n_iter < max_iter and not (is_converged or (n_iter and loop.is_overdue)):
-        current = packed(centres, 1.0)._replace(scale=scale)
-        team.run(
-            _assign, len(members.changes), nanoseconds, current, rows, weights, scratch, members
+    sums, progress = np.zeros(members.changes.shape[1:]), np.zeros(2, np.intp)
+    state, nanoseconds = (
+        (current, rows, weights, scratch, members),
+        rows.size * (n_centres + 8) / 40,
+    )
+    while progress[0] < max_iter and not (progress[1] or (progress[0] and loop.is_overdue)):
+        count = 1 if loop.is_overdue else int(SLICE_NANOSECONDS / (nanoseconds + 1000)) + 1
+        team.lead(
+            _iterate,
+            nanoseconds,
+            state,
+            sums,
+            float(goal),
+            min(max_iter, int(progress[0]) + count),
+            progress,
         )
-        sums += members.changes.sum(axis=0)
-        is_used = (sums[:, width : width + 2] > 0).all(axis=1, keepdims=True)  # weight, and rows
-        means = (
-            sums[:, :n_features] / np.where(is_used, sums[:, width, None], 1)
-            + members.origin[:n_features]
-        )
-        means = np.where(is_used, means, centres)
-        squares = ((means - centres) ** 2).sum(axis=1)
-        shifts = np.sqrt(squares) * (1 + 1e-9)
-        members.drifts[:] += shifts + shifts.max()
-        centres, n_iter, is_converged = means, n_iter + 1, squares.sum() <= shift_goal
-    return centres / scale, members.owners, n_iter, bool(is_converged)
+    return current.unpacked(n_centres), members.owners, int(progress[0]), bool(progress[1])
 
 
 def kmeans(

@@ -148,7 +148,12 @@ def _improve(
         work.rows[slot] = members[work.places[slot]]
     rows, width = work.rows[:count], work.panels.shape[2]
     n_missing = _recall_gram(
-        solver, work, count, cache, duals.entry_cost > _DEAR + progress.size / 1000
+        solver,
+        work,
+        count,
+        cache,
+        duals.entry_cost > _DEAR + progress.size / 1000
+       ,
     )
     if n_missing:
         panels, slots = work.panels[: working_set.padded(count) // width], work.missing[:n_missing]
@@ -282,7 +287,7 @@ def solve(
             duals = duals._replace(max_iter=0)
         counters[_WORK_LEFT] = SLICE_NANOSECONDS * n_solvers / _READ_NANOSECONDS
         if is_inside:
-            team.lead(_advance, duals, solution, memory, counters)
+            team.lead(_advance, total, duals, solution, memory, counters)
         else:
             team.run(_advance, n_solvers, 1e6, ALONE, duals, solution, memory, counters)
         under_way = progress["violation"][progress["problem"] >= 0]
