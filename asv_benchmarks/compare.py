@@ -62,7 +62,7 @@ def single_thread_time(call):
 
 
 def traced(workload, data, call):
-    """Peak bytes beyond the input, and quality. All our memory is NumPy's, which tracemalloc sees."""
+    """Peak bytes beyond the input, all of them NumPy's and so traced, and the quality."""
     if workload.peers:
         call()  # compiles; the runs without peers are too long to repeat, and come after others
     tracemalloc.start()

@@ -73,7 +73,7 @@ def _dann(data):
 
 
 def _rows_for(name, data, goals, ours, peers, fit_quality=fitted_accuracy):
-    """Up to three rows: fit, predict, single rows. A contender is (its class's path, parameters)."""
+    """Up to three rows: fit, predict, single rows. A contender is (class path, parameters)."""
     ways = [
         ("fit", fit, fit_quality),
         ("predict", predict, accuracy),

@@ -50,7 +50,7 @@ class PrototypeClassifier(Classifier, Iterative):
         ]
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Minus the squared distance to each class's nearest prototype; for two, half the difference."""
+        """Minus each class's least squared distance; for two classes, half the difference."""
         rows, team = check_queries(self, X), self._team()
         present, firsts = np.unique(self._labels_, return_index=True)
         scores, scale = np.zeros((len(rows), len(self.classes_))), self._packed.scale

@@ -10,12 +10,12 @@ import numpy as np
 
 from fastcls.kernels.kernel_functions import ExpandedGaussian, Gaussian, Linear
 from fastcls.runtime.access import element, load, load_rest, store_rest
+from fastcls.runtime.integer_dots import add_byte_dot
 from fastcls.runtime.jit import inline
 from fastcls.runtime.target import HAS_BYTE_DOT
 from fastcls.runtime.tile import Tile, tile, tile_of
 from fastcls.runtime.vectors import (
     Lanes,
-    add_byte_dot,
     convert,
     fill,
     fma,

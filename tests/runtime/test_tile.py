@@ -3,9 +3,10 @@ import pytest
 
 from fastcls.runtime import target
 from fastcls.runtime.access import load, store
+from fastcls.runtime.integer_dots import add_byte_dot, add_word_dot
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import Product, group_from, pack, panel_width, tile, tile_of
-from fastcls.runtime.vectors import add_byte_dot, add_word_dot, fill
+from fastcls.runtime.vectors import fill
 
 pytestmark = pytest.mark.every_target
 

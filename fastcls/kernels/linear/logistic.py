@@ -51,7 +51,7 @@ def _column_moments(rows: Any, weights: np.ndarray, team: Team) -> tuple[np.ndar
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix with a unit diagonal; that diagonal, should rounding spoil it."""
+    """Of a positive definite matrix with a unit diagonal; I, should rounding spoil it."""
     if len(matrix) < 100:  # LAPACK's Cholesky routines would wake threads that spin against ours
         return np.linalg.inv(matrix)
     factor, failure = lapack.dpotrf(matrix.T, lower=True)
@@ -177,7 +177,7 @@ class _Problem:
                 )
                 continue
             block = self._block(rows, curvatures[c])
-            # A sample may miss a rare feature altogether, and collinear ones make the block singular.
+            # A sample may miss a rare feature, and collinear ones make the block singular.
             is_missed = is_sampled & (block.diagonal() < 1e-2 * usual[:, c])
             diagonal = (
                 block.diagonal() * (1 + 1e-10)
@@ -196,7 +196,7 @@ class _Problem:
         ).ravel()
 
     def least_penalised(self, x: np.ndarray) -> np.ndarray:
-        """The weights shifted together, feature by feature, to where their L1 and L2 terms are least."""
+        """The weights shifted together, feature by feature, to where the penalty is least."""
         table, (l1, l2, *_), n = x.reshape(self.shape).copy(), self.settings, self.shape[1]
         ordered, ranks = np.sort(table[:-1], axis=1), np.arange(n + 1)
         if l2:  # between two neighbouring weights the best shift has a closed form
@@ -217,7 +217,7 @@ def train(
     settings: Settings,
     loop: Loop,
 ) -> tuple[np.ndarray, int, bool]:
-    """The (features + 1, outputs) weights with the intercepts last, the iterations, and convergence."""
+    """The (features + 1, outputs) weights, intercepts last; the iterations; convergence."""
     problem = _Problem(rows, labels, weights, n_classes, settings, loop.team)
     table = np.zeros(problem.shape)
     if start is not None:

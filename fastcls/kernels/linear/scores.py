@@ -37,7 +37,7 @@ class Answers(NamedTuple):
 
     @inline
     def record(self, scores: Lanes, row: int, first: int, count: int, thread: int) -> None:
-        """Take a row's scores for the `count` outputs from `first` on; spare lanes must be finite."""
+        """Take a row's scores for `count` outputs from `first` on. Spare lanes are finite."""
         if bits(abs(scores) < np.inf) != 2**LANES - 1:
             self.is_finite[0] = False
         elif len(self.scores):

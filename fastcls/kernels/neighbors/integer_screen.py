@@ -16,6 +16,7 @@ import numpy as np
 
 from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.access import gather, load, store
+from fastcls.runtime.integer_dots import add_byte_dot, add_word_dot
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.target import HAS_BYTE_DOT
@@ -23,8 +24,6 @@ from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import Tile, pack, tile, tile_of
 from fastcls.runtime.vectors import (
     Lanes,
-    add_byte_dot,
-    add_word_dot,
     convert,
     fill,
     fma,

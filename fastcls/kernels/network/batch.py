@@ -67,7 +67,7 @@ def outputs(
     picks: np.ndarray | None = None,
     only_winners: bool = False,
 ) -> np.ndarray:
-    """The last layer's inputs in float64, or their arg-max. The rows need not be known to be finite."""
+    """The last layer's inputs in float64, or their arg-max. It checks that rows are finite."""
     count = len(rows if picks is None else picks)
     out, allocate = (
         answers(count, net.sizes[-1], only_winners, team),

@@ -1,8 +1,8 @@
 """Epochs of mini-batch descent: SGD with momentum, or Adam (Kingma and Ba, 2015).
 
-A step has two phases. Threads first share out the batch's rows, for the forward and backward passes.
-Then they share out the weights: each block gets its gradient over the whole batch and is updated at
-once. No sum is split between threads.
+A step has two phases. Threads first share out the batch's rows, for the forward and backward
+passes. Then they share out the weights: each block gets its gradient over the whole batch and is
+updated at once. No sum is split between threads.
 """
 
 from typing import NamedTuple
@@ -202,7 +202,7 @@ class Descent:
         self._nanoseconds = 3 * (batch_size + 10) * row_nanoseconds(net)
 
     def epoch(self, rule: Optimiser, order: np.ndarray, n_steps: int) -> float:
-        """Pass over rows[order], which all have weight, after `n_steps` steps. Returns the mean loss."""
+        """The mean loss of a pass over rows[order], all of weight, after `n_steps` steps."""
         loss, batch_size = np.zeros(1), len(self._batch.units)
         size = batch_size * (int(SLICE_NANOSECONDS / self._nanoseconds) + 1)
         for at in range(0, len(order), size):

@@ -1,7 +1,7 @@
 """Where a network's numbers lie.
 
 Layer l has a weight matrix of (fan-in + 1, padded fan-out), whose last row is the bias, in one flat
-array. Its inputs, then a constant 1, lie side by side with all other layers' in a row of activations.
+array. Its inputs, then a constant 1, lie beside all other layers' in a row of activations.
 """
 
 from itertools import pairwise

@@ -87,7 +87,7 @@ def forward(
 
 @inline
 def softmax_error(scores: np.ndarray, count: int, label: int, weight: float) -> tuple[float, float]:
-    """Turn scores into weight (probabilities - target). The loss is gap + log(total), as returned."""
+    """Turn scores into weight (probabilities - target). The loss is gap + log(total)."""
     line, own = line_of(scores), scores[label]
     top, total = exponentiate(scores, count, line)
     for j in range(0, len(scores), lane_count(line)):
@@ -134,7 +134,7 @@ def backward(
     terms: np.ndarray,
     first: int,
 ) -> None:
-    """After `forward`: the loss's slope in each unit's input, and `terms` from column `first` on."""
+    """After `forward`: the loss's slope in each unit's input, and `terms` from `first` on."""
     line, last = line_of(units), len(net.sizes) - 1
     start, width = net.columns[last], net.widths[last]
     for n in range(len(picks)):

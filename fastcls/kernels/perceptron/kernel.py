@@ -1,7 +1,7 @@
 """The kernel perceptron: f(x) = b0 + the sum of b_i K(x_i, x), with no n x n matrix.
 
-Rows are visited in one fixed order, a block at a time. On arrival a block's scores catch up with the
-last epoch's worth of updates, by the tile on all cores. Only the block itself is sequential.
+Rows are visited in one fixed order, a block at a time. On arrival a block's scores catch up with
+the last epoch's worth of updates, by the tile on all cores. Only the block itself is sequential.
 """
 
 from typing import Any

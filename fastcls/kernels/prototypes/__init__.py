@@ -1,1 +1,1 @@
-"""Classes as a few prototypes each: `nearest` finds them, `kmeans` and `lvq` place them."""
+"""Classes as a few prototypes each: `nearest` finds them; the other modules place them."""

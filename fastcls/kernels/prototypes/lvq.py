@@ -1,10 +1,11 @@
 """Learning vector quantisation: each row in turn moves the prototypes nearest to it.
 
-- LVQ1 (Kohonen, 1990): the nearest, m, moves by e (x - m) if its class is the row's, else by -e (x - m).
-- OLVQ1: the same, with each prototype's own rate, e <- e / (1 + e) or e / (1 - e), capped at its first.
-- GLVQ (Sato and Yamada, 1995): with squared distances a to the nearest of the row's class and b to the
-  nearest of any other, they move by s b / (a + b) and -s a / (a + b) times e (x - m), where s is the
-  slope of a sigmoid in (a - b) / (a + b), scaled to peak at 1.
+- LVQ1 (Kohonen, 1990): the nearest, m, moves by e (x - m) if its class is the row's, else by the
+  opposite.
+- OLVQ1: each prototype has its own rate, e <- e / (1 + e) or e / (1 - e), capped at its first.
+- GLVQ (Sato and Yamada, 1995): with squared distances a to the nearest of the row's class and b to
+  the nearest of any other, they move by s b / (a + b) and -s a / (a + b) times e (x - m), where s
+  is the slope of a sigmoid in (a - b) / (a + b), scaled to peak at 1.
 
 No prototype leaves the box round the data, so none can be driven off. Distances are found for a
 group of rows at once; after each move, only the moved prototype's block is measured again.
@@ -130,7 +131,7 @@ def present(
 ) -> np.ndarray:
     """The prototypes after seeing rows[order], for `data` = (rows, labels, order).
 
-    The rate falls evenly from schedule[0] towards schedule[1]. OLVQ1 updates `rates` in place instead.
+    The rate falls evenly from schedule[0] towards schedule[1]; OLVQ1 updates `rates` instead.
     """
     (rows, labels, order), scale = data, scale_for(box)
     blocks = packed(prototypes, scale)

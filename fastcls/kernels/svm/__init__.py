@@ -9,12 +9,12 @@ below that of a row that can fall. SMO with second-order selection (Fan, Chen an
 runs on small working sets of the worst violators (Joachims, 1999), so that the gradient is updated
 for many rows at once, by the register tile.
 
-- `state`: the problems, and one solver's memory.
+- `problems`, `state`: the binary problems, and one solver's memory.
 - `working_set`: choosing a set and solving it.
 - `gradient`: applying its moves to all rows, through the kernel cache.
 - `shrinking`: setting aside rows that are stuck at a bound.
 - `smo`: the loop over these, and over the problems.
-- `training`: from samples to checked coefficients, in the least precision that serves.
+- `training`, `precision`: from samples to coefficients, in the least precision that serves.
 - `primal`: a start for the linear kernel.
 - `prediction`, `calibration`: decision values and probabilities.
 - `binary`: the public function.

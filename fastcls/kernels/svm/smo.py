@@ -152,8 +152,7 @@ def _improve(
         work,
         count,
         cache,
-        duals.entry_cost > _DEAR + progress.size / 1000
-       ,
+        duals.entry_cost > _DEAR + progress.size / 1000,
     )
     if n_missing:
         panels, slots = work.panels[: working_set.padded(count) // width], work.missing[:n_missing]
