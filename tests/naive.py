@@ -95,6 +95,7 @@ def kmeans_step(X, centres, weights):
 def lvq(X, y, prototypes, labels, order, first_rate, rule):
     prototypes, own_rates = prototypes.astype(float), np.full(len(labels), first_rate)
     low, high = np.r_[X, prototypes].min(axis=0), np.r_[X, prototypes].max(axis=0)
+    credits = np.ones(len(labels))
     for step, row in enumerate(order):
         squares, rate = (
             ((X[row] - prototypes) ** 2).sum(axis=1),
@@ -117,9 +118,13 @@ def lvq(X, y, prototypes, labels, order, first_rate, rule):
                 own_rates[nearest] = min(rate / (1 + sign * rate), first_rate)
             moves = {nearest: sign * rate}
         for moved, amount in moves.items():
-            prototypes[moved] = (prototypes[moved] + amount * (X[row] - prototypes[moved])).clip(
-                low, high
+            credit = credits[moved] + amount * (
+                1 if amount < 0 else 0.9 if rule == "glvq" else 0.75
             )
+            if credit >= 0:
+                credits[moved] = min(credit, 1)
+                prototypes[moved] += amount * (X[row] - prototypes[moved])
+                prototypes[moved] = prototypes[moved].clip(low, high)
     return prototypes
 
 

@@ -42,14 +42,14 @@ def _fit_member(
             for name, value in parameters.items()
         }
         targets = targets[rows]
+    weights = parameters.get("sample_weight")
+    seen = targets if weights is None else targets[np.asarray(weights) > 0]
     if method == "partial_fit":
-        if len(targets):
+        if len(seen):
             member.partial_fit(
                 rows_of(member, X, rows), targets, classes=np.arange(2), **parameters
             )
         return member
-    weights = parameters.get("sample_weight")
-    seen = targets if weights is None else targets[np.asarray(weights) > 0]
     if seen.all() or not seen.any():
         return float(np.sign(2 * seen.sum() - len(seen)))
     member.fit(rows_of(member, X, rows), targets, **parameters)

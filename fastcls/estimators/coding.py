@@ -95,6 +95,10 @@ feature_names_in_
     def _fit_labels(self, X: Any, y: Any, sample_weight: Any, fit_params: dict[str, Any]) -> Self:
         self.multilabel_, self._is_sparse_y_ = True, scipy.sparse.issparse(y)
         columns = scipy.sparse.csc_array(y if self._is_sparse_y_ else np.asarray(y))
+        if not np.isin(columns.data, [-1, 0, 1]).all():
+            raise ValueError(
+                "A multilabel y must hold 1 where a label applies, and 0 or -1 elsewhere."
+            )
         X, n_labels = indexable(self._check_rows(X, reset=True), columns)[0], columns.shape[1]
         self.classes_, self._is_absent_ = np.arange(n_labels), np.zeros(n_labels, bool)
         self.pairwise_indices_ = None

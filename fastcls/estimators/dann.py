@@ -29,7 +29,7 @@ class DANNClassifier(NeighborVoters):
         Smaller values stretch the neighbourhood further along the boundary.
     shrinkage : "auto" or float, default="auto"
         W gets shrinkage * trace(W) / n_features added to its diagonal; 0 is the textbook rule.
-        "auto" is (n_features / neighborhood_size)^2, at most 1.
+        "auto" is (n_features / neighborhood_size)^2, at most 1, without constant columns.
     neighborhood_weights : {"uniform", "tricube"}, default="uniform"
         The weights of the rows in W and B; "tricube" is (1 - (distance / the largest)^3)^3.
     covariance : {"full", "diagonal"}, default="full"
@@ -85,7 +85,7 @@ class DANNClassifier(NeighborVoters):
         self.neighborhood_size_ = min(size, self._capacity())
         if isinstance(self.shrinkage, str):
             check_choice("shrinkage", self.shrinkage, "auto")
-            self.shrinkage_ = automatic_shrinkage(self.n_features_in_, self.neighborhood_size_)
+            self.shrinkage_ = automatic_shrinkage(self._rows_, self.neighborhood_size_)
         else:
             self.shrinkage_ = check_real("shrinkage", self.shrinkage, 0)
         return self
@@ -107,6 +107,8 @@ class DANNClassifier(NeighborVoters):
         return check_integer("n_neighbors", self.n_neighbors, 1)
 
     def _search(self, X: Any, k: int) -> Neighbors:
+        if X is None:
+            raise ValueError("DANNClassifier needs query rows: X=None is not supported.")
         queries = check_queries(self, X)
         return self._index.search(queries, k, self._team())
 

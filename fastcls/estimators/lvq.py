@@ -96,6 +96,8 @@ class LVQClassifier(PrototypeClassifier):
             len(points) and np.isin(labels, self.classes_).all()
         ):
             raise ValueError("init must give each prototype one of the classes as its label.")
+        if len(missing := np.setdiff1d(self.classes_, labels)):
+            raise ValueError(f"init has no prototype for the classes {missing}.")
         return points.astype(float), np.searchsorted(self.classes_, labels)
 
     def _drawn(self, rows: np.ndarray, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +114,7 @@ class LVQClassifier(PrototypeClassifier):
         if "t_" not in vars(self):
             self.t_, self.n_iter_, self._seed_ = 0, 0, draw_seed(self.random_state)
             self.prototypes_, self._labels_ = np.empty((0, rows.shape[1])), np.empty(0, np.intp)
-            self._rates_, self._box_ = np.empty(0), np.empty((0, rows.shape[1]))
+            self._ledger_, self._box_ = np.empty((0, 2)), np.empty((0, rows.shape[1]))
             if not isinstance(self.init, str):
                 found.append(self._given())
         if isinstance(self.init, str):
@@ -135,7 +137,7 @@ class LVQClassifier(PrototypeClassifier):
         for points, owners in found:
             order = np.argsort(owners := np.r_[self._labels_, owners], kind="stable")
             self.prototypes_, self._labels_ = np.r_[self.prototypes_, points][order], owners[order]
-            self._rates_ = np.r_[self._rates_, np.full(len(points), self._rate())][order]
+            self._ledger_ = np.r_[self._ledger_, lvq.new_ledger(len(points), self._rate())][order]
         self._is_absent_ = np.bincount(self._labels_, minlength=len(self.classes_)) == 0
         corners = np.r_[self._box_, self.prototypes_, lvq.bounding_box(rows, weights)]
         self._box_ = np.array([corners.min(axis=0), corners.max(axis=0)])
@@ -143,12 +145,12 @@ class LVQClassifier(PrototypeClassifier):
     def _epoch(
         self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, rates: tuple[float, float]
     ) -> None:
-        order, self._rates_ = (
+        order, self._ledger_ = (
             lvq.draw_rows(weights, np.random.default_rng([self._seed_, self.t_])),
-            self._rates_.copy(),
+            self._ledger_.copy(),
         )
         schedule = (self._rate(), 0.0) if self.rule == "olvq1" else rates
-        codebook = self.prototypes_, self._labels_, self._rates_, self._box_
+        codebook = self.prototypes_, self._labels_, self._ledger_, self._box_
         self.prototypes_ = lvq.present(self.rule, *codebook, (rows, labels, order), schedule)
         self.t_, self.n_iter_ = self.t_ + len(order), self.n_iter_ + 1
 

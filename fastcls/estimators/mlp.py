@@ -39,6 +39,13 @@ def _is_stochastic(model: "MLPClassifier") -> bool:
     return True
 
 
+def _saved(random: np.random.RandomState) -> Any:
+    """A stream as plain values; one of another kind goes on as a Mersenne Twister."""
+    if random.get_state(legacy=False)["bit_generator"] != "MT19937":
+        random = np.random.RandomState(random.randint(2**31))
+    return random.get_state()
+
+
 class MLPClassifier(Classifier, Iterative):
     """A feed-forward network with a softmax output, trained by backpropagation.
 
@@ -71,6 +78,8 @@ class MLPClassifier(Classifier, Iterative):
         As in scikit-learn.
     converged_ : bool
     """
+
+    _is_multilabel_: bool
 
     def __init__(
         self,
@@ -156,7 +165,8 @@ class MLPClassifier(Classifier, Iterative):
         )
 
     def _examples(self, rows: np.ndarray, y: np.ndarray, sample_weight: Any) -> Examples:
-        self._is_multilabel_ = y.ndim == 2
+        if self.__dict__.setdefault("_is_multilabel_", y.ndim == 2) != (y.ndim == 2):
+            raise ValueError("y must be a multilabel matrix in every batch or in none.")
         if self._is_multilabel_:
             if not np.isin(y, [0, 1]).all() or y.shape[1] != len(vars(self).get("classes_", y[0])):
                 raise ValueError("A 2-D y must hold 0 or 1, in a column for each label.")
@@ -257,7 +267,7 @@ class MLPClassifier(Classifier, Iterative):
             loop,
         )
         self.coefs_, self.intercepts_ = net.unpacked(flat)
-        self._random_ = self._stream().get_state()
+        self._random_ = _saved(self._stream())
         self.loss_, self.n_iter_ = self.loss_curve_[-1], len(self.loss_curve_) - 1
         return is_converged
 
@@ -312,7 +322,7 @@ class MLPClassifier(Classifier, Iterative):
             loop.report(self.n_iter_ / n_epochs)
         self.coefs_, self.intercepts_ = net.unpacked(best)
         self._moments_ = n_steps, rate, net.unpacked(velocities), net.unpacked(squares)
-        self._random_ = random.get_state()
+        self._random_ = _saved(random)
         return is_over
 
     def _stream(self) -> np.random.RandomState:

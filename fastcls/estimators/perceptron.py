@@ -264,6 +264,13 @@ class Perceptron(LinearClassifier, Iterative):
             models = self._models(rows, problems, None, None)
         else:
             models = linear.resumed(self._state_, problems.l1_step > 0, self.average)
+            # The caller may have edited the published weights.
+            coef = self.coef_.toarray() if hasattr(self.coef_, "toarray") else self.coef_
+            stored = linear.current(
+                linear.Perceptrons(*self._state_), self._steps_, rows.n_features
+            )
+            if not np.array_equal(np.c_[coef, self.intercept_], stored):
+                models = self._models(rows, problems, coef, self.intercept_)
         live, self.n_iter_ = np.arange(len(problems.positives)), 0
         self._epoch(
             rows, problems, live, np.flatnonzero(targets.weights), models, Loop(self._team())

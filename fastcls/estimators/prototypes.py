@@ -30,7 +30,9 @@ class PrototypeClassifier(Classifier, Iterative):
         """`n_prototypes` for each class."""
         counts = self.n_prototypes
         if isinstance(counts, Mapping):
-            counts = [counts.get(label) for label in self.classes_.tolist()]
+            if missing := [label for label in self.classes_.tolist() if label not in counts]:
+                raise ValueError(f"n_prototypes has no count for the classes {missing}.")
+            counts = [counts[label] for label in self.classes_.tolist()]
         elif not np.iterable(counts):
             counts = [counts] * len(self.classes_)
         if len(counts) != len(self.classes_):
@@ -54,6 +56,7 @@ class PrototypeClassifier(Classifier, Iterative):
         rows, team = check_queries(self, X), self._team()
         present, firsts = np.unique(self._labels_, return_index=True)
         scores, scale = np.zeros((len(rows), len(self.classes_))), self._packed.scale
+        scale = scale if 1e-100 < scale < 1e100 else 1.0  # else true squares would not fit float64
         for batch in team.batches(
             len(rows), self.prototypes_.size / 25, _BATCH_CELLS // len(self._labels_)
         ):

@@ -28,7 +28,7 @@ from fastcls.kernels.svm.prediction import pair_cells
 from fastcls.kernels.svm.training import Machines, Trainer, check_settings
 from fastcls.runtime.threads import Team
 
-_BATCH_CELLS = 2**21
+_HARD_C = 1e12
 
 
 class SVC(KernelMachine):
@@ -129,7 +129,10 @@ class SVC(KernelMachine):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the dual problems. A row of integer weight counts as that many repeats."""
-        self._C_, loop = check_real("C", self.C, 0, strict=True), self._loop()
+        self._C_, loop = (
+            _HARD_C if np.inf == self.C else check_real("C", self.C, 0, strict=True),
+            self._loop(),
+        )
         max_iter = None if self.max_iter == -1 else check_integer("max_iter", self.max_iter, 0)
         settings = check_settings(self.tol, max_iter, self.shrinking, self.cache_size)
         self._check_choices()

@@ -88,7 +88,7 @@ def as_dtype(array: np.ndarray, dtype: Any, copy: bool = False) -> np.ndarray:
 def check_integer(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
-    return int(value)
+    return min(int(value), 2**62)  # no budget or count could tell the difference
 
 
 def check_real(name: str, value: Any, least: float = -math.inf, strict: bool = False) -> float:

@@ -110,11 +110,9 @@ class LBFGS:
         slope = self.slope
         direction = self._direction(slope)
         self.gain, length = -inner(slope, direction), 1.0
-        for _ in range(40 if self.gain > 0 else 0):
-            x = self.x + length * direction
-            if self.l1 is not None:
-                x[(x * self.x < 0) & (self.l1 > 0)] = 0
-            value, gradient = self._evaluate(x)
+        first_stop = self._first_stop(direction)
+        for _ in range(100 if self.gain > 0 else 0):
+            x, value, gradient = self._try(length, direction)
             if value < self.value and value <= self.value + 1e-4 * inner(slope, x - self.x):
                 self._remember(x - self.x, gradient - self.gradient, x)
                 self.x, self.value, self.gradient = x, value, gradient
@@ -122,11 +120,39 @@ class LBFGS:
             if length * self.gain < 1e-15 * abs(self.value):
                 break
             excess = value - self.value + length * self.gain  # over the tangent: fit a parabola
-            length *= min(0.5, max(0.1, length * self.gain / (2 * excess))) if excess > 0 else 0.1
+            shorter = length * (
+                min(0.5, max(0.1, length * self.gain / (2 * excess))) if excess > 0 else 0.1
+            )
+            length = first_stop if shorter < first_stop < length else shorter
         if not self._slots:
             return False
         self.forget()
         return self.step()
+
+    def _first_stop(self, direction: np.ndarray) -> float:
+        """A length that just takes the first weight to 0."""
+        if self.l1 is None:
+            return np.inf
+        shrinks = (self.x * direction < 0) & (self.l1 > 0)
+        return (-self.x[shrinks] / direction[shrinks]).min(initial=np.inf) * (1 + 1e-12)
+
+    def _try(self, length: float, direction: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+        x = self.x + length * direction
+        if self.l1 is not None:
+            x[(x * self.x < 0) & (self.l1 > 0)] = 0
+        return x, *self._evaluate(x)
+
+    def leap(self, move: np.ndarray) -> bool:
+        """Take as much of a proximal step, which may change signs, as goes downhill."""
+        self.gain = -inner(self.gradient, move) - inner(
+            self.l1, np.abs(self.x + move) - np.abs(self.x)
+        )
+        for length in 0.5 ** np.arange(60 if self.gain > 1e-15 * abs(self.value) else 0):
+            value, gradient = self._evaluate(x := self.x + length * move)
+            if value <= self.value - 1e-4 * length * self.gain and value < self.value:
+                self.x, self.value, self.gradient = x, value, gradient
+                return True
+        return False
 
     def _remember(self, move: np.ndarray, change: np.ndarray, x: np.ndarray) -> None:
         if self.l1 is not None:

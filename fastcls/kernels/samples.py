@@ -24,7 +24,12 @@ class Samples(NamedTuple):
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     def moments(self, rows: np.ndarray, team: Team) -> Moments:
-        return class_moments(rows, self.picks, self.weights, self.starts, team)
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = class_moments(rows, self.picks, self.weights, self.starts, team)
+        size = max(np.abs(moments.means).max(), np.abs(rows[self.picks[0]]).max().item())
+        if 0 < size < 1e-140 or not moments.squares.max() < 1e300:
+            raise ValueError("The squares of X are outside float64's range: scale the data.")
+        return moments
 
 
 def _samples(

@@ -96,7 +96,9 @@ def lvq_epoch(
     data = rows, _indices(y, "y", 2**31, len(rows)), _order(order, len(rows))
     corners = np.r_[lvq.bounding_box(rows, np.ones(len(rows))), points]
     box = np.array([corners.min(axis=0), corners.max(axis=0)])
-    return lvq.present(rule, points, owners, np.full(len(points), schedule[0]), box, data, schedule)
+    return lvq.present(
+        rule, points, owners, lvq.new_ledger(len(points), schedule[0]), box, data, schedule
+    )
 
 
 def perceptron_epoch(

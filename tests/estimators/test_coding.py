@@ -195,3 +195,13 @@ def test_metadata_routing(rng):
             X, y, trust=weights
         )
     assert_array_equal(model.decision_function(queries), expected)
+
+
+def test_odd_multilabel_values_are_refused():
+    with pytest.raises(ValueError, match="multilabel"):
+        OneVsRestClassifier(SVC()).fit(X, np.c_[y == 0, y == 1] + 1)
+
+
+def test_partial_fit_skips_pairs_without_weight():
+    model = OneVsOneClassifier(SGDClassifier()).partial_fit(X, y, range(5), sample_weight=y == 2)
+    assert set(model.predict(queries)) == {2}

@@ -156,3 +156,11 @@ def test_integer_weights_are_repeats(taper, rng):
 def test_bad_parameters_are_named(parameters, rng):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         DANNClassifier(**parameters).fit(*labelled(rng, 20, 2))
+
+
+def test_constant_columns_leave_the_default_alone(rng):
+    X, y = labelled(rng, 300, 9)
+    plain, padded = (
+        DANNClassifier().fit(a, y).kneighbors(a[:40]) for a in (X, np.c_[X, np.ones((300, 20))])
+    )
+    assert_allclose(padded, plain)

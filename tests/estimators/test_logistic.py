@@ -142,3 +142,57 @@ def test_budgets(budget):
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         LogisticRegression(**parameters).fit(*problem(2))
+
+
+def correlated(n_features, strength):
+    rng = np.random.default_rng(0)
+    plain = rng.normal(size=(300, n_features))
+    return plain + strength * rng.normal(size=(300, 1)), plain[:, :3].argmax(axis=1)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("n_features", [5, 900, 3000])
+def test_a_dominant_common_factor(n_features, n_classes, l1_ratio):
+    """Weights that sum to about 0 cancel the factor, so its strength hardly matters."""
+    objectives = []
+    for strength in 10, 1e4:
+        X, y = correlated(n_features, strength)
+        model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y % n_classes)
+        objectives.append(log_loss_objective(Split(X, y % n_classes, X, y), model))
+    assert objectives[1] == pytest.approx(objectives[0], 0.02)
+
+
+@pytest.mark.parametrize("n_features", [900, 3000])
+def test_shifted_wide_data_without_an_intercept(n_features):
+    X, y = correlated(n_features, 0)
+    with_intercept = log_loss_objective(Split(X, y, X, y), LogisticRegression().fit(X, y))
+    model = LogisticRegression(fit_intercept=False).fit(X + 1e3, y)
+    assert log_loss_objective(Split(X + 1e3, y, X, y), model) == pytest.approx(with_intercept, 0.02)
+
+
+def test_l1_on_a_year_and_its_square(rng):
+    year = rng.uniform(1990, 2020, 500)
+    X, y = np.c_[year, year**2], 1 * ((year - 2005) ** 2 + 20 * rng.normal(size=500) > 60)
+    free = LogisticRegression(penalty=None).fit(X, y).set_params(C=10, l1_ratio=1)
+    model = LogisticRegression(C=10, l1_ratio=1).fit(X, y)
+    assert log_loss_objective(Split(X, y, X, y), model) <= log_loss_objective(
+        Split(X, y, X, y), free
+    )
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("sentinel", [1e9, 1e12])
+@pytest.mark.parametrize("n_rows", [300, 30_000])
+def test_a_sentinel_on_the_right_side_changes_nothing(n_rows, sentinel, l1_ratio, rng):
+    X = rng.normal(size=(n_rows, 5))
+    y = X[:, 0] + rng.normal(size=n_rows) > 0
+    expected = LogisticRegression(l1_ratio=l1_ratio).fit(X[1:], y[1:]).coef_
+    X[0, 0], y[0] = sentinel, True
+    assert_allclose(LogisticRegression(l1_ratio=l1_ratio).fit(X, y).coef_, expected, atol=5e-3)
+
+
+def test_a_bad_warm_start_is_dropped():
+    X, y = load_iris(return_X_y=True)
+    model = LogisticRegression(warm_start=True).fit(X, y).fit(X * -1e6, y)
+    assert_array_equal(model.coef_, LogisticRegression().fit(X * -1e6, y).coef_)

@@ -117,3 +117,10 @@ def test_divergence_is_an_error():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         MLPClassifier(**parameters).fit(X, y)
+
+
+def test_partial_fit_keeps_its_task_and_takes_any_random_state():
+    model = MLPClassifier(random_state=np.random.RandomState(np.random.PCG64(0)))
+    model.partial_fit(X, y, classes=range(4)).partial_fit(X, y)
+    with pytest.raises(ValueError, match="multilabel"):
+        model.partial_fit(X, np.eye(4, dtype=int)[y])

@@ -130,3 +130,10 @@ def test_no_square_matrix_and_no_copy(rng):
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         Perceptron(**parameters).fit(X, y)
+
+
+def test_partial_fit_continues_from_edited_weights():
+    model = Perceptron(shuffle=False).fit(X, y)
+    model.coef_[:], model.intercept_[:] = 0, 0
+    fresh = Perceptron(shuffle=False).partial_fit(X, y, classes=range(3))
+    assert_array_equal(model.partial_fit(X, y).coef_, fresh.coef_)

@@ -135,3 +135,17 @@ def test_budgets():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         LVQClassifier(**parameters).fit(X, y)
+
+
+@pytest.mark.parametrize("rule", ["lvq1", "olvq1", "glvq"])
+@pytest.mark.parametrize("signal", [0, 0.5])
+def test_many_overlapping_classes(rule, signal, rng):
+    labels = rng.integers(0, 4, 20_000)
+    rows = rng.normal(size=(20_000, 10)) + signal * np.eye(4, 10)[labels]
+    train, test = (rows[::2], labels[::2]), (rows[1::2], labels[1::2])
+    model = LVQClassifier(rule=rule, random_state=0).fit(*train)
+    assert np.linalg.norm(model.prototypes_, axis=1).max() < np.linalg.norm(rows, axis=1).max()
+    assert (
+        model.score(*test)
+        > KMeansPrototypeClassifier(random_state=0).fit(*train).score(*test) - 0.01
+    )

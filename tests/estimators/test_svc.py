@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
-from fastcls import SVC, OneVsOneClassifier, OneVsRestClassifier
+from fastcls import SVC, GolubClassifier, OneVsOneClassifier, OneVsRestClassifier
 
 
 def problem(n_classes, n_rows=500, n_features=8):
@@ -259,3 +259,31 @@ def test_classes_without_weight_get_no_probability(kept, multiclass):
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         SVC(**parameters).fit(*problem(2)[:2])
+
+
+@pytest.mark.parametrize("n_categories", [2, 12])
+def test_probabilities_on_few_distinct_rows(n_categories, rng):
+    categories = rng.integers(0, n_categories, 600)
+    X, y = np.eye(n_categories)[categories], categories % 2
+    model = SVC(probability=True, random_state=0)
+    shares = model.fit(X, y).predict_proba(X)
+    assert shares[np.arange(600), y].min() > 0.95
+    model.fit(np.eye(n_categories), np.arange(n_categories) % 2, np.bincount(categories))
+    assert_array_equal(model.predict_proba(X), shares)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_hard_margin(kernel):
+    X, y = load_wine(return_X_y=True)
+    assert (
+        SVC(C=np.inf, kernel=kernel, max_iter=10**20).fit(X / X.std(0), y).score(X / X.std(0), y)
+        == 1
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.parametrize("model", [SVC(), GolubClassifier()])
+def test_squares_out_of_range_are_refused(model, unit):
+    X, y, _ = problem(2)
+    with pytest.raises(ValueError, match="scale the data"):
+        model.fit(X * unit, y)

@@ -14,9 +14,11 @@ from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
 
-def automatic_shrinkage(n_features: int, neighborhood_size: int) -> float:
+def automatic_shrinkage(rows: np.ndarray, neighborhood_size: int) -> float:
     """Slight while the neighbourhood pins W down, and the mean variance once W is singular."""
-    return min(1.0, (n_features / neighborhood_size) ** 2)
+    n_varying = max(1, int(np.count_nonzero(rows.min(axis=0) < rows.max(axis=0))))
+    # Constant columns neither make W harder to estimate, nor should they dilute its mean variance.
+    return float(min(1, (n_varying / neighborhood_size) ** 2) * rows.shape[1] / n_varying)
 
 
 class AdaptiveIndex:

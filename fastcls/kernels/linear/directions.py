@@ -92,6 +92,23 @@ def _settle_support(
         weights[support[crossing[shares.argmin()]]] = 0
 
 
+def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """The w that minimises g.d + d'Hd / 2 + |w|_1 for d = w - start, by an active-set method."""
+    weights, deviations = start.copy(), np.sqrt(hessian.diagonal())
+    _settle_support(hessian, gradient, start, weights)
+    for _ in range(int(np.clip(2e8 / (len(start) + 1) ** 3, 4, 60))):
+        slope = gradient + hessian @ (weights - start)
+        excess = (np.abs(slope) - 1) * (weights == 0)
+        entering = np.argsort(-excess / deviations)[: 1 + min(15, np.count_nonzero(weights) // 4)]
+        if not len(entering := entering[excess[entering] > 1e-9]):
+            break
+        weights[entering] = (
+            -np.sign(slope[entering]) * 1e-12 * excess[entering] / deviations[entering] ** 2
+        )
+        _settle_support(hessian, gradient, start, weights)
+    return weights
+
+
 def lasso_direction(
     matrix: Any,
     rows: Any,

@@ -4,18 +4,29 @@
 
 by L-BFGS on centred columns. The preconditioner is each class's own block of the Hessian, estimated
 from a sample of the rows, so the columns' scales and correlations do not matter. Data too wide for
-that gets the blocks' diagonals. Two classes have one column of weights, for the second.
+that gets a diagonal and a few common factors. Under L1, each new preconditioner comes with a
+proximal Newton step, which decides what weights are in use. Two classes have one column of weights.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastcls.kernels.lbfgs import LBFGS, inner
+from fastcls.kernels.linear.curvature import (
+    Block,
+    Inverse,
+    block_inverse,
+    common_factors,
+    damped,
+    factor_inverse,
+    sampled_block,
+    typical_spreads,
+)
 from fastcls.kernels.linear.design import design
+from fastcls.kernels.linear.directions import solve_lasso
 from fastcls.kernels.linear.logistic_loss import LogLoss
-from fastcls.kernels.linear.products import combine, scatter
+from fastcls.kernels.linear.products import combine
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.moments import class_moments
 from fastcls.kernels.softmax import softmax
@@ -50,17 +61,6 @@ def _column_moments(rows: Any, weights: np.ndarray, team: Team) -> tuple[np.ndar
     return mean, np.maximum(square - mean * mean, 1e-12 * square)
 
 
-def _inverse(matrix: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix with a unit diagonal; I, should rounding spoil it."""
-    if len(matrix) < 100:  # LAPACK's Cholesky routines would wake threads that spin against ours
-        return np.linalg.inv(matrix)
-    factor, failure = lapack.dpotrf(matrix.T, lower=True)
-    if failure:
-        return np.eye(len(matrix))
-    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    return lower + np.tril(lower, -1).T
-
-
 class _Problem:
     """The objective over flat (features + 1, outputs) weights, and its preconditioner."""
 
@@ -84,6 +84,7 @@ class _Problem:
             raise ValueError("The data's squares overflow float64: scale the features.")
         self.centre = mean * settings.has_intercept
         self.spreads = np.append(variances + (mean - self.centre) ** 2, settings.has_intercept)
+        self.typical = np.append(typical_spreads(rows, self.spreads[:-1]), self.spreads[-1])
         self.is_penalised = (np.arange(self.shape[0]) < rows.shape[1])[:, None] * np.ones(
             self.shape[1]
         )
@@ -104,13 +105,19 @@ class _Problem:
         self.loss, self.exact_loss = losses[0], losses[-1]
         size, n_outputs = self.shape
         self.n_sampled = max(2000, 4 * size)
-        self.block_nanoseconds = (
-            n_outputs * size**2 * (min(self.n_sampled, len(weights)) / 40 + size / 10)
+        self.has_blocks = n_outputs * size**2 <= _MOST_BLOCK_CELLS
+        self.has_blocks &= self._block_nanoseconds(size) < 100 * self.loss.nanoseconds + 1e8
+        self.refresh_nanoseconds, self.factors, self.rest = (
+            0.0,
+            np.empty((0, size - 1)),
+            self.spreads,
         )
-        self.has_blocks = (
-            n_outputs * size**2 <= _MOST_BLOCK_CELLS
-            and self.block_nanoseconds < 100 * self.loss.nanoseconds + 2e7
-        )
+        if isinstance(rows, np.ndarray) and not (self.has_blocks or settings.l1):
+            self.factors, rest = common_factors(rows, self.centre, self.spreads[:-1])
+            self.rest = np.append(rest, self.spreads[-1])
+
+    def _block_nanoseconds(self, size: int) -> float:
+        return self.shape[1] * size**2 * (min(self.n_sampled, len(self.weights)) / 40 + size / 10)
 
     def _all_classes(self, table: np.ndarray) -> np.ndarray:
         return table if table.shape[1] > 1 else np.c_[np.zeros(len(table)), table]
@@ -132,68 +139,85 @@ class _Problem:
         shares = softmax(LinearScores(table[:-1].T, intercepts).scores(rows, self.team), self.team)[
             :, -self.shape[1] :
         ]
-        return rows, np.ascontiguousarray((shares * (1 - shares) + 1e-12).T) * (
+        return rows, np.ascontiguousarray((shares * (1 - shares) + 1e-30).T) * (
             step * self.weights[::step]
         )
 
-    def _block(self, rows: Any, curvatures: np.ndarray) -> np.ndarray:
-        """One output's Hessian, from rows drawn at even steps through their curvature."""
-        picks = np.flatnonzero(curvatures)
-        if len(picks) > self.n_sampled:
-            totals = curvatures.cumsum()
-            drawn = np.searchsorted(
-                totals, (np.arange(self.n_sampled) + 0.5) * (totals[-1] / self.n_sampled)
-            )
-            curvatures = np.bincount(drawn) * (totals[-1] / self.n_sampled)
-            picks = np.flatnonzero(curvatures)
-        sample = (
-            rows[picks] if isinstance(rows, np.ndarray) else rows[picks].toarray()
-        ) - self.centre
-        if not len(picks):
-            return np.zeros((self.shape[0],) * 2)
-        return scatter(
-            design(sample, float(self.settings.has_intercept)), curvatures[None, picks], self.team
-        )[0]
+    def _free_columns(self, weights: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:
+        """A block's columns, if it is affordable: under L1, those in use and the keenest others."""
+        if not self.settings.l1:
+            return np.flatnonzero(self.spreads[:-1]) if self.has_blocks else None
+        excess = (np.abs(gradient) - self.settings.l1) / np.sqrt(self.rest[:-1] + 1e-300)
+        used, idle = (
+            np.flatnonzero(weights),
+            np.flatnonzero((weights == 0) & (self.spreads[:-1] > 0)),
+        )
+        columns = np.union1d(used, idle[np.argsort(-excess[idle])[: 64 + len(used) // 2]])
+        is_cheap = self._block_nanoseconds(len(columns)) < 30 * self.loss.nanoseconds + 3e7
+        return columns if is_cheap else None
 
-    def preconditioner(self, x: np.ndarray) -> Any:
-        table, (size, n_outputs) = x.reshape(self.shape), self.shape
-        rows, curvatures = self._curvatures(table)
-        usual = np.outer(self.spreads, curvatures.sum(axis=1) + 1e-12 * self.weights.sum())
-        ridge = self.settings.l2 * self.is_penalised
+    def _inverse(
+        self, rows: Any, curvatures: np.ndarray, weights: np.ndarray, gradient: np.ndarray
+    ) -> tuple[Inverse, np.ndarray | None]:
+        """One output's preconditioner; under L1, also its proximal Newton step."""
+        (l1, l2, has_intercept, *_), total = self.settings, curvatures.sum() + 1e-100
+        columns = self._free_columns(weights[:-1], gradient[:-1])
+        if columns is None:
+            usual = self.rest * total
+            diagonal = np.divide(
+                1, usual + l2 * self.is_penalised[:, 0], out=0 * usual, where=usual > 0
+            )
+            return factor_inverse(self.factors * np.sqrt(total), diagonal), None
+        self.refresh_nanoseconds += self._block_nanoseconds(len(columns)) / self.shape[1]
+        centre = self.centre if has_intercept else None
+        block = sampled_block(rows, columns, curvatures, centre, self.n_sampled, self.team)
+        block, step = block._replace(matrix=damped(block, l2, self.typical[columns] * total)), None
+        if l1:
+            slopes, step = gradient[columns] - block.shift * gradient[-1], np.zeros_like(weights)
+            goal = solve_lasso(block.matrix / l1, slopes / l1, weights[columns])
+            step[columns] = goal - weights[columns]
+            step[-1] = (-gradient[-1] / total - block.shift @ step[columns]) * has_intercept
+            columns, used = columns[goal != 0], np.flatnonzero(goal)
+            block = Block(block.matrix[np.ix_(used, used)], block.shift[used], block.total)
+        return block_inverse(block, columns, has_intercept), step
+
+    def robust_gain(self, slope: np.ndarray) -> float:
+        """What the columns with wild values would promise, but for those values' curvature."""
+        is_wild = self.typical < self.spreads
+        bends = self.typical[is_wild, None] * self.weights.sum() + self.settings.l2
+        return float((slope.reshape(self.shape)[is_wild] ** 2 / bends).sum())
+
+    def curvature(self, x: np.ndarray, gradient: np.ndarray) -> tuple[Inverse, np.ndarray | None]:
+        """A preconditioner; under L1, a proximal Newton step too, if the blocks are small."""
+        table, slopes = x.reshape(self.shape), gradient.reshape(self.shape)
+        (rows, curvatures), self.refresh_nanoseconds = self._curvatures(table), 0.0
+        totals = curvatures.sum(axis=1) + 1e-100
+        if self.settings.l1 or table[:-1].any():
+            outputs = zip(curvatures, table.T, slopes.T, strict=True)
+            found, ratios = (
+                [self._inverse(rows, *output) for output in outputs],
+                np.ones(len(totals)),
+            )
+        else:  # at the start, the outputs' Hessians differ only by a factor
+            found = [self._inverse(rows, curvatures.mean(axis=0), table[:, 0], slopes[:, 0])] * len(
+                totals
+            )
+            ratios = np.clip(totals.mean() / totals, 1e-3, 1e3)
+        inverses, steps = zip(*found, strict=True)
         # All classes may shift together without changing the loss: stay off that flat direction.
-        is_level = n_outputs > 1 and not self.settings.l1
+        is_level = self.shape[1] > 1 and not self.settings.l1
 
         def level(vectors: np.ndarray) -> np.ndarray:
-            return vectors - vectors.mean(axis=1, keepdims=True) if is_level else vectors
+            return vectors - vectors.mean(axis=0) if is_level else vectors
 
-        if not self.has_blocks:
-            inverse = np.divide(1, usual + ridge, out=np.zeros(self.shape), where=usual > 0)
-            return lambda vector: level(level(vector.reshape(self.shape)) * inverse).ravel()
-        inverses, is_sampled = np.empty((n_outputs, size, size)), len(self.weights) > self.n_sampled
-        for c in range(n_outputs):
-            if c and not table[:-1].any() and not self.settings.l1:  # the blocks differ by a factor
-                inverses[c] = inverses[0] * np.clip(
-                    curvatures[0].sum() / curvatures[c].sum(), 1e-3, 1e3
-                )
-                continue
-            block = self._block(rows, curvatures[c])
-            # A sample may miss a rare feature, and collinear ones make the block singular.
-            is_missed = is_sampled & (block.diagonal() < 1e-2 * usual[:, c])
-            diagonal = (
-                block.diagonal() * (1 + 1e-10)
-                + ridge[:, c]
-                + usual[:, c] * np.where(is_missed, 1e-2, 1e-10)
-            )
-            if self.settings.l1:  # weights at 0 mostly stay there, so they cannot help the others
-                is_free = (table[:, c] != 0) | (self.is_penalised[:, c] == 0)
-                block *= np.outer(is_free, is_free)
-            scales = np.divide(1, np.sqrt(diagonal), out=np.zeros(size), where=usual[:, c] > 0)
-            block *= np.outer(scales, scales)
-            np.fill_diagonal(block, 1)
-            inverses[c] = _inverse(block) * np.outer(scales, scales)
-        return lambda vector: level(
-            np.einsum("cij,cj->ic", inverses, level(vector.reshape(self.shape)).T.copy())
-        ).ravel()
+        def apply(vector: np.ndarray) -> np.ndarray:
+            vectors = zip(inverses, level(vector.reshape(self.shape).T.copy()), ratios, strict=True)
+            return level(
+                np.array([inverse(part) * ratio for inverse, part, ratio in vectors])
+            ).T.ravel()
+
+        has_steps = all(step is not None for step in steps)
+        return apply, np.array(steps).T.ravel() if has_steps else None
 
     def least_penalised(self, x: np.ndarray) -> np.ndarray:
         """The weights shifted together, feature by feature, to where the penalty is least."""
@@ -219,48 +243,56 @@ def train(
 ) -> tuple[np.ndarray, int, bool]:
     """The (features + 1, outputs) weights, intercepts last; the iterations; convergence."""
     problem = _Problem(rows, labels, weights, n_classes, settings, loop.team)
-    table = np.zeros(problem.shape)
-    if start is not None:
-        table[:] = start
-        table[-1] = (table[-1] + problem.centre @ table[:-1]) * settings.has_intercept
-        table[:-1] *= problem.spreads[:-1, None] > 0
-        table -= table.mean(axis=1, keepdims=True) * (n_classes > 2 and not settings.l1)
-    elif settings.has_intercept:
+    table, l1 = (
+        np.zeros(problem.shape),
+        settings.l1 * problem.is_penalised.ravel() if settings.l1 else None,
+    )
+    if settings.has_intercept:
         logs = np.log(np.bincount(labels, weights, n_classes))
         table[-1] = logs - logs.mean() if n_classes > 2 else logs[1] - logs[0]
-    solver = LBFGS(
-        problem, table.ravel(), settings.l1 * problem.is_penalised.ravel() if settings.l1 else None
-    )
+    solver = LBFGS(problem, table.ravel(), l1)
+    if start is not None:
+        table = start * (problem.spreads[:, None] > 0)
+        table[-1] += problem.centre @ start[:-1]
+        table -= table.mean(axis=1, keepdims=True) * (n_classes > 2 and not settings.l1)
+        solver = min(solver, LBFGS(problem, table.ravel(), l1), key=lambda each: each.value)
     # Separable data has no finite optimum: stop once no row's error can exceed tol.
     enough = settings.tol * weights[weights > 0].min() * (not (settings.l1 or settings.l2))
     n_iter, is_converged, refreshed_at, goal = 0, False, -np.inf, max(settings.tol**2, 1e-15)
     while n_iter < settings.max_iter and not (is_converged or loop.is_overdue):
         # A new preconditioner is due once the passes since the last have cost as much as it does.
         spent = (solver.n_calls - refreshed_at) * (problem.loss.nanoseconds + 1e5)
-        if is_fresh := spent >= problem.block_nanoseconds * problem.has_blocks:
+        if is_fresh := spent >= problem.refresh_nanoseconds:
             if settings.l1 and n_classes > 2:
                 solver.restart(problem.least_penalised(solver.x))
-            solver.precondition, refreshed_at = problem.preconditioner(solver.x), solver.n_calls
+            solver.precondition, leap = problem.curvature(solver.x, solver.gradient)
+            refreshed_at = solver.n_calls
             solver.forget()
         for step in range(min(_MOST_STEPS, 2**n_iter)):
-            has_moved = solver.step()
+            has_moved = (
+                solver.leap(leap) if is_fresh and step == 0 and leap is not None else solver.step()
+            )
             if problem.loss is not problem.exact_loss and (
                 not has_moved or solver.gain <= _ROUGH_GOAL * solver.value
             ):
                 problem.loss = problem.exact_loss
                 solver.reevaluate()
                 continue
-            if solver.gain <= goal * solver.value or solver.value <= enough or not has_moved:
+            is_calm = (
+                solver.gain <= goal * solver.value
+                and problem.robust_gain(solver.slope) <= 1e-4 * solver.value
+            )
+            if is_calm or solver.value <= enough or not has_moved:
                 # A stale model of the curvature can promise too little, so a fresh one must agree.
-                is_converged = (is_fresh and step == 0) or solver.value <= enough
-                is_converged |= (
-                    not settings.l1 and solver.gain <= goal * solver.value and refreshed_at > 4
-                )
-                refreshed_at = refreshed_at if is_converged else -np.inf
+                is_checked = is_fresh and (step == 0 or (n_iter > 2 and not settings.l1))
+                is_near = solver.gain <= _ROUGH_GOAL * solver.value or is_calm
+                is_converged = (is_checked and is_near) or solver.value <= enough
+                refreshed_at = -np.inf
                 break
             if loop.is_overdue:
                 break
         n_iter += 1
+        refreshed_at = refreshed_at if leap is None else -np.inf  # only a leap admits new weights
         loop.report(closeness(solver.gain / max(solver.value, 1e-300), 1, goal))
     table = solver.x.reshape(problem.shape).copy()
     table[-1] -= np.einsum("j,jc->c", problem.centre, table[:-1])

@@ -31,12 +31,13 @@ _POWERS = {
 }
 METHODS = "plain", "tree", "floats", "integers"
 _MOST_TREE_FEATURES = 16
+_LEAST_POWER = 0.02  # under it, distances overflow float64
 _BATCH_CELLS = 2**22  # of queries or results, which bounds a search's working memory
 
 
 def minkowski_power(metric: Any, p: Any) -> float:
     check_choice("metric", metric, *_POWERS)
-    return _POWERS[metric] or (math.inf if p == math.inf else check_real("p", p, 0, strict=True))
+    return _POWERS[metric] or (math.inf if p == math.inf else check_real("p", p, _LEAST_POWER))
 
 
 def check_distances(matrix: np.ndarray) -> None:

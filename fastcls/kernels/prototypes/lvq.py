@@ -7,8 +7,11 @@
   the nearest of any other, they move by s b / (a + b) and -s a / (a + b) times e (x - m), where s
   is the slope of a sigmoid in (a - b) / (a + b), scaled to peak at 1.
 
-No prototype leaves the box round the data, so none can be driven off. Distances are found for a
-group of rows at once; after each move, only the moved prototype's block is measured again.
+Where classes overlap heavily, pushes outnumber pulls and would drive every prototype off. So each
+has a credit, at most 1: a push spends its rate, or is skipped if it cannot, and a pull earns
+part of its rate. Nor does a prototype leave the box round the data.
+
+Distances are found for a group of rows at once; after a move, only that block is measured again.
 """
 
 import math
@@ -36,6 +39,7 @@ from fastcls.runtime.vectors import fill, fma, lane_numbers, maximum, minimum, w
 
 RULES = "lvq1", "olvq1", "glvq"
 _OLVQ1, _GLVQ = 1, 2
+_EARNINGS = 0.75, 0.75, 0.9  # of a pull, by rule; GLVQ's pushes and pulls nearly balance
 _STEEPNESS = 5.0  # of GLVQ's sigmoid
 _PER_TASK = 256 * GROUP
 
@@ -43,7 +47,7 @@ _PER_TASK = 256 * GROUP
 class _Codebook(NamedTuple):
     prototypes: Prototypes
     labels: np.ndarray  # as floats; -1 in spare lanes
-    rates: np.ndarray
+    ledger: np.ndarray  # (prototypes, 2): OLVQ1's rate, and the credit
     box: np.ndarray  # (2, features), scaled
     masked: np.ndarray
 
@@ -113,38 +117,47 @@ def _present(
                 nearest = least(squares)[0]
                 sign = 1.0 if book.labels[nearest] == label else -1.0
                 if rule == _OLVQ1:
-                    rate = book.rates[nearest]
-                    book.rates[nearest] = minimum(rate / (1 + sign * rate), first_rate)
+                    rate = book.ledger[nearest, 0]
+                    book.ledger[nearest, 0] = minimum(rate / (1 + sign * rate), first_rate)
                 moved, amounts = (nearest, nearest), (sign * rate, 0.0)
             for n in range(2 if rule == _GLVQ else 1):
-                _move(book, moved[n], amounts[n], scratch, member, count)
+                credit = book.ledger[moved[n], 1] + amounts[n] * (
+                    _EARNINGS[rule] if amounts[n] > 0 else 1
+                )
+                if credit >= 0:
+                    book.ledger[moved[n], 1] = minimum(credit, 1.0)
+                    _move(book, moved[n], amounts[n], scratch, member, count)
 
 
 def present(
     rule: str,
     prototypes: np.ndarray,
     prototype_labels: np.ndarray,
-    rates: np.ndarray,
+    ledger: np.ndarray,
     box: np.ndarray,
     data: tuple[np.ndarray, np.ndarray, np.ndarray],
     schedule: tuple[float, float],
 ) -> np.ndarray:
     """The prototypes after seeing rows[order], for `data` = (rows, labels, order).
 
-    The rate falls evenly from schedule[0] towards schedule[1]; OLVQ1 updates `rates` instead.
+    The rate falls evenly from schedule[0] towards schedule[1]. `ledger` is updated in place.
     """
     (rows, labels, order), scale = data, scale_for(box)
     blocks = packed(prototypes, scale)
     scratch = scratch_for(rows.shape[1], len(prototypes), 1)
     spare = scratch.squares.shape[2] - len(prototypes)
     tags = np.pad(prototype_labels.astype(float), (0, spare), constant_values=-1)
-    book = _Codebook(blocks, tags, rates, box * scale, np.empty(len(tags)))
+    book = _Codebook(blocks, tags, ledger, box * scale, np.empty(len(tags)))
     plan = RULES.index(rule), float(schedule[0]), (schedule[0] - schedule[1]) / max(1, len(order))
     nanoseconds = len(order) * (30 + blocks.blocks.size / 10)
     Team(1).run(
         _present, -(-len(order) // _PER_TASK), nanoseconds, book, rows, labels, order, plan, scratch
     )
     return blocks.unpacked(len(prototypes))
+
+
+def new_ledger(count: int, rate: float) -> np.ndarray:
+    return np.tile([rate, 1.0], (count, 1))
 
 
 def draw_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:

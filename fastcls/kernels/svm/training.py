@@ -176,19 +176,21 @@ class Trainer:
         """After `train`: each machine's sigmoid, fitted to cross-validated decision values."""
         problems, order = self.problems, np.random.default_rng(seed).permutation(len(weights))
         order = order[np.argsort(self.samples.labels[order], kind="stable")]
-        folds, weights = problems.padded(np.argsort(order) % _N_FOLDS), problems.padded(weights)
-        values = [np.zeros(len(problems.signs(problem))) for problem in problems.table]
+        # A row that stands for several copies has them dealt round the folds, as they would be.
+        copies = np.maximum(1, np.floor(self.samples.weights))
+        firsts = np.empty(len(order))
+        firsts[order] = (copies[order] % _N_FOLDS).cumsum() - copies[order] % _N_FOLDS
+        held: list[list[np.ndarray]] = [[] for _ in problems.table]
         for fold in range(_N_FOLDS):
+            counts = copies // _N_FOLDS + ((fold - firsts) % _N_FOLDS < copies % _N_FOLDS)
             # A held-out row has cost 0, so it stays out of the model but still gets its gradient.
-            solution = self._solve(self.costs * (folds != fold), None)
-            for n, problem in enumerate(problems.table):
-                own = problems.gather(problem, solution.gradients) + problems.signs(problem)
-                values[n] += (own + solution.intercepts[n]) * (
-                    problems.gather(problem, folds) == fold
-                )
-        sigmoids = []
-        for problem, own in zip(problems.table, values, strict=True):
-            is_used = (shares := problems.gather(problem, weights)) > 0
-            is_positive = problems.signs(problem)[is_used] > 0
-            sigmoids.append(fit_sigmoid(own[is_used], is_positive, shares[is_used]))
-        return np.array(sigmoids)
+            solution = self._solve(self.costs * (1 - problems.padded(counts / copies)), None)
+            shares = problems.padded(weights * counts / copies)
+            for parts, problem, intercept in zip(
+                held, problems.table, solution.intercepts, strict=True
+            ):
+                signs, own = problems.signs(problem), problems.gather(problem, shares)
+                values = problems.gather(problem, solution.gradients) + signs + intercept
+                parts.append(np.stack([values, signs, own])[:, own > 0])
+        tables = (np.hstack(parts) for parts in held)
+        return np.array([fit_sigmoid(values, signs > 0, own) for values, signs, own in tables])
