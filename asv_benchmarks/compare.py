@@ -7,8 +7,10 @@ import sys
 import tempfile
 import time
 import tracemalloc
+import warnings
 
 import numba
+from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from .datasets import MissingData
@@ -63,8 +65,8 @@ def single_thread_time(call):
 
 def traced(workload, data, call):
     """Peak bytes beyond the input, all of them NumPy's and so traced, and the quality."""
-    if workload.peers:
-        call()  # compiles; the runs without peers are too long to repeat, and come after others
+    small = data.head(3000, 100)
+    workload.ours(data if workload.peers else small)()  # compiles
     tracemalloc.start()
     answer = call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -114,6 +116,7 @@ def first_call_times():
 
 def main(parts):
     logging.disable(logging.INFO)
+    warnings.simplefilter("ignore", ConvergenceWarning)  # some rows fix the number of epochs
     names = [name for name in WORKLOADS if not parts or any(part in name for part in parts)]
     for cells in HEADINGS, ["---"] * len(HEADINGS):
         print("|", " | ".join(cells), "|")

@@ -1,5 +1,9 @@
 """The workloads, for pytest-benchmark: `make bench`."""
 
+import warnings
+
+from sklearn.exceptions import ConvergenceWarning
+
 from .datasets import MissingData
 from .workloads import WORKLOADS
 
@@ -11,6 +15,7 @@ def pytest_generate_tests(metafunc):
 def test_workload(benchmark, name):
     import pytest  # asv imports every module here, in environments without pytest
 
+    warnings.simplefilter("ignore", ConvergenceWarning)  # some rows fix the number of epochs
     workload = WORKLOADS[name]
     try:
         data = workload.data()

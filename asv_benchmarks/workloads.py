@@ -272,8 +272,8 @@ WORKLOADS = {
         {"NumPy": ("asv_benchmarks.baselines.NumpyKernelPerceptron", {"max_iter": 5})},
     ),
     **_logistic("500k x 50", _TALL, (4, 2, 5)),
-    # The peers stop short of the optimum here. A loose tol takes us just past where they do.
-    **_logistic("Fashion-MNIST", fashion_mnist, (4, 2), {"tol": 0.1}),
+    # The peers stop short of the optimum here. Four rounds take us past where they do.
+    **_logistic("Fashion-MNIST", fashion_mnist, (4, 2), {"max_iter": 4}),
     **_rows_for(
         "Logistic Fashion-MNIST to the optimum",
         fashion_mnist,

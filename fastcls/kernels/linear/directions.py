@@ -99,7 +99,9 @@ def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) ->
     for _ in range(int(np.clip(2e8 / (len(start) + 1) ** 3, 4, 60))):
         slope = gradient + hessian @ (weights - start)
         excess = (np.abs(slope) - 1) * (weights == 0)
-        entering = np.argsort(-excess / deviations)[: 1 + min(15, np.count_nonzero(weights) // 4)]
+        entering = np.argsort(-excess / deviations)[
+            : 1 + min(15, int(np.count_nonzero(weights)) // 4)
+        ]
         if not len(entering := entering[excess[entering] > 1e-9]):
             break
         weights[entering] = (
