@@ -1,5 +1,6 @@
 """What every estimator shares: all-or-nothing fits and stored state."""
 
+import copy
 import functools
 import warnings
 from collections.abc import Callable
@@ -64,6 +65,12 @@ def derived(build: Callable[[Any], Any]) -> Any:
     return property(get, doc=build.__doc__)
 
 
+def _is_same(new: Any, old: Any) -> bool:
+    return type(new) is type(old) and (
+        new == old if isinstance(new, bytes) else np.array_equal(new, old)
+    )
+
+
 class Estimator(BaseEstimator):
     """Fitted state has names that end in "_". What is rebuilt from it is a `derived` property."""
 
@@ -93,10 +100,12 @@ class Estimator(BaseEstimator):
 
     def _packed_from(self, arrays: list[Any], build: Callable[[], Any]) -> Any:
         """build(), done again only if the caller has replaced or edited these public arrays."""
-        key = [np.asarray(array).tobytes() for array in arrays]
-        known, packed = self._derived_.get("packed", (None, None))
-        if key != known:
-            self._derived_["packed"] = known, packed = key, build()
+        # Bytes are the quickest to compare when small; large arrays are compared without a copy.
+        key = [a.tobytes() if a.size < 2**14 else a for a in map(np.asarray, arrays)]
+        known, packed = self._derived_.get("packed", ([], None))
+        if len(key) != len(known) or not all(map(_is_same, key, known)):
+            packed = build()
+            self._derived_["packed"] = list(map(copy.copy, key)), packed
         return packed
 
     def _require_fit(self) -> None:
