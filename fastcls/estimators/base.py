@@ -134,6 +134,14 @@ class Classifier(ClassifierMixin, Estimator):
         scores = rule_out(scores, self._is_absent_)
         return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
 
+    def _class_logits(self, scores: np.ndarray) -> np.ndarray:
+        """Logits for every class, -inf for absent ones. It may overwrite `scores`."""
+        if scores.shape[1] == 1:
+            scores = np.concatenate([np.zeros_like(scores), scores], axis=1)
+        if self._is_absent_.any():
+            scores[:, self._is_absent_] = -np.inf
+        return scores
+
 
 class Iterative(Estimator):
     """A fit that loops until it converges or its budget ends."""

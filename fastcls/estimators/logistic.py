@@ -143,12 +143,7 @@ class LogisticRegression(LinearClassifier, Iterative):
 
     def _logits(self, X: Any) -> np.ndarray:
         rows = check_queries(self, X, sparse=True, check_values=False)
-        scores = self._linear().scores(rows, self._team())
-        if scores.shape[1] == 1:
-            scores = np.concatenate([np.zeros_like(scores), scores], axis=1)
-        if self._is_absent_.any():
-            scores[:, self._is_absent_] = -np.inf
-        return scores
+        return self._class_logits(self._linear().scores(rows, self._team()))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return softmax(self._logits(X), self._team())

@@ -346,13 +346,7 @@ class MLPClassifier(Classifier, Iterative):
 
     def _scores(self, X: Any) -> np.ndarray:
         scores = self._outputs(X)
-        if self._is_multilabel_:
-            return scores
-        if scores.shape[1] == 1:
-            scores = np.concatenate([np.zeros_like(scores), scores], axis=1)
-        if self._is_absent_.any():
-            scores[:, self._is_absent_] = -np.inf
-        return scores
+        return scores if self._is_multilabel_ else self._class_logits(scores)
 
     def predict(self, X: Any) -> np.ndarray:
         self._require_fit()
