@@ -4,6 +4,7 @@ from importlib import import_module
 
 import numba
 import numpy as np
+from scipy.special import softmax
 from sklearn.metrics import pairwise_distances_argmin
 
 
@@ -110,3 +111,63 @@ class TorchMLP:
 
         with torch.inference_mode():
             return self.net(torch.from_numpy(X)).argmax(1).numpy()
+
+
+class MixturePerClass:
+    def __init__(self, n_components):
+        self.n_components = n_components
+
+    def fit(self, X, y):
+        from sklearn.mixture import GaussianMixture
+
+        self.log_priors = np.log(np.bincount(y) / len(y))
+        self.mixtures = [
+            GaussianMixture(self.n_components, random_state=0).fit(X[y == c]) for c in np.unique(y)
+        ]
+        return self
+
+    def predict_joint_log_proba(self, X):
+        return np.column_stack([own.score_samples(X) for own in self.mixtures]) + self.log_priors
+
+    def predict(self, X):
+        return self.predict_joint_log_proba(X).argmax(axis=1)
+
+
+class KernelDensityPerClass(MixturePerClass):
+    def __init__(self, bandwidth):
+        self.bandwidth = bandwidth
+
+    def fit(self, X, y):
+        from sklearn.neighbors import KernelDensity
+
+        self.log_priors = np.log(np.bincount(y) / len(y))
+        self.mixtures = [
+            KernelDensity(bandwidth=self.bandwidth).fit(X[y == c]) for c in np.unique(y)
+        ]
+        return self
+
+
+class NumpyParzen:
+    """One product gives a block's exponents, the rows' norms among its features."""
+
+    def __init__(self, bandwidth):
+        self.bandwidth = bandwidth
+
+    def fit(self, X, y):
+        scaled = X / self.bandwidth
+        rows = np.c_[scaled, -(scaled**2).sum(axis=1) / 2]
+        self.classes = [np.ascontiguousarray(rows[y == c].T) for c in np.unique(y)]
+        return self
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+    def predict_proba(self, X):
+        queries = np.c_[X / self.bandwidth, np.ones(len(X), X.dtype)]
+        logs = np.empty((len(X), len(self.classes)))
+        for at in range(0, len(X), 32):
+            for c, rows in enumerate(self.classes):
+                block = queries[at : at + 32] @ rows
+                block -= (top := block.max(axis=1, keepdims=True))
+                logs[at : at + 32, c] = np.log(np.exp(block, out=block).sum(axis=1)) + top[:, 0]
+        return softmax(logs, axis=1)

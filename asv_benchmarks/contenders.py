@@ -3,11 +3,19 @@
 Peers are imported on use, so the table loads without them.
 """
 
+import shutil
+import subprocess
+import tempfile
+from functools import partial
 from importlib import import_module
+from subprocess import PIPE
+from types import SimpleNamespace
 
 import numpy as np
 
 import fastcls
+
+from .datasets import MissingData
 
 
 def _build(path, parameters):
@@ -31,21 +39,29 @@ def fit(path, **parameters):
     return prepare
 
 
-def predict(path, **parameters):
+def _on_all_rows(method, path, **parameters):
     def prepare(data):
         model = _build(path, parameters).fit(data.X, data.y)
-        return lambda: model.predict(data.X_test)
+        return lambda: getattr(model, method)(data.X_test)
 
     return prepare
 
 
-def predict_each_row(path, **parameters):
+def _on_each_row(method, path, **parameters):
     def prepare(data):
         model = _build(path, parameters).fit(data.X, data.y)
         rows = [data.X_test[n : n + 1] for n in range(data.X_test.shape[0])]
-        return lambda: np.concatenate([model.predict(row) for row in rows])
+        return lambda: np.concatenate([getattr(model, method)(row) for row in rows])
 
     return prepare
+
+
+predict, predict_each_row = partial(_on_all_rows, "predict"), partial(_on_each_row, "predict")
+transform, transform_each_row = (
+    partial(_on_all_rows, "transform"),
+    partial(_on_each_row, "transform"),
+)
+predict_proba = partial(_on_all_rows, "predict_proba")
 
 
 def _vote(y, indices):
@@ -132,3 +148,48 @@ def numpy_golub(data):
         return (votes < 0).astype(int)
 
     return call
+
+
+def numpy_correlation_filter(data):
+    def call():
+        is_close, is_kept = (
+            np.abs(np.corrcoef(data.X, rowvar=False)) > 0.9,
+            np.ones(data.X.shape[1], bool),
+        )
+        for column in range(len(is_kept)):
+            if is_kept[column]:
+                is_kept[column + 1 :] &= ~is_close[column, column + 1 :]
+        return SimpleNamespace(support_=is_kept)
+
+    return call
+
+
+def r_fda(arguments):
+    """mda::fda and its predictions, in an R process that holds the data already."""
+
+    def prepare(data):
+        if not shutil.which("Rscript"):
+            raise MissingData("install Debian's r-cran-mda")
+        process = subprocess.Popen(
+            ["R", "--no-echo", "--no-save"], stdin=PIPE, stdout=PIPE, text=True
+        )
+
+        def ask(code):
+            print(f"{code}; cat('\\n'); flush(stdout())", file=process.stdin, flush=True)
+            return process.stdout.readline()
+
+        with tempfile.NamedTemporaryFile() as file:
+            np.c_[np.r_[data.y, data.y_test], np.r_[data.X, data.X_test]].T.ravel().tofile(
+                file.name
+            )
+            n, m, d = len(data.X), len(data.X_test), data.X.shape[1]
+            ask(
+                f"suppressMessages(library(mda)); all <- matrix(readBin('{file.name}', 'double', "
+                f"{(n + m) * (d + 1)}), {n + m}); x <- all[1:{n}, -1]; g <- factor(all[1:{n}, 1]); "
+                f"new <- all[-(1:{n}), -1]; "
+                f"rough <- eigen(crossprod(diff(diag({d}), differences = 2)))"
+            )
+        code = f"cat(as.character(predict(fda(g ~ x, {arguments}), list(x = new))))"
+        return lambda: np.array(ask(code).split(), int)
+
+    return prepare

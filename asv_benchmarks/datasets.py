@@ -34,12 +34,13 @@ def _rows(count):
     return min(count, max(200, int(count * float(os.environ.get("FASTCLS_BENCHMARK_SCALE", 1)))))
 
 
-def synthetic(n_rows, n_queries, n_features, dtype="float64", n_classes=2):
+def synthetic(n_rows, n_queries, n_features, dtype="float64", n_classes=2, n_redundant=2):
     n_rows, n_queries = _rows(n_rows), _rows(n_queries)
     X, y = make_classification(
         n_rows + n_queries,
         n_features,
         n_informative=n_features // 2,
+        n_redundant=n_redundant,
         n_classes=n_classes,
         random_state=0,
     )
@@ -102,3 +103,11 @@ def gene_like(n_rows, n_queries, n_features):
     X, y = rng.normal(size=(n_rows + n_queries, n_features)), np.arange(n_rows + n_queries) % 2
     X[:, ::100] += y[:, None] * rng.normal(0, 0.2, X[0, ::100].shape)
     return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
+def with_copies(n_rows, n_features):
+    """Noise, where one column in ten is a noisy copy of the one before."""
+    rng, n_rows, n_features = np.random.default_rng(0), _rows(n_rows), _rows(n_features)
+    X = rng.normal(size=(n_rows, n_features))
+    X[:, 9::10] = X[:, 8:-1:10] + 0.3 * X[:, 9::10]
+    return Split(X, np.arange(n_rows) % 2, X[:10], np.arange(10) % 2)

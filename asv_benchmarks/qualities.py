@@ -58,3 +58,25 @@ def log_loss_objective(data, model):
     scores = np.c_[0 * scores, scores] if len(coef) == 1 else scores
     loss = (np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(data.y)), data.y]).sum()
     return float(loss + (share * np.abs(coef) + (1 - share) * coef**2 / 2).sum() / model.C)
+
+
+def mixture_likelihood(data, model):
+    """The geometric mean of the test rows' joint densities, for each feature. Higher is better."""
+    logs = model.predict_joint_log_proba(data.X_test)[np.arange(len(data.y_test)), data.y_test]
+    return float(np.exp(logs.mean() / data.X.shape[1]))
+
+
+def mean_size(data, matrix):
+    return float(np.abs(matrix).mean(dtype=float))
+
+
+def transformed_size(data, model):
+    return mean_size(data, model.transform(data.X_test))
+
+
+def columns_kept(data, model):
+    return int(model.support_.sum())
+
+
+def true_class_probability(data, probabilities):
+    return float(probabilities[np.arange(len(data.y_test)), data.y_test].mean())

@@ -8,19 +8,37 @@ if TYPE_CHECKING:
     from fastcls.estimators.coding import OneVsRestClassifier as OneVsRestClassifier
     from fastcls.estimators.coding import OutputCodeClassifier as OutputCodeClassifier
     from fastcls.estimators.dann import DANNClassifier as DANNClassifier
+    from fastcls.estimators.discriminants import (
+        LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
+    )
+    from fastcls.estimators.discriminants import (
+        QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis,
+    )
+    from fastcls.estimators.flexible import (
+        FlexibleDiscriminantAnalysis as FlexibleDiscriminantAnalysis,
+    )
+    from fastcls.estimators.flexible import (
+        PenalizedDiscriminantAnalysis as PenalizedDiscriminantAnalysis,
+    )
     from fastcls.estimators.golub import GolubClassifier as GolubClassifier
     from fastcls.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
     from fastcls.estimators.linear_svc import LinearSVC as LinearSVC
     from fastcls.estimators.logistic import LogisticRegression as LogisticRegression
     from fastcls.estimators.lvq import LVQClassifier as LVQClassifier
+    from fastcls.estimators.mixture import GaussianMixtureClassifier as GaussianMixtureClassifier
     from fastcls.estimators.mlp import MLPClassifier as MLPClassifier
     from fastcls.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastcls.estimators.neighbors_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from fastcls.estimators.parzen import ParzenClassifier as ParzenClassifier
     from fastcls.estimators.perceptron import Perceptron as Perceptron
     from fastcls.estimators.prototypes import KMeansPrototypeClassifier as KMeansPrototypeClassifier
+    from fastcls.estimators.scaling import RangeScaler as RangeScaler
+    from fastcls.estimators.selection import CorrelationFilter as CorrelationFilter
+    from fastcls.estimators.selection import FeatureSelector as FeatureSelector
+    from fastcls.estimators.supplied import MAPClassifier as MAPClassifier
     from fastcls.estimators.svc import SVC as SVC
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Numba and scikit-learn take a second to import, so each name loads on first use.
 _HOMES = {
@@ -39,6 +57,16 @@ _HOMES = {
     "LogisticRegression": "logistic",
     "MLPClassifier": "mlp",
     "Perceptron": "perceptron",
+    "LinearDiscriminantAnalysis": "discriminants",
+    "QuadraticDiscriminantAnalysis": "discriminants",
+    "FlexibleDiscriminantAnalysis": "flexible",
+    "PenalizedDiscriminantAnalysis": "flexible",
+    "GaussianMixtureClassifier": "mixture",
+    "ParzenClassifier": "parzen",
+    "MAPClassifier": "supplied",
+    "RangeScaler": "scaling",
+    "CorrelationFilter": "selection",
+    "FeatureSelector": "selection",
 }
 __all__ = list(_HOMES)
 

@@ -159,3 +159,47 @@ def network_scores(X, coefs, intercepts, activation):
 def cross_entropy(scores, y, weights):
     scores = np.c_[0 * scores, scores] if scores.shape[1] == 1 else scores
     return weights @ (np.logaddexp.reduce(scores, axis=1) - scores[np.arange(len(y)), y])
+
+
+def class_scatter(X, y, weights, n_classes):
+    counts, means = np.bincount(y, weights, n_classes), np.zeros((n_classes, X.shape[1]))
+    matrices = np.zeros((n_classes, X.shape[1], X.shape[1]))
+    for c in np.flatnonzero(counts):
+        means[c] = np.average(X[y == c], 0, weights[y == c])
+        matrices[c] = (X[y == c] - means[c]).T * weights[y == c] @ (X[y == c] - means[c])
+    return counts, means, matrices
+
+
+def parzen_logs(X, y, weights, bandwidths, queries):
+    squares = ((queries.astype(float)[:, None] - X) ** 2).sum(axis=2)
+    logs = -squares / (2 * bandwidths**2) - X.shape[1] * np.log(bandwidths * np.sqrt(2 * np.pi))
+    logs += np.log(weights / np.bincount(y, weights)[y])
+    return np.column_stack([np.logaddexp.reduce(logs[:, y == c], axis=1) for c in np.unique(y)])
+
+
+def least_mars_residual(columns, knots, responses, weights, terms, degree, span):
+    """After adding the best pair of hinges, each tried by a full regression."""
+
+    def values(term):
+        factors = [
+            columns[j] if t == -np.inf else np.maximum(0, s * (columns[j] - t)) for j, t, s in term
+        ]
+        return np.prod([np.ones(len(weights)), *factors], axis=0)
+
+    known, roots, residuals = list(map(values, terms)), np.sqrt(weights), []
+    for term, parent in zip(terms, known, strict=True):
+        for j in set(range(len(columns))) - {j for j, *_ in term} if len(term) < degree else []:
+            for knot in knots[j]:
+                sides = [
+                    weights[(parent != 0) & side].sum()
+                    for side in (columns[j] < knot, columns[j] >= knot)
+                ]
+                hinges = [parent * np.maximum(0, columns[j] - knot)] * bool(min(sides) >= span)
+                design, targets = (
+                    (np.array([*known, parent * columns[j], *hinges]) * roots).T,
+                    (responses * roots).T,
+                )
+                residuals.append(
+                    ((targets - design @ np.linalg.lstsq(design, targets, 1e-9)[0]) ** 2).sum()
+                )
+    return min(residuals)

@@ -50,7 +50,7 @@ def test_warmup_leaves_nothing_for_the_demo_to_compile(python):
     """
     table = python(code)
     for name in fastcls.__all__:
-        assert float(re.search(rf"^{name} +(\S+)", table, re.M)[1]) < 0.2
+        assert float(re.search(rf"^{name} \D*(\S+)", table, re.M)[1]) < 0.2
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,22 @@
 
 import time
 import timeit
+import warnings
 from typing import Any, NamedTuple
 
-from sklearn import linear_model, multiclass, neighbors, neural_network, svm
+from sklearn import (
+    discriminant_analysis,
+    feature_selection,
+    linear_model,
+    multiclass,
+    neighbors,
+    neural_network,
+    preprocessing,
+    svm,
+)
 from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
 
 import fastcls
 from fastcls.runtime.threads import available_threads
@@ -22,7 +33,25 @@ class Result(NamedTuple):
         return f"{self.error:8.4f}{self.fit * 1e3:10.2f}{self.predict * 1e3:12.2f}"
 
 
-def _pairs() -> list[tuple[Any, Any]]:
+def _pairs() -> list[tuple[str, Any, Any]]:
+    """Each name, our model and scikit-learn's. A transformer is followed by the same classifier."""
+    ours = [(type(model).__name__, model, other) for model, other in _classifiers()]
+    transformers = [
+        (fastcls.RangeScaler(), preprocessing.MinMaxScaler((-1, 1))),
+        (fastcls.CorrelationFilter(), None),
+        (fastcls.FeatureSelector(40), feature_selection.SelectKBest(k=40)),
+    ]
+    return ours + [
+        (
+            f"{type(step).__name__} + LDA",
+            make_pipeline(step, fastcls.LinearDiscriminantAnalysis()),
+            other and make_pipeline(other, discriminant_analysis.LinearDiscriminantAnalysis()),
+        )
+        for step, other in transformers
+    ]
+
+
+def _classifiers() -> list[tuple[Any, Any]]:
     nearest = neighbors.KNeighborsClassifier()
     return [
         (fastcls.KNeighborsClassifier(), nearest),
@@ -51,6 +80,16 @@ def _pairs() -> list[tuple[Any, Any]]:
                 ("OutputCodeClassifier", {"random_state": 0}),
             ]
         ),
+        (fastcls.LinearDiscriminantAnalysis(), discriminant_analysis.LinearDiscriminantAnalysis()),
+        (
+            fastcls.QuadraticDiscriminantAnalysis(reg_param=0.5),
+            discriminant_analysis.QuadraticDiscriminantAnalysis(reg_param=0.5),
+        ),
+        (fastcls.FlexibleDiscriminantAnalysis(), None),
+        (fastcls.PenalizedDiscriminantAnalysis("laplacian"), None),
+        (fastcls.GaussianMixtureClassifier(random_state=0), None),
+        (fastcls.ParzenClassifier(), None),
+        (fastcls.MAPClassifier(neighbors.KernelDensity(bandwidth=5)), None),
     ]
 
 
@@ -75,14 +114,15 @@ def run() -> None:
     print(f"digits: {n_train} training rows, {n_test} test rows, {n_threads} threads")
     print("A first run compiles the kernels; later runs load them from the cache.\n")
     columns = f"{'error':>8}{'fit ms':>10}{'predict ms':>12}"
-    print(f"{'':27}{'fastcls':>30}{'':11}  {'scikit-learn':>30}")
-    print(f"{'':27}{columns}{'compile s':>11}  {columns}{'speed-up':>10}")
-    for model, counterpart in _pairs():
+    print(f"{'':31}{'fastcls':>30}{'':11}  {'scikit-learn':>30}")
+    print(f"{'':31}{columns}{'compile s':>11}  {columns}{'speed-up':>10}")
+    for name, model, counterpart in _pairs():
         ours = _measure(model, *data)
-        line = f"{type(model).__name__:<27}{ours}{ours.first_call:11.2f}  "
+        line = f"{name:<31}{ours}{ours.first_call:11.2f}  "
         if counterpart is None:
             print(f"{line}{'(it has none)':>30}", flush=True)
             continue
-        theirs = _measure(counterpart, *data)
+        with warnings.catch_warnings(action="ignore"):  # of constant pixels
+            theirs = _measure(counterpart, *data)
         ratio = (theirs.fit + theirs.predict) / (ours.fit + ours.predict)
         print(f"{line}{theirs}{ratio:9.1f}x", flush=True)

@@ -22,7 +22,7 @@ from fastcls.runtime.threads import Team, compile_driver
 def _use(name: str, X: Any, y: np.ndarray) -> None:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = getattr(fastcls, name)().fit(X, y)
-    for method in "predict", "predict_proba", "decision_function":
+    for method in "predict", "predict_proba", "decision_function", "transform":
         if hasattr(model, method):
             getattr(model, method)(X)
 
@@ -50,6 +50,14 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], Any]]]:
         "KernelPerceptron": [X],
         "LogisticRegression": [*either, wide, csr_array(wide)],
         "MLPClassifier": [X],
+        "LinearDiscriminantAnalysis": [X, wide],
+        "QuadraticDiscriminantAnalysis": [X, wide],
+        "FlexibleDiscriminantAnalysis": [X, large],
+        "GaussianMixtureClassifier": [X],
+        "ParzenClassifier": [X, large],
+        "RangeScaler": [X],
+        "CorrelationFilter": [X, wide],
+        "FeatureSelector": [X],
     }
     for name, sets in cases.items():
         for rows, n_classes in product(sets, (2, 3)):

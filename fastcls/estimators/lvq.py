@@ -11,7 +11,7 @@ from fastcls.estimators.validation import check_targets, check_training, declare
 from fastcls.kernels.checks import as_rows, check_choice, check_integer, check_real
 from fastcls.kernels.prototypes import lvq
 from fastcls.kernels.prototypes.kmeans import cluster_classes
-from fastcls.kernels.samples import Samples, distinct
+from fastcls.kernels.samples import Samples, ordered
 from fastcls.runtime.loop import Loop
 
 _RATES = {"lvq1": 0.03, "olvq1": 0.3, "glvq": 0.1}
@@ -120,7 +120,7 @@ class LVQClassifier(PrototypeClassifier):
         if isinstance(self.init, str):
             check_choice("init", self.init, "kmeans", "random")
             if (newcomers := weights * ~np.isin(labels, self._labels_)).any():
-                samples = distinct(rows, labels, newcomers, len(self.classes_), loop.team)
+                samples = ordered(rows, labels, newcomers, len(self.classes_), loop.team)
                 if self.init == "random":
                     found.append(self._drawn(rows, samples))
                 else:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
 
 from fastcls.estimators.base import Estimator
 from fastcls.runtime.loop import Loop
@@ -27,6 +28,20 @@ def rows_of(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
 def columns_for(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
     is_pairwise = rows is not None and get_tags(estimator).input_tags.pairwise
     return _safe_indexing(X, rows, axis=1) if is_pairwise else X
+
+
+def fit_weighted(
+    estimator: Any, X: Any, y: Any, weights: np.ndarray, may_ignore: bool = False
+) -> Any:
+    """Fit anyone's estimator. One that takes no weights can still leave out rows of weight 0."""
+    arguments = (X,) if y is None else (X, y)
+    if (weights != 1).any() and has_fit_parameter(estimator, "sample_weight"):
+        estimator.fit(*arguments, sample_weight=weights)
+    elif np.ptp(weights[weights > 0]) and not may_ignore:
+        raise ValueError(f"{type(estimator).__name__} cannot take unequal sample weights.")
+    else:
+        estimator.fit(*(arguments if weights.all() else (a[weights > 0] for a in arguments)))
+    return estimator
 
 
 def confidence(member: Any, X: Any) -> np.ndarray:

@@ -1,16 +1,21 @@
 """Nearest-prototype classifiers, and prototypes from k-means."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
-from fastcls.estimators.validation import check_queries, check_targets, check_training, draw_seed
+from fastcls.estimators.validation import (
+    check_queries,
+    check_targets,
+    check_training,
+    draw_seed,
+    per_class,
+)
 from fastcls.kernels.checks import check_integer, check_real
 from fastcls.kernels.prototypes import nearest
 from fastcls.kernels.prototypes.kmeans import cluster_classes
-from fastcls.kernels.samples import distinct
+from fastcls.kernels.samples import ordered
 
 _BATCH_CELLS = 2**21
 
@@ -28,17 +33,7 @@ class PrototypeClassifier(Classifier, Iterative):
 
     def _counts(self) -> list[int]:
         """`n_prototypes` for each class."""
-        counts = self.n_prototypes
-        if isinstance(counts, Mapping):
-            if missing := [label for label in self.classes_.tolist() if label not in counts]:
-                raise ValueError(f"n_prototypes has no count for the classes {missing}.")
-            counts = [counts[label] for label in self.classes_.tolist()]
-        elif not np.iterable(counts):
-            counts = [counts] * len(self.classes_)
-        if len(counts) != len(self.classes_):
-            raise ValueError(
-                f"n_prototypes has {len(counts)} entries for {len(self.classes_)} classes."
-            )
+        counts = per_class("n_prototypes", self.n_prototypes, self.classes_)
         return [check_integer("n_prototypes", count, 1) for count in counts]
 
     @derived
@@ -127,7 +122,7 @@ class KMeansPrototypeClassifier(PrototypeClassifier):
         settings, loop = (*budget, check_real("tol", self.tol, 0)), self._loop()
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
-        samples = distinct(rows, labels, weights, len(self.classes_), loop.team)
+        samples = ordered(rows, labels, weights, len(self.classes_), loop.team)
         with loop:
             found = cluster_classes(
                 rows, samples, self._counts(), settings, draw_seed(self.random_state), loop

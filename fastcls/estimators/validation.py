@@ -1,6 +1,7 @@
 """Input checks. Plain arrays take a short path; all else, and every error, is scikit-learn's."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from fastcls.runtime.threads import Team
 
 
 def _is_plain(estimator: Any, X: Any, check_values: bool = True) -> bool:
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"):
+    is_array = type(X) is np.ndarray or type(X) is np.memmap
+    if not (is_array and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"):
         return False
     return (
         not check_values
@@ -48,20 +50,45 @@ def check_labels(y: Any) -> np.ndarray:
 
 
 def check_training(
-    estimator: Any, X: Any, y: Any, multi_output: bool = False, sparse: bool = False
+    estimator: Any,
+    X: Any,
+    y: Any,
+    multi_output: bool = False,
+    sparse: bool = False,
+    unread: bool = False,
 ) -> tuple[Any, np.ndarray]:
-    """Rows as kernels take them, perhaps a view of X, and class labels."""
+    """Rows as kernels take them, perhaps a view of X, and class labels.
+
+    With `unread`, a real array comes back as it is, for a kernel that converts and checks it.
+    """
     fitted = vars(estimator)
     is_first = "classes_" not in fitted  # else this is a further batch, with the same features
     is_plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
-    is_plain = is_plain_y and _is_plain(estimator, X) and len(X) == len(y)
+    is_plain = is_plain_y and _is_plain(estimator, X, not unread) and len(X) == len(y)
     is_unnamed = "feature_names_in_" not in fitted
     if is_plain and is_unnamed and fitted.setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
-        return as_dtype(X, float_dtype(X.dtype)), y
+        return np.asarray(X) if unread else as_dtype(X, float_dtype(X.dtype)), y
     X, y = validate_data(
-        estimator, X, y, reset=is_first, multi_output=multi_output, accept_sparse=sparse and "csr"
+        estimator,
+        X,
+        y,
+        reset=is_first,
+        multi_output=multi_output,
+        accept_sparse=sparse and "csr",
+        ensure_all_finite=not unread,
     )
-    return _as_numbers(X), check_labels(y)
+    return X if unread and X.dtype.kind in "biuf" else _as_numbers(X), check_labels(y)
+
+
+def check_rows(estimator: Any, X: Any, check_values: bool = True) -> np.ndarray:
+    """Training rows that come without labels."""
+    fitted = vars(estimator)
+    if "n_features_in_" in fitted:
+        return check_queries(estimator, X, check_values=check_values)
+    if not _is_plain(estimator, X, check_values):
+        return _as_numbers(validate_data(estimator, X))
+    fitted["n_features_in_"] = X.shape[1]
+    return as_dtype(X, float_dtype(X.dtype))
 
 
 def check_queries(estimator: Any, X: Any, sparse: bool = False, check_values: bool = True) -> Any:
@@ -202,6 +229,19 @@ def hold_out(labels: np.ndarray, rows: np.ndarray, fraction: Any, random: Any) -
     return train_test_split(
         rows, test_size=fraction, random_state=random, stratify=labels[rows] if is_even else None
     )
+
+
+def per_class(name: str, values: Any, classes: np.ndarray) -> list[Any]:
+    """One value for all classes, a sequence in their order, or a mapping from them."""
+    if isinstance(values, Mapping):
+        if missing := [label for label in classes.tolist() if label not in values]:
+            raise ValueError(f"{name} has no entry for the classes {missing}.")
+        return [values[label] for label in classes.tolist()]
+    if isinstance(values, str) or not np.iterable(values):
+        return [values] * len(classes)
+    if len(values := list(values)) != len(classes):
+        raise ValueError(f"{name} has {len(values)} entries for {len(classes)} classes.")
+    return values
 
 
 def draw_seed(random_state: Any) -> int:

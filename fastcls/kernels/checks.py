@@ -42,6 +42,17 @@ def all_finite(array: np.ndarray, team: Team | None = None) -> bool:
     return not out.any()
 
 
+def require_finite(array: np.ndarray, name: str = "X", team: Team | None = None) -> None:
+    if not all_finite(array, team):
+        raise ValueError(f"{name} contains {'NaN' if np.isnan(array).any() else 'infinity'}.")
+
+
+def check_squares(size: float, largest_square: float) -> None:
+    """`size` is that of some typical values."""
+    if 0 < size < 1e-140 or not largest_square < 1e300:
+        raise ValueError("The squares of X are outside float64's range: scale the data.")
+
+
 def as_csr(rows: Any, name: str, team: Team | None = None) -> Any:
     """A sparse matrix as finite float CSR; itself if it is that already."""
     rows = rows.tocsr()
@@ -55,8 +66,7 @@ def as_csr(rows: Any, name: str, team: Team | None = None) -> Any:
         raise ValueError(f"{name} is not a valid CSR matrix: its arrays do not fit together.")
     if len(columns) and columns.max() >= rows.shape[1]:
         raise ValueError(f"{name} has column indices outside its shape.")
-    if not all_finite(rows.data, team):
-        raise ValueError(f"{name} contains {'NaN' if np.isnan(rows.data).any() else 'infinity'}.")
+    require_finite(rows.data, name, team)
     return rows
 
 
@@ -72,8 +82,7 @@ def as_rows(rows: Any, name: str, n_features: int | None = None) -> np.ndarray:
     if n_features is not None and array.shape[1] != n_features:
         raise ValueError(f"{name} has {array.shape[1]} features, but {n_features} are expected.")
     array = as_dtype(array, float_dtype(array.dtype))
-    if not all_finite(array):
-        raise ValueError(f"{name} contains {'NaN' if np.isnan(array).any() else 'infinity'}.")
+    require_finite(array, name)
     return array
 
 
@@ -82,7 +91,7 @@ def as_dtype(array: np.ndarray, dtype: Any, copy: bool = False) -> np.ndarray:
     if copy or array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
         require_memory(array.size * np.dtype(dtype).itemsize, f"A copy of shape {array.shape}")
         array = np.array(array, dtype, order="C")
-    return frozen(array)
+    return frozen(np.asarray(array))
 
 
 def check_integer(name: str, value: Any, least: int) -> int:

@@ -52,7 +52,7 @@ def _choose_genes(weights: np.ndarray, n_genes: int) -> np.ndarray:
     return np.append(top[:half], bottom)
 
 
-def _sides(moments: Moments, by_pairs: bool) -> Iterator[tuple[Moments, Moments]]:
+def sides(moments: Moments, by_pairs: bool) -> Iterator[tuple[Moments, Moments]]:
     classes = np.arange(len(moments.counts))
     if by_pairs or len(classes) == 2:
         for i, j in zip(*np.triu_indices(len(classes), 1), strict=True):
@@ -60,6 +60,15 @@ def _sides(moments: Moments, by_pairs: bool) -> Iterator[tuple[Moments, Moments]
     else:
         for i in classes:
             yield moments.take(classes != i).pooled(), moments.take(slice(i, i + 1))
+
+
+def signal_to_noise(first: Moments, second: Moments, unit: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's weight, and the gap between the sides' means."""
+    gap = (first.means[0] - second.means[0]) * bool(first.counts[0] and second.counts[0])
+    spread = sum(
+        np.sqrt(side.squares[0] / max(side.counts[0] - unit, unit)) for side in (first, second)
+    )
+    return gap / np.maximum(spread, _LEAST_SPREAD * np.abs(gap) + 1e-300), gap
 
 
 def elect(moments: Moments, unit: float, n_genes: int, by_pairs: bool) -> Voters:
@@ -70,12 +79,8 @@ def elect(moments: Moments, unit: float, n_genes: int, by_pairs: bool) -> Voters
         12 * n_classes**2 * by_pairs * (n_genes + 30), f"Voters for {n_classes:,} classes"
     )
     machines = []
-    for first, second in _sides(moments, by_pairs):
-        gap = (first.means[0] - second.means[0]) * bool(first.counts[0] and second.counts[0])
-        spread = sum(
-            np.sqrt(side.squares[0] / max(side.counts[0] - unit, unit)) for side in (first, second)
-        )
-        weights = gap / np.maximum(spread, _LEAST_SPREAD * np.abs(gap) + 1e-300)
+    for first, second in sides(moments, by_pairs):
+        weights, gap = signal_to_noise(first, second, unit)
         genes = _choose_genes(weights, n_genes)
         machines.append((genes, weights[genes], second.means[0, genes] + gap[genes] / 2))
     return Voters(*map(np.array, zip(*machines, strict=True)))

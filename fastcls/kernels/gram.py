@@ -84,11 +84,16 @@ def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, team: Team) -> t
     return function, X, Y
 
 
-def evaluate(function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team) -> np.ndarray:
-    """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X."""
+def evaluate(
+    function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team, may_expand: bool = True
+) -> np.ndarray:
+    """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X.
+
+    Without `may_expand`, a value's rounding does not depend on the other rows.
+    """
     require_memory(len(X) * len(Y) * X.itemsize, f"A {len(X):,} x {len(Y):,} kernel matrix")
     symmetric, is_gaussian = Y is X, isinstance(function, Gaussian)
-    if isinstance(function, Gaussian):
+    if may_expand and isinstance(function, Gaussian):
         function, X, Y = _expanded(function, X, Y, team)
     out, overflowed = aligned((len(X), len(Y)), X.dtype), np.zeros(1, bool)
     each = (X.shape[1] + 30) * X.itemsize / 200

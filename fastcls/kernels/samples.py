@@ -1,9 +1,13 @@
 """A training set as solvers take it: the rows of positive weight, class by class."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.checks import check_squares
+from fastcls.kernels.linear.design import design
+from fastcls.kernels.linear.products import project
 from fastcls.kernels.moments import Moments, class_moments
 from fastcls.runtime.access import load_rest
 from fastcls.runtime.threads import Team, worker
@@ -27,8 +31,7 @@ class Samples(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(rows, self.picks, self.weights, self.starts, team)
         size = max(np.abs(moments.means).max(), np.abs(rows[self.picks[0]]).max().item())
-        if 0 < size < 1e-140 or not moments.squares.max() < 1e300:
-            raise ValueError("The squares of X are outside float64's range: scale the data.")
+        check_squares(size, moments.squares.max())
         return moments
 
 
@@ -76,3 +79,39 @@ def distinct(
         at = suspects[first : first + size]
         is_new[at] = (rows[order[at]] != rows[order[at - 1]]).any(axis=1)
     return _samples(order, is_new, labels, weights, n_classes)
+
+
+def ordered(
+    rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, team: Team
+) -> Samples:
+    """As `distinct`, in the order of a fixed projection, which new units or a new origin keep."""
+    samples = distinct(rows, labels, weights, n_classes, team)
+    direction = np.zeros((1, rows.shape[1] // 8 * 8 + 8))
+    direction[0, : rows.shape[1]] = np.sin(np.arange(1, rows.shape[1] + 1) ** 2)
+    keys = project(design(rows), direction, team)[0, samples.picks]
+    order = np.concatenate([a + np.argsort(keys[a:b]) for a, b in pairwise(samples.starts)])
+    places = np.full(len(order) + 1, -1)
+    places[order] = np.arange(len(order))
+    return Samples(
+        samples.picks[order], samples.weights[order], samples.starts, places[samples.places]
+    )
+
+
+def even_sample(samples: Samples, most: int) -> Samples:
+    """About `most` of the rows, evenly through each class, which keeps its total weight."""
+    sizes = np.diff(samples.starts)
+    if len(samples.picks) <= most:
+        return samples
+    counts = np.minimum(
+        sizes, np.maximum(most * sizes // sizes.sum(), most // (4 * len(sizes)) + 1)
+    )
+    starts, labels = np.append(0, counts.cumsum()), np.repeat(np.arange(len(sizes)), counts)
+    steps = (np.arange(starts[-1]) - starts[labels] + 0.5) * sizes[labels] / counts[labels]
+    chosen = samples.starts[labels] + steps.astype(int)
+    weights = samples.weights[chosen]
+    weights *= (
+        np.bincount(samples.labels, samples.weights)[labels] / np.bincount(labels, weights)[labels]
+    )
+    places = np.full(len(samples.picks) + 1, -1)
+    places[chosen] = np.arange(len(chosen))
+    return Samples(samples.picks[chosen], weights, starts, places[samples.places])

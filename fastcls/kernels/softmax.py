@@ -19,6 +19,7 @@ from fastcls.runtime.vectors import (
 )
 
 _PER_TASK = 2048
+_LEAST = 1e-300  # only a class that is ruled out has probability 0
 _NEARLY_ONE = 1 - 2.0**-51
 
 
@@ -61,7 +62,10 @@ def _normalise(
                     scores, (row, at), load_rest(scores, (row, at), 8) - top - log(like + total)
                 )
             else:
-                store_rest(scores, (row, at), load_rest(powers, at, 8) * (1 / total))
+                least = where(load_rest(scores, (row, at), 8) > -np.inf, like + _LEAST, 0.0)
+                store_rest(
+                    scores, (row, at), maximum(least, load_rest(powers, at, 8) * (1 / total))
+                )
 
 
 def softmax(scores: np.ndarray, team: Team, take_log: bool = False) -> np.ndarray:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import joblib
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import prange
 from numba.core import cgutils, types
@@ -237,6 +238,22 @@ class Team:
         finally:
             if bar is not None:
                 bar.close()
+
+    def map_rows(
+        self,
+        function: Callable[[Any, "Team"], np.ndarray],
+        rows: Any,
+        nanoseconds: float,
+        most: int,
+    ) -> np.ndarray:
+        """function(some rows, a quiet team) over such batches, joined."""
+        if len(rows) <= min(most, 256) and not self.verbose:
+            return function(rows, self)
+        parts = [
+            function(rows[batch], self.quiet())
+            for batch in self.batches(len(rows), nanoseconds, most)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _launch(work: Any, crew: Crew, first: int, stop: int, arguments: Any) -> None:

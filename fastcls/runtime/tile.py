@@ -33,6 +33,7 @@ Tile = tuple[Lanes, ...]  # GROUP vectors, each as wide as a panel
 Block = tuple[int, int, int, int, bool]
 
 _SQUARE_32, _SQUARE_64 = min(8, VECTOR_BYTES // 4), VECTOR_BYTES // 8
+OUTER_LANES = min(16, PANEL_BYTES // 8)  # a narrow tile wastes little beside the diagonal
 
 
 class Product(NamedTuple):
@@ -125,6 +126,25 @@ def multiply(left: np.ndarray, block: Block, right: np.ndarray, out: np.ndarray,
         _multiply_columns(left, block, right[:, column:], wide, out[:, column:], add)
     for column in range(whole, right.shape[1], lane_count(narrow)):
         _multiply_columns(left, block, right[:, column:], narrow, out[:, column:], add)
+
+
+@inline
+def add_outer_products(
+    rows: np.ndarray, count: int, size: int, band: tuple[int, int], total: np.ndarray
+) -> None:
+    """Add to the lower triangle of `total`, and a little beyond it, that of rows[:count]' rows.
+
+    Both are float64 and padded to OUTER_LANES, and `total` has GROUP spare rows. For
+    band = (i, n), only every n-th strip of columns from the i-th on is done.
+    """
+    zeros = fill(total, 0.0, OUTER_LANES)
+    for left in range(band[0] * OUTER_LANES, size, band[1] * OUTER_LANES):
+        for top in range(left, size, GROUP):
+            group = group_from(top, size)
+            sums = tile(Product(), tile_of(zeros), rows[:, left:], rows.T, group, 0, count)
+            for member in range(GROUP):
+                at = top + member, left
+                store(total, at, load(total, at, zeros) + sums[member])
 
 
 @inline

@@ -9,10 +9,11 @@ import polars as pl
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
@@ -37,8 +38,25 @@ ESTIMATORS = [
     fastcls.OneVsOneClassifier(fastcls.LinearSVC()),
     fastcls.OneVsRestClassifier(fastcls.LinearSVC()),
     fastcls.OutputCodeClassifier(fastcls.LinearSVC(), code_size=3, random_state=0),
+    fastcls.LinearDiscriminantAnalysis(),
+    fastcls.QuadraticDiscriminantAnalysis(),
+    fastcls.FlexibleDiscriminantAnalysis(),
+    fastcls.PenalizedDiscriminantAnalysis(),
+    fastcls.GaussianMixtureClassifier(random_state=0),
+    fastcls.ParzenClassifier(),
+    fastcls.MAPClassifier(KernelDensity()),
 ]
+TRANSFORMERS = [fastcls.RangeScaler(), fastcls.CorrelationFilter(), fastcls.FeatureSelector(3)]
 VARIANTS = [
+    fastcls.LinearDiscriminantAnalysis("lsqr", "auto"),
+    fastcls.QuadraticDiscriminantAnalysis(shrinkage=0.1),
+    fastcls.FlexibleDiscriminantAnalysis("mars", degree=2),
+    fastcls.FlexibleDiscriminantAnalysis("spline"),
+    fastcls.FlexibleDiscriminantAnalysis("kernel"),
+    fastcls.GaussianMixtureClassifier("bic", covariance_type="shared"),
+    fastcls.ParzenClassifier("local"),
+    fastcls.CorrelationFilter(method="spearman"),
+    fastcls.FeatureSelector(cv=2),
     fastcls.KNeighborsClassifier(metric="precomputed"),
     fastcls.KNeighborsClassifier(weights="distance"),
     fastcls.SVC(kernel="linear", multiclass="ovr"),
@@ -59,7 +77,14 @@ def model(request):
     return clone(request.param)
 
 
+@pytest.fixture(params=ESTIMATORS + TRANSFORMERS, ids=lambda model: type(model).__name__)
+def estimator_or_transformer(request):
+    return clone(request.param)
+
+
 def scores(model, rows=queries):
+    if not is_classifier(model):
+        return model.transform(rows)
     return (model.predict_proba if hasattr(model, "predict_proba") else model.decision_function)(
         rows
     )
@@ -80,12 +105,14 @@ def expected_failures(model):
 
 
 def test_every_public_name_is_covered():
-    assert {type(model).__name__ for model in ESTIMATORS} == set(fastcls.__all__)
+    assert {type(model).__name__ for model in ESTIMATORS + TRANSFORMERS} == set(fastcls.__all__)
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [model for model in ESTIMATORS if not getattr(model, "average", False)] + VARIANTS,
+    [model for model in ESTIMATORS if not getattr(model, "average", False)]
+    + TRANSFORMERS
+    + VARIANTS,
     expected_failed_checks=expected_failures,
     xfail_strict=False,
 )
@@ -196,7 +223,8 @@ def test_zero_weights(model):
         model.fit(X, y, sample_weight=np.zeros(len(y)))
 
 
-def test_stored_models(model, tmp_path):
+def test_stored_models(estimator_or_transformer, tmp_path):
+    model = estimator_or_transformer
     expected = scores(model.fit(X, y))
     stored = pickle.dumps(model, 0)
     assert stored.count(b"fastcls") >= 1

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.linear.design import LANES, padded_width
-from fastcls.runtime.access import element, load, store
+from fastcls.runtime.access import element, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of
+from fastcls.runtime.tile import OUTER_LANES, add_outer_products
 from fastcls.runtime.vectors import fill, sqrt
 
 _STAGE = 96  # rows gathered for each pass of the tile
-_WIDTH = panel_width(np.float64)
 
 
 @inline
@@ -78,23 +77,17 @@ def _scatter(
             rows.add_to(row, sqrt(element(weights, (v, row))), False, stage[count])
             count += 1
         if count == _STAGE or (count and row == members.stop - 1):
-            for left in range(0, size, _WIDTH):
-                for top in range(left, size, GROUP):
-                    group, zeros = group_from(top, size), tile_of(fill(stage, 0.0))
-                    sums = tile(Product(), zeros, stage[:, left:], stage.T, group, 0, count)
-                    for member in range(GROUP):
-                        store(
-                            total,
-                            (top + member, left),
-                            load(total, (top + member, left)) + sums[member],
-                        )
+            add_outer_products(stage, count, size, (0, 1), total)
             count = 0
 
 
 def scatter(rows: Any, weights: np.ndarray, team: Team) -> np.ndarray:
     """X' diag(w) X for each row w of non-negative weights, the constant feature last."""
     size = rows.n_features + 1
-    shape, work = (size + GROUP, -(-size // _WIDTH) * _WIDTH), rows.n_rows * (size + 20) ** 2 / 8
+    shape, work = (
+        (size + GROUP, -(-size // OUTER_LANES) * OUTER_LANES),
+        rows.n_rows * (size + 20) ** 2 / 8,
+    )
     out = aligned(
         (len(weights), _count_blocks(work / 8, len(weights) * shape[0] * shape[1]), *shape), float
     )

@@ -1,0 +1,16 @@
+"""The table of workloads, a family to a file."""
+
+from . import generative, learners, margins, neighbors
+
+WORKLOADS = {
+    name: row
+    for family in (neighbors, margins, learners, generative)
+    for name, row in family.WORKLOADS.items()
+}
+
+FIRST_CALL = """
+import numpy as np
+from fastcls import KNeighborsClassifier
+X = np.random.default_rng(0).normal(size=(5000, 32))
+KNeighborsClassifier().fit(X, X[:, 0] > 0).predict(X[:500])
+"""

@@ -1,0 +1,82 @@
+"""Bayes' rule: priors p_k and densities h_k give the posterior p_k h_k(x) / sum of p_i h_i(x)."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from fastcls.estimators.base import Classifier, derived
+from fastcls.estimators.validation import check_queries, per_class
+from fastcls.kernels.softmax import softmax
+from fastcls.runtime.threads import Team
+
+
+class BayesClassifier(Classifier):
+    """A subclass calls `_set_priors` and gives `_log_densities`."""
+
+    priors: Any
+
+    def _log_densities(self, rows: np.ndarray, team: Team) -> np.ndarray:
+        """(rows, classes), up to a term that a row's classes share."""
+        raise NotImplementedError
+
+    def _set_priors(self, counts: np.ndarray) -> np.ndarray:
+        """From the classes' weights, unless given. Returns them among the classes with rows."""
+        self.priors_ = counts / counts.sum()
+        if self.priors is not None:
+            priors = np.array(per_class("priors", self.priors, self.classes_), float)
+            if priors.ndim != 1 or not np.isfinite(priors).all() or priors.min() < 0:
+                raise ValueError(f"priors must be non-negative numbers, got {self.priors!r}.")
+            if not priors[counts > 0].any():
+                raise ValueError("priors are zero for every class that has rows.")
+            if abs(priors.sum() - 1) > 1e-5:
+                warnings.warn("The priors do not sum to 1. Renormalizing.", stacklevel=4)
+            self.priors_ = priors / priors.sum()
+        self._is_absent_ = (counts == 0) | (self.priors_ == 0)
+        return self.priors_ * (counts > 0) / self.priors_[counts > 0].sum()
+
+    @derived
+    def _log_priors(self) -> np.ndarray:
+        return np.log(
+            self.priors_, out=np.full(len(self.priors_), -np.inf), where=~self._is_absent_
+        )
+
+    def _joint(self, rows: np.ndarray, team: Team) -> np.ndarray:
+        logs = self._log_densities(rows, team)
+        logs += self._log_priors
+        return logs
+
+    def _weigh(self, rows: np.ndarray, team: Team) -> np.ndarray:
+        """The logits of checked rows."""
+        return self._joint(rows, team)
+
+    def _logits(self, X: Any) -> np.ndarray:
+        return self._weigh(check_queries(self, X), self._team())
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log posteriors up to a constant for each row; for two classes, their difference."""
+        logits = self._logits(X)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._label(self._logits(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X), self._team())
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X), self._team(), take_log=True)
+
+
+class DensityClassifier(BayesClassifier):
+    """One whose `_log_densities` are whole, and may be -inf."""
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """log p_k + log h_k(x), shape (n, n_classes)."""
+        return self._joint(check_queries(self, X), self._team())
+
+    def _weigh(self, rows: np.ndarray, team: Team) -> np.ndarray:
+        logits = self._joint(rows, team)
+        if logits.min() == -np.inf:  # a row that no class can produce keeps the priors
+            logits[logits.max(axis=1) == -np.inf] = self._log_priors
+        return logits

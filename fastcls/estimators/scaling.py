@@ -1,0 +1,113 @@
+"""Scaling features to a range."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from fastcls.estimators.base import Estimator, all_or_nothing, continuing, derived
+from fastcls.estimators.validation import check_queries, check_rows, check_sample_weight
+from fastcls.kernels.checks import as_dtype, as_rows, check_flag, check_real
+from fastcls.kernels.preparation.ranges import Stretch, column_ranges, stretch
+from fastcls.runtime.memory import frozen
+
+
+class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Maps each feature's training range onto one range; a constant feature goes to its middle.
+
+    Parameters
+    ----------
+    feature_range : (float, float), default=(-1, 1)
+    clip : bool, default=False
+        Keep later values inside that range too.
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+
+    Attributes
+    ----------
+    data_min_, data_max_, data_range_ : ndarray of shape (n_features,)
+    n_samples_seen_ : int
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    verbose = False
+    data_min_: np.ndarray
+    data_max_: np.ndarray
+    n_samples_seen_: int
+
+    def __init__(
+        self,
+        feature_range: tuple[float, float] = (-1, 1),
+        *,
+        clip: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.feature_range = feature_range
+        self.clip = clip
+        self.n_jobs = n_jobs
+
+    def _learn(self, bounds: np.ndarray, count: int) -> None:
+        if np.shape(self.feature_range) != (2,):
+            raise ValueError(f"feature_range must be two numbers, got {self.feature_range!r}.")
+        low = check_real("feature_range", self.feature_range[0])
+        self._target_ = (
+            low,
+            check_real("The top of feature_range", self.feature_range[1], low, strict=True),
+            check_flag("clip", self.clip),
+        )
+        if "data_min_" in vars(self):
+            bounds, count = (
+                np.r_[bounds, [self.data_min_, self.data_max_]],
+                count + self.n_samples_seen_,
+            )
+        self.data_min_, self.data_max_, self.n_samples_seen_ = (
+            bounds.min(axis=0),
+            bounds.max(axis=0),
+            count,
+        )
+        if (self.data_max_ / 2 - self.data_min_ / 2).max() > 8e307:
+            raise ValueError("The range of X is outside float64's.")
+        self.data_range_ = self.data_max_ - self.data_min_
+
+    def _read(self, X: Any, sample_weight: Any) -> tuple[np.ndarray, int]:
+        rows = check_rows(self, X, check_values=sample_weight is not None)
+        if (weights := check_sample_weight(sample_weight, len(rows))) is not None:
+            rows = frozen(rows[weights > 0])
+        return column_ranges(rows, self._team()), len(rows)
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Rows of zero weight are left out."""
+        self._learn(*self._read(X, sample_weight))
+        return self
+
+    @continuing
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        self._learn(*self._read(X, sample_weight))
+        return self
+
+    @derived
+    def _maps(self) -> tuple[Stretch, Stretch]:
+        (low, high, clip), is_flat = self._target_, self.data_range_ == 0
+        starts, spans = np.array(self.data_min_), np.array(self.data_range_)
+        widths, lows = np.full(len(spans), high - low), np.where(is_flat, low / 2 + high / 2, low)
+        limits = (low, high) if clip else (-np.inf, np.inf)
+        return Stretch(starts, spans + is_flat, widths * ~is_flat, lows, *limits), Stretch(
+            lows, widths, spans, starts
+        )
+
+    def transform(self, X: Any) -> np.ndarray:
+        """float32 stays float32; all else becomes float64."""
+        rows = check_queries(self, X, check_values=False)
+        is_single = rows.dtype == np.float32 and getattr(X, "dtype", np.float32) == np.float32
+        return stretch(rows if is_single else as_dtype(rows, float), self._maps[0], self._team())
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        self._require_fit()
+        return stretch(as_rows(X, "X", self.n_features_in_), self._maps[1], self._team())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,1 @@
+"""Class densities: Gaussians, their mixtures, and Parzen windows."""

@@ -1,0 +1,216 @@
+"""The log densities of many Gaussians, and of mixtures of them. Each lane works on one row."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastcls.kernels.covariance import principal_axes
+from fastcls.runtime.access import element, load, load_rest, store, store_rest
+from fastcls.runtime.jit import inline
+from fastcls.runtime.maths import exp, log
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of, transpose
+from fastcls.runtime.vectors import (
+    Lanes,
+    convert,
+    fill,
+    fma,
+    lane_sum,
+    maximum,
+    minimum,
+    register_min,
+    where,
+)
+
+_WIDTH = panel_width(np.float64)
+_FAR = 1e300  # a squared distance that overflows is taken as this, so that posteriors stay finite
+_NEGLIGIBLE = 1e-12  # a component's share of a row, which the M step may then skip
+
+
+class Gaussians(NamedTuple):
+    """With z = x - mean, the squared distance is |factor z|^2 for a lower triangular factor;
+    or, if there are precisions, precisions . z^2 - |factor z|^2 for a factor of few rows."""
+
+    means: np.ndarray
+    precisions: np.ndarray
+    factors: np.ndarray
+    offsets: np.ndarray  # the log density at the mean, plus the log of any mixing weight
+
+    def frozen(self) -> "Gaussians":
+        return Gaussians(*(frozen(np.ascontiguousarray(part)) for part in self))
+
+
+def _offsets(log_determinants: np.ndarray, size: int) -> np.ndarray:
+    return -(log_determinants + size * math.log(2 * math.pi)) / 2
+
+
+def full(means: np.ndarray, lowers: np.ndarray) -> Gaussians:
+    """From the Cholesky factors of the covariances."""
+    factors = np.array([lapack.dtrtri(lower.T)[0].T for lower in lowers])
+    logs = 2 * np.log(np.einsum("kii->ki", lowers)).sum(axis=1)
+    return Gaussians(means, np.empty((len(means), 0)), factors, _offsets(logs, means.shape[1]))
+
+
+def diagonal(means: np.ndarray, variances: np.ndarray) -> Gaussians:
+    factors, logs = np.empty((len(means), 0, means.shape[1])), np.log(variances).sum(axis=1)
+    return Gaussians(means, 1 / variances, factors, _offsets(logs, means.shape[1]))
+
+
+def low_rank(means: np.ndarray, spreads: list[np.ndarray], ridges: np.ndarray) -> Gaussians:
+    """From covariances F'F + diag(ridge), by Woodbury's identity."""
+    plain = diagonal(means, ridges)
+    factors = np.zeros((len(means), max(map(len, spreads)), means.shape[1]))
+    for k, (spread, roots) in enumerate(zip(spreads, np.sqrt(ridges), strict=True)):
+        values, axes = principal_axes(spread / roots, 0)
+        factors[k, : len(axes)] = axes * np.sqrt(values / (1 + values))[:, None] / roots
+        plain.offsets[k] -= np.log1p(values).sum() / 2
+    return plain._replace(factors=factors)
+
+
+class _Scratch(NamedTuple):
+    """For each thread, a panel of rows in three forms."""
+
+    panel: np.ndarray
+    gaps: np.ndarray
+    logs: np.ndarray  # a line for each Gaussian, then for each mixture
+
+
+def _scratch(n_lines: int, rows: np.ndarray, team: Team) -> _Scratch:
+    shape = team.size, rows.shape[1], _WIDTH
+    logs = aligned((team.size, n_lines, _WIDTH), float)
+    return _Scratch(np.zeros(shape, rows.dtype), aligned(shape, float), logs)
+
+
+@inline
+def _log_densities(
+    model: Gaussians, panel: np.ndarray, gaps: np.ndarray, logs: np.ndarray, zeros: Lanes
+) -> None:
+    size, rank, is_triangular = len(panel), model.factors.shape[1], model.precisions.shape[1] == 0
+    for k in range(len(model.means)):
+        plain = squares = zeros
+        for j in range(size):
+            gap = convert(load(panel, (j, 0), zeros), zeros) - element(model.means, (k, j))
+            store(gaps, (j, 0), gap)
+            if not is_triangular:
+                plain = fma(gap * element(model.precisions, (k, j)), gap, plain)
+        # A short group goes first, where the triangle's rows are short too.
+        for stop in range((rank - 1) % GROUP + 1, rank + 1, GROUP):
+            top, depth = maximum(0, stop - GROUP), stop if is_triangular else size
+            group = group_from(top, stop)
+            sums = tile(Product(), tile_of(zeros), gaps, model.factors[k], group, 0, depth)
+            for member in range(GROUP):
+                if top + member < stop:
+                    squares = fma(sums[member], sums[member], squares)
+        distance = minimum(squares if is_triangular else plain - squares, _FAR)
+        store(logs, (k, 0), fma(distance, -0.5, model.offsets[k]))
+
+
+@inline
+def _log_sum(logs: np.ndarray, first: int, stop: int) -> Lanes:
+    top = fill(logs, -np.inf)
+    for k in range(first, stop):
+        top = maximum(top, load(logs, (k, 0)))
+    if stop <= first + 1:
+        return top
+    total = fill(top, 0.0)
+    for k in range(first, stop):
+        total += exp(load(logs, (k, 0)) - top)
+    return top + log(total)
+
+
+@worker
+def _score(
+    task: int,
+    thread: int,
+    model: Gaussians,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    per_task: int,
+    scratch: _Scratch,
+    out: np.ndarray,
+) -> None:
+    panel, gaps, logs = scratch.panel[thread], scratch.gaps[thread], scratch.logs[thread]
+    zeros = fill(gaps, 0.0)
+    for first in range(task * per_task, minimum((task + 1) * per_task, len(rows)), _WIDTH):
+        count = minimum(_WIDTH, len(rows) - first)
+        transpose(rows, (first, 0), (count, len(panel)), panel, (0, 0))
+        if count > 2:
+            _log_densities(model, panel, gaps, logs, zeros)
+        else:
+            _log_densities(model, panel, gaps, logs, register_min(zeros))
+        for c in range(out.shape[1]):
+            store(logs, (starts[-1] + c, 0), _log_sum(logs, starts[c], starts[c + 1]))
+        transpose(logs, (starts[-1], 0), (out.shape[1], count), out, (first, 0))
+
+
+def _plan(model: Gaussians, n_rows: int) -> tuple[int, int, float]:
+    """The rows of a task, the number of tasks, and their time."""
+    each = (model.factors.size / 2 + 4 * model.means.size) / 25 + 5 * len(model.means)
+    per_task = _WIDTH * int(np.clip(3e3 / each, 1, 32))
+    return per_task, -(-n_rows // per_task), each * n_rows
+
+
+def mixture_logs(model: Gaussians, starts: np.ndarray, rows: np.ndarray, team: Team) -> np.ndarray:
+    """(rows, mixtures), where mixture c has the Gaussians starts[c] to starts[c + 1]."""
+
+    def score(part: np.ndarray, team: Team) -> np.ndarray:
+        per_task, n_tasks, nanoseconds = _plan(model, len(part))
+        out = np.empty((len(part), len(starts) - 1))
+        team.run(
+            _score,
+            n_tasks,
+            nanoseconds,
+            model,
+            starts,
+            part,
+            per_task,
+            _scratch(starts[-1] + len(starts), part, team),
+            out,
+        )
+        return out
+
+    return (
+        team.map_rows(score, rows, _plan(model, 1)[2], len(rows))
+        if team.verbose
+        else score(rows, team)
+    )
+
+
+@worker
+def _share_out(
+    task: int,
+    thread: int,
+    model: Gaussians,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    per_task: int,
+    scratch: _Scratch,
+    out: tuple[np.ndarray, np.ndarray],
+) -> None:
+    panel, gaps, logs = scratch.panel[thread], scratch.gaps[thread], scratch.logs[thread]
+    (shares, likelihoods), total = out, fill(gaps, 0.0)
+    for first in range(task * per_task, minimum((task + 1) * per_task, len(rows)), _WIDTH):
+        transpose(rows, (first, 0), (minimum(_WIDTH, len(rows) - first), len(panel)), panel, (0, 0))
+        _log_densities(model, panel, gaps, logs, fill(gaps, 0.0))
+        whole, weight = _log_sum(logs, 0, len(logs)), load_rest(weights, first)
+        total = fma(whole, weight, total)
+        for k in range(len(logs)):
+            share = exp(load(logs, (k, 0)) - whole)
+            store_rest(shares, (k, first), where(share > _NEGLIGIBLE, share * weight, 0.0))
+    likelihoods[task] = lane_sum(total)
+
+
+def share_out(
+    model: Gaussians, rows: np.ndarray, weights: np.ndarray, shares: np.ndarray, team: Team
+) -> float:
+    """The E step: divide each row's weight among the Gaussians, and return the log likelihood."""
+    per_task, n_tasks, nanoseconds = _plan(model, len(rows))
+    out, scratch = (shares, np.empty(n_tasks)), _scratch(len(shares), rows, team)
+    team.run(
+        _share_out, n_tasks, nanoseconds, model.frozen(), rows, weights, per_task, scratch, out
+    )
+    return float(out[1].sum())

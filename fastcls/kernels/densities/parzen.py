@@ -1,0 +1,239 @@
+"""Parzen densities: the log of the sum of w_i N(x; x_i, h_i^2 I) over each class."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.checks import as_dtype
+from fastcls.kernels.kernel_functions import Gaussian
+from fastcls.kernels.kernel_sums import pad_blocks
+from fastcls.kernels.samples import Samples
+from fastcls.runtime.access import load, store
+from fastcls.runtime.integer_dots import add_word_dot
+from fastcls.runtime.jit import inline
+from fastcls.runtime.maths import exp
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import Tile, group_from, pack, panel_width, tile, tile_of
+from fastcls.runtime.vectors import (
+    Lanes,
+    bits,
+    fill,
+    fma,
+    lane_max,
+    lane_sum,
+    maximum,
+    minimum,
+    reinterpret,
+    where,
+)
+
+_CHUNK = 512  # rows whose exponents for a group of queries wait in the L1 cache
+_SEGMENT_CELLS = 2**16  # of the rows of a task, which stay in the L2 cache
+_PER_TASK = 8 * GROUP
+_REACH = 24_000  # of a rounded row's length, so that no exponent overflows int32
+
+
+class _Exact(NamedTuple):
+    """A window's log at squared distance s is slope s + height."""
+
+    panels: np.ndarray
+    slopes: np.ndarray
+    heights: np.ndarray
+    lowest: float  # a finite number below every exponent that matters
+    unit: float
+    negligible: float  # the log of the precision
+    skips_copies: bool
+
+    @inline
+    def totals(self, at: int, queries: np.ndarray, group: tuple[int, ...]) -> Tile:
+        return Gaussian(0.0, 0.0, 0).totals(self.panels[at // self.panels.shape[2]], queries, group)
+
+    @inline
+    def exponent(self, square: Lanes, at: int) -> Lanes:
+        value = fma(square, load(self.slopes, at), load(self.heights, at))
+        return where(square == 0.0, -np.inf, value) if self.skips_copies else value
+
+    @inline
+    def add_power(self, total: Lanes, gap: Lanes) -> Lanes:
+        return total + exp(gap) if bits(gap > self.negligible) else total
+
+    @inline
+    def zeros(self) -> Lanes:
+        return fill(self.heights, 0.0)
+
+
+class _Rough(NamedTuple):
+    """Rows rounded to 16 bits. An exponent is an integer, in units of 2^-precision octaves."""
+
+    panels: np.ndarray
+    heights: np.ndarray
+    lowest: float
+    unit: float
+    precision: int
+
+    @inline
+    def fold(self, total: Lanes, x: Lanes, y: int) -> Lanes:
+        return add_word_dot(total, x, y)
+
+    @inline
+    def totals(self, at: int, queries: np.ndarray, group: tuple[int, ...]) -> Tile:
+        panel = self.panels[at // self.panels.shape[2]]
+        return tile(self, tile_of(load(self.heights, at)), panel, queries, group, 0, len(panel))
+
+    @inline
+    def exponent(self, total: Lanes, at: int) -> Lanes:
+        return total
+
+    @inline
+    def add_power(self, total: Lanes, gap: Lanes) -> Lanes:
+        """An exponent written into a float's bits is up to 6.2% above its power of two."""
+        biased = maximum(gap + (127 << self.precision), 1 << self.precision)
+        return total + reinterpret(biased << (23 - self.precision))
+
+    @inline
+    def zeros(self) -> Lanes:
+        return fill(np.float32, 0.0)
+
+
+@worker
+def _sum_windows(
+    task: int,
+    thread: int,
+    windows: Any,
+    cuts: np.ndarray,
+    queries: np.ndarray,
+    scratch: np.ndarray,
+    tops: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """For each query, one segment's sum as exp(unit top) sum."""
+    batch, segment = divmod(task, len(cuts) - 1)
+    logs, width, stop = scratch[thread], windows.panels.shape[2], cuts[segment + 1]
+    last = minimum((batch + 1) * _PER_TASK, len(queries))
+    for left in range(cuts[segment], stop, _CHUNK):
+        length = minimum(_CHUNK, stop - left)
+        for first in range(batch * _PER_TASK, last, GROUP):
+            group = group_from(first, last)
+            for at in range(0, length, width):
+                totals = windows.totals(left + at, queries, group)
+                for member in range(GROUP):
+                    store(logs, (member, at), windows.exponent(totals[member], left + at))
+            for member in range(minimum(GROUP, last - first)):
+                place = first + member, segment
+                before = windows.lowest if left == cuts[segment] else tops[place]
+                highest = fill(logs, before)
+                for at in range(0, length, width):
+                    highest = maximum(load(logs, (member, at)), highest)
+                top, total = lane_max(highest), windows.zeros()
+                for at in range(0, length, width):
+                    total = windows.add_power(total, load(logs, (member, at)) - top)
+                if top > before:
+                    sums[place] *= math.exp((before - top) * windows.unit)
+                tops[place], sums[place] = top, sums[place] + lane_sum(total)
+
+
+class _Layout:
+    """Each class's rows padded to whole panels, and cut into segments."""
+
+    def __init__(self, samples: Samples, size: int, dtype: type) -> None:
+        width, self.size = panel_width(dtype), size
+        starts, self.places, is_real = pad_blocks(samples.starts, width)
+        self.cuts = np.union1d(
+            starts, range(0, starts[-1], max(1, _SEGMENT_CELLS // size // width) * width)
+        )
+        self.n_classes, self.present = len(starts) - 1, np.flatnonzero(np.diff(starts))
+        self.firsts = np.searchsorted(self.cuts, starts[self.present])
+        self.owners = np.searchsorted(starts[self.present], self.cuts[:-1], "right") - 1
+        shares = samples.weights / np.bincount(samples.labels, samples.weights)[samples.labels]
+        self.log_shares = np.where(is_real, np.log(shares)[self.places], -np.inf)
+
+    def log_sums(self, windows: Any, queries: np.ndarray, team: Team) -> np.ndarray:
+        """(queries, classes)."""
+        out, n_segments = np.full((len(queries), self.n_classes), -np.inf), len(self.cuts) - 1
+        each = len(self.places) * (queries.shape[1] + 16) * windows.panels.itemsize / 200
+        scratch = aligned((team.size, GROUP, _CHUNK), windows.panels.dtype)
+        for batch in team.batches(len(queries), each, max(_PER_TASK, 2**20 // n_segments)):
+            part = as_dtype(queries[batch], scratch.dtype)
+            tops, sums = np.zeros((2, len(part), n_segments))
+            n_tasks, nanoseconds = -(-len(part) // _PER_TASK) * n_segments, (len(part) + 2) * each
+            team.run(
+                _sum_windows, n_tasks, nanoseconds, windows, self.cuts, part, scratch, tops, sums
+            )
+            highest = np.maximum.reduceat(tops, self.firsts, axis=1)
+            sums *= np.exp((tops - highest[:, self.owners]) * windows.unit)
+            with np.errstate(divide="ignore"):
+                logs = np.log(np.add.reduceat(sums, self.firsts, axis=1))
+            out[batch, self.present] = logs + highest * windows.unit
+        return out
+
+
+class Parzen(_Layout):
+    """The windows of weighted rows, packed in one precision."""
+
+    def __init__(self, rows: np.ndarray, samples: Samples, dtype: type, team: Team) -> None:
+        super().__init__(samples, rows.shape[1], dtype)
+        self.panels = pack(as_dtype(rows, dtype), team, samples.picks[self.places])
+
+    def windows(self, bandwidths: np.ndarray, skips_copies: bool = False) -> tuple[_Exact, float]:
+        """And the part of the heights that is left out of them, to keep float32's digits.
+
+        `skips_copies` leaves out the rows that equal the query.
+        """
+        widths, dtype = bandwidths[self.places], self.panels.dtype
+        heights = self.log_shares - self.size * np.log(widths * math.sqrt(2 * math.pi))
+        level, limits = float(heights.max()), np.finfo(dtype)
+        slopes, heights = (-0.5 / widths**2).astype(dtype), (heights - level).astype(dtype)
+        lowest, negligible = float(limits.min) / 4, math.log(limits.eps) - 8
+        return _Exact(self.panels, slopes, heights, lowest, 1.0, negligible, skips_copies), level
+
+    def log_densities(
+        self, windows: tuple[_Exact, float], queries: np.ndarray, team: Team
+    ) -> np.ndarray:
+        return self.log_sums(windows[0], queries, team) + windows[1]
+
+
+class Screen(_Layout):
+    """Finds the winning class where a rough sum leaves no doubt. All bandwidths must be equal."""
+
+    def __init__(self, rows: np.ndarray, samples: Samples, bandwidth: float, team: Team) -> None:
+        super().__init__(samples, rows.shape[1], np.int32)
+        self.centre = rows.mean(axis=0, dtype=float)
+        reach = 1.3 * np.linalg.norm(rows - self.centre, axis=1).max() / bandwidth + 1
+        precision = int(np.clip(np.log2(math.log(2) * (_REACH / reach) ** 2), 0, 21))
+        unit = math.log(2) / 2**precision
+        self.step, self.error = bandwidth * math.sqrt(unit), math.sqrt(unit * self.size)
+        self.is_useful = self.error < 0.02
+        words, squares = self._round(rows[samples.picks])
+        heights = np.maximum(self.log_shares / unit, -(2**28)) - squares[self.places] / 2
+        self.windows = _Rough(
+            pack(words, team, self.places), heights.astype(np.int32), -(2.0**31), unit, precision
+        )
+
+    def _round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Two coordinates to an int32, and the squared lengths. A row out of reach becomes 0."""
+        with np.errstate(over="ignore"):
+            steps = np.rint((rows - self.centre) / self.step)
+            squares = np.einsum("ij,ij->i", steps, steps)
+        words = np.zeros((len(rows), self.size + self.size % 2), np.int16)
+        np.copyto(words[:, : self.size], steps, "unsafe", squares[:, None] <= _REACH**2)
+        return words.view(np.int32), np.minimum(squares, 2 * _REACH**2)
+
+    def winners(self, queries: np.ndarray, log_priors: np.ndarray, team: Team) -> np.ndarray:
+        """Each query's class, or -1."""
+        words, squares = self._round(queries)
+        logs = self.log_sums(self.windows, words, team) + log_priors
+        second, first = np.partition(logs, -2, axis=1)[:, -2:].T
+        # Windows further off than this add under e^-8 of the winner's sum.
+        heights = first - squares * self.windows.unit / 2
+        distances = np.sqrt(2 * np.maximum(0, 8 - heights)) + self.error
+        is_clear = first - second > 2 * distances * self.error + 0.07
+        is_clear &= (squares <= _REACH**2) & (heights > 8 - 2**28 * self.windows.unit)
+        return np.where(is_clear, logs.argmax(axis=1), -1)
+
+
+def precision_for(rows: np.ndarray, bandwidths: np.ndarray) -> type:
+    is_in_range = bandwidths.min() > 1e-12 and bandwidths.max() < 1e12
+    return np.float32 if rows.dtype == np.float32 and is_in_range else np.float64

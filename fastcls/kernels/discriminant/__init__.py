@@ -1,0 +1,1 @@
+"""Discriminant analysis: Fisher's coordinates, penalties and bases."""

@@ -1,0 +1,106 @@
+"""Fisher's discriminant coordinates: the eigenvectors of W^-1 B, scaled so that W becomes I.
+
+With a covariance W shared by the classes, the Gaussian log density of a class is minus half the
+squared distance to its centroid in these coordinates, up to a term that all classes share.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from fastcls.kernels.covariance import (
+    Covariance,
+    centred_means,
+    cholesky,
+    occupied_axes,
+    principal_axes,
+    unit_variances,
+)
+from fastcls.kernels.scatter import is_factor
+
+
+class Coordinates(NamedTuple):
+    centre: np.ndarray
+    scalings: np.ndarray  # (features, coordinates)
+    ratios: np.ndarray  # of the variance between the classes to that within, descending
+    centroids: np.ndarray  # (classes, coordinates)
+
+    def leading(self, count: int) -> "Coordinates":
+        return Coordinates(
+            self.centre, self.scalings[:, :count], self.ratios[:count], self.centroids[:, :count]
+        )
+
+
+def projection(centre: np.ndarray, scalings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each coordinate as weights on the features and an intercept."""
+    return scalings.T, -np.einsum("jc,j->c", scalings, centre)
+
+
+def linear_rule(
+    centre: np.ndarray, scalings: np.ndarray, centroids: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for each class's log density."""
+    coef, intercept = projection(centre, np.einsum("kc,jc->jk", centroids, scalings))
+    return np.ascontiguousarray(coef), intercept - (centroids**2).sum(axis=1) / 2
+
+
+def _signed(
+    centre: np.ndarray, scalings: np.ndarray, ratios: np.ndarray, gaps: np.ndarray
+) -> Coordinates:
+    """An eigenvector's sign is arbitrary: put the first class that is off the centre below it."""
+    centroids = gaps @ scalings
+    firsts = (np.abs(centroids) > 1e-3 * np.abs(centroids).max(axis=0)).argmax(axis=0)
+    signs = np.where(centroids[firsts, range(len(ratios))] > 0, -1, 1)
+    return Coordinates(centre, scalings * signs, ratios, centroids * signs)
+
+
+def _solve(within: Covariance, gaps: np.ndarray, freedom: float, tol: float) -> np.ndarray:
+    """gaps W^-1. Where W is singular, its correlations get a floor on their eigenvalues.
+
+    Given enough rows, a direction without variance is real and the floor is tiny. With fewer
+    degrees of `freedom` than features, it is one that the rows missed, and gets the mean: 1.
+    """
+    is_flat, units = within.diagonal == 0, unit_variances(within.diagonal, gaps)
+    scales, filled = np.sqrt(units), Covariance(within.spread, within.ridge + is_flat * units)
+    if is_factor(within.spread) and (filled.ridge > tol**2 * units).all():
+        roots = np.sqrt(filled.ridge)
+        values, axes = principal_axes(within.spread / roots, 0)
+        return (gaps / roots - (gaps / roots) @ axes.T * (values / (1 + values)) @ axes) / roots
+    if not is_factor(within.spread) and (lower := cholesky(filled.matrix, tol)) is not None:
+        return cho_solve((lower.T, False), gaps.T, check_finite=False).T
+    values, axes = occupied_axes(within, gaps, scales, tol)
+    floor = 1 if freedom < np.count_nonzero(~is_flat) else tol**2
+    return (gaps / scales) @ axes.T / np.maximum(values, floor) @ axes / scales
+
+
+def coordinates(
+    within: Covariance, means: np.ndarray, shares: np.ndarray, freedom: float, tol: float
+) -> Coordinates:
+    """B weighs the class means by `shares`. There is one coordinate fewer than there are classes,
+    and at most one for each feature; those along which the means do not differ are 0."""
+    centre, gaps = centred_means(means, shares)
+    solved, roots = _solve(within, gaps, freedom, max(tol, 1e-7)), np.sqrt(shares)[:, None]
+    count = min(len(means) - 1, means.shape[1])
+    ratios, vectors = np.linalg.eigh((solved * roots) @ (gaps * roots).T)
+    ratios, vectors = ratios[::-1][:count], vectors[:, ::-1][:, :count]
+    is_real = ratios > 1e-14 * ratios[0]
+    scalings = solved.T @ (roots * vectors * is_real / np.sqrt(np.where(is_real, ratios, 1)))
+    return _signed(centre, scalings, ratios * is_real, gaps)
+
+
+def class_scores(counts: np.ndarray) -> np.ndarray:
+    """(classes, classes - 1): scores that have mean 0 and covariance I over the rows."""
+    roots = np.sqrt(counts / counts.sum())[:, None]
+    contrasts = np.linalg.qr(roots, "complete")[0][:, 1:]
+    return np.divide(contrasts, roots, out=np.zeros_like(contrasts), where=roots > 0)
+
+
+def scored_coordinates(scores: np.ndarray, means: np.ndarray, shares: np.ndarray) -> Coordinates:
+    """From the class `means` of any regression's fits to `class_scores`, by optimal scoring."""
+    centre, gaps = centred_means(means, shares)
+    agreement = (scores.T * shares) @ gaps
+    values, vectors = np.linalg.eigh((agreement + agreement.T) / 2)
+    is_real, values = values[::-1] > 1e-12, np.clip(values[::-1], 1e-12, 1 - 1e-6)
+    scalings = vectors[:, ::-1] * is_real / np.sqrt(values * (1 - values))
+    return _signed(centre, scalings, values / (1 - values) * is_real, gaps)

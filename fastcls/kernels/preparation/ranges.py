@@ -1,0 +1,107 @@
+"""The range of each column, and the map from one range to another."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.checks import require_finite
+from fastcls.runtime.access import load, load_rest, store, store_rest
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minimum
+
+_LANES = 8
+_TASK_CELLS = 2**18
+
+
+def _fold(rows: np.ndarray) -> int:
+    """How many rows to treat as one, so that narrow rows fill whole vectors."""
+    return (
+        _LANES * (128 // _LANES // min(rows.shape[1], 16))
+        if rows.shape[1] < 256 and len(rows) > 256
+        else 1
+    )
+
+
+@worker
+def _bound(task: int, _: int, cells: np.ndarray, period: int, length: int, out: np.ndarray) -> None:
+    """The least, the greatest, and a sum that is NaN unless all are finite."""
+    stop = minimum((task + 1) * length, len(cells))
+    for first in range(task * length, stop, period):
+        for j in range(0, period, _LANES):
+            values, is_first = load_rest(cells, first + j, _LANES), first == task * length
+            low = values if is_first else minimum(values, load(out, (0, task, j), _LANES))
+            high = values if is_first else maximum(values, load(out, (1, task, j), _LANES))
+            store(out, (0, task, j), low)
+            store(out, (1, task, j), high)
+            store(out, (2, task, j), fma(values, 0.0, load(out, (2, task, j), _LANES)))
+
+
+def column_ranges(rows: np.ndarray, team: Team) -> np.ndarray:
+    """The least and the greatest values, (2, features). It finds NaN and infinity itself."""
+    fold, size = _fold(rows), rows.shape[1]
+    whole, period = len(rows) // fold * fold, fold * size
+    length = period * max(32, _TASK_CELLS // period)
+    out = np.zeros((3, -(-whole * size // length), period + _LANES), rows.dtype)
+    team.run(_bound, out.shape[1], rows.size / 3, rows[:whole].reshape(-1), period, length, out)
+    lows, highs = (np.r_[part[:, :period].reshape(-1, size), rows[whole:]] for part in out[:2])
+    if out[2].any() or not np.isfinite(rows[whole:]).all():
+        require_finite(rows)
+    return np.array([lows.min(axis=0), highs.max(axis=0)], float)
+
+
+class Stretch(NamedTuple):
+    """(x - start) / span * width + low, held between `least` and `most`, in float64.
+
+    Dividing, rather than multiplying by an inverse, takes the ends of a range exactly to the ends.
+    """
+
+    starts: np.ndarray
+    spans: np.ndarray
+    widths: np.ndarray
+    lows: np.ndarray
+    least: float = -np.inf
+    most: float = np.inf
+
+
+@worker
+def _stretch(
+    task: int,
+    _: int,
+    cells: np.ndarray,
+    rule: Stretch,
+    length: int,
+    out: np.ndarray,
+    probes: np.ndarray,
+) -> None:
+    period, probe = len(rule.starts), fill(cells, 0.0, _LANES)
+    for first in range(task * length, minimum((task + 1) * length, len(cells)), period):
+        own = out[: first + period]
+        for j in range(0, minimum(period, len(cells) - first), _LANES):
+            values = load_rest(cells, first + j, _LANES)
+            share = (convert(values, rule.starts) - load_rest(rule.starts, j, _LANES)) / load_rest(
+                rule.spans, j, _LANES
+            )
+            result = fma(share, load_rest(rule.widths, j, _LANES), load_rest(rule.lows, j, _LANES))
+            store_rest(
+                own, first + j, convert(minimum(maximum(result, rule.least), rule.most), out)
+            )
+            probe = fma(values, 0.0, probe)
+    probes[task] = lane_sum(probe)
+
+
+def stretch(rows: np.ndarray, rule: Stretch, team: Team) -> np.ndarray:
+    """In the rows' dtype. It finds NaN and infinity itself."""
+    if (fold := _fold(rows)) > 1:
+        rule = Stretch._make([*np.tile(rule[:4], fold), *rule[4:]])
+    out, length = (
+        aligned(rows.shape, rows.dtype),
+        len(rule.starts) * (1 + _TASK_CELLS // len(rule.starts)),
+    )
+    probes = np.empty(-(-rows.size // length))
+    team.run(
+        _stretch, len(probes), rows.size, rows.reshape(-1), rule, length, out.reshape(-1), probes
+    )
+    if probes.any():
+        require_finite(rows)
+    return out

@@ -1,0 +1,64 @@
+"""How well each feature alone tells the classes apart, and picking columns."""
+
+import numpy as np
+
+from fastcls.kernels.checks import require_finite
+from fastcls.kernels.covariance import centred_means
+from fastcls.kernels.golub import sides, signal_to_noise
+from fastcls.kernels.moments import Moments
+from fastcls.runtime.access import gather, load_rest, store_rest
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import panel_width
+from fastcls.runtime.vectors import fill, fma, minimum
+
+_LANES = 8
+_TASK_CELLS = 2**16
+
+
+def f_ratios(moments: Moments, unit: float) -> np.ndarray:
+    """Of the analysis of variance: 0 for a constant feature, infinite if no class varies in it.
+
+    `unit` is the weight that counts as one row.
+    """
+    total, n_classes = moments.counts.sum(), np.count_nonzero(moments.counts)
+    gaps = centred_means(moments.means, moments.counts / total)[1]
+    between = np.einsum("k,kj,kj->j", moments.counts, gaps, gaps) / max(1, n_classes - 1)
+    within = moments.squares.sum(axis=0) / max(1, total / unit - n_classes)
+    return np.divide(between, within, out=np.where(between > 0, np.inf, 0), where=within > 0)
+
+
+def signal_to_noise_ratios(moments: Moments, unit: float) -> np.ndarray:
+    """The size of Golub's weight; for many classes, the largest of one against the rest."""
+    return np.max(
+        [np.abs(signal_to_noise(*pair, unit)[0]) for pair in sides(moments, False)], axis=0
+    )
+
+
+@worker
+def _take(
+    task: int,
+    _: int,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    per_task: int,
+    out: np.ndarray,
+    probes: np.ndarray,
+) -> None:
+    probe = fill(rows, 0.0)
+    for row in range(task * per_task, minimum((task + 1) * per_task, len(rows))):
+        for j in range(0, rows.shape[1], probes.shape[1]):
+            probe = fma(load_rest(rows, (row, j)), 0.0, probe)
+        for j in range(0, len(columns), _LANES):
+            store_rest(out, (row, j), gather(rows, (row, 0), load_rest(columns, j, _LANES)))
+    store_rest(probes, (task, 0), probe)
+
+
+def take_columns(rows: np.ndarray, columns: np.ndarray, team: Team) -> np.ndarray:
+    """It finds NaN and infinity itself, in any column."""
+    out, per_task = aligned((len(rows), len(columns)), rows.dtype), 1 + _TASK_CELLS // rows.shape[1]
+    probes = np.empty((-(-len(rows) // per_task), panel_width(rows.dtype)), rows.dtype)
+    team.run(_take, len(probes), rows.size / 3 + out.size, rows, columns, per_task, out, probes)
+    if probes.any():
+        require_finite(rows)
+    return out
