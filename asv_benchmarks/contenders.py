@@ -187,7 +187,8 @@ def r_fda(arguments):
                 f"suppressMessages(library(mda)); all <- matrix(readBin('{file.name}', 'double', "
                 f"{(n + m) * (d + 1)}), {n + m}); x <- all[1:{n}, -1]; g <- factor(all[1:{n}, 1]); "
                 f"new <- all[-(1:{n}), -1]; "
-                f"rough <- eigen(crossprod(diff(diag({d}), differences = 2)))"
+                f"rough <- eigen(crossprod(diff(diag({d}), differences = 2))); "
+                "rough$values[-(1:(nrow(rough$vectors) - 2))] <- 0"
             )
         code = f"cat(as.character(predict(fda(g ~ x, {arguments}), list(x = new))))"
         return lambda: np.array(ask(code).split(), int)

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fastcls.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
+    from fastcls.estimators.bagging import BaggingClassifier as BaggingClassifier
     from fastcls.estimators.coding import OneVsOneClassifier as OneVsOneClassifier
     from fastcls.estimators.coding import OneVsRestClassifier as OneVsRestClassifier
     from fastcls.estimators.coding import OutputCodeClassifier as OutputCodeClassifier
@@ -20,7 +22,14 @@ if TYPE_CHECKING:
     from fastcls.estimators.flexible import (
         PenalizedDiscriminantAnalysis as PenalizedDiscriminantAnalysis,
     )
+    from fastcls.estimators.forest import RandomForestClassifier as RandomForestClassifier
+    from fastcls.estimators.gaussian_process import (
+        GaussianProcessClassifier as GaussianProcessClassifier,
+    )
     from fastcls.estimators.golub import GolubClassifier as GolubClassifier
+    from fastcls.estimators.gradient_boosting import (
+        HistGradientBoostingClassifier as HistGradientBoostingClassifier,
+    )
     from fastcls.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
     from fastcls.estimators.linear_svc import LinearSVC as LinearSVC
     from fastcls.estimators.logistic import LogisticRegression as LogisticRegression
@@ -37,6 +46,7 @@ if TYPE_CHECKING:
     from fastcls.estimators.selection import FeatureSelector as FeatureSelector
     from fastcls.estimators.supplied import MAPClassifier as MAPClassifier
     from fastcls.estimators.svc import SVC as SVC
+    from fastcls.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
 
 __version__ = "0.2.0"
 
@@ -67,6 +77,12 @@ _HOMES = {
     "RangeScaler": "scaling",
     "CorrelationFilter": "selection",
     "FeatureSelector": "selection",
+    "DecisionTreeClassifier": "tree",
+    "BaggingClassifier": "bagging",
+    "RandomForestClassifier": "forest",
+    "AdaBoostClassifier": "adaboost",
+    "HistGradientBoostingClassifier": "gradient_boosting",
+    "GaussianProcessClassifier": "gaussian_process",
 }
 __all__ = list(_HOMES)
 

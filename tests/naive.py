@@ -203,3 +203,39 @@ def least_mars_residual(columns, knots, responses, weights, terms, degree, span)
                     ((targets - design @ np.linalg.lstsq(design, targets, 1e-9)[0]) ** 2).sum()
                 )
     return min(residuals)
+
+
+def risk(y, weights, criterion):
+    """A node's weight times its impurity."""
+    shares = np.bincount(y, weights) / weights.sum()
+    shares = shares[shares > 0]
+    return (
+        weights.sum() * (shares * (1 - shares if criterion == "gini" else -np.log2(shares))).sum()
+    )
+
+
+def least_risk(X, y, weights, criterion, min_leaf):
+    """Over every threshold of every feature, with the missing values on either side."""
+    risks = [np.inf]
+    for column in X.T:
+        for limit in np.unique(column[~np.isnan(column)]):
+            for left in [column <= limit] + [~(column > limit)] * bool(np.isnan(column).any()):
+                if min(left.sum(), (~left).sum()) >= min_leaf:
+                    risks.append(
+                        sum(risk(y[side], weights[side], criterion) for side in (left, ~left))
+                    )
+    return min(risks)
+
+
+def leaves(tree, X):
+    found = []
+    for row in X.astype(float):
+        node = 0
+        while tree.children_left[node] >= 0:
+            value = row[tree.feature[node]]
+            is_left = (
+                tree.missing_go_to_left[node] if np.isnan(value) else value <= tree.threshold[node]
+            )
+            node = (tree.children_left if is_left else tree.children_right)[node]
+        found.append(node)
+    return found

@@ -1,10 +1,10 @@
 """The table of workloads, a family to a file."""
 
-from . import generative, learners, margins, neighbors
+from . import generative, learners, margins, neighbors, trees
 
 WORKLOADS = {
     name: row
-    for family in (neighbors, margins, learners, generative)
+    for family in (neighbors, margins, learners, generative, trees)
     for name, row in family.WORKLOADS.items()
 }
 

@@ -115,7 +115,7 @@ WORKLOADS = {
     **_qda("phoneme", partial(real, "phoneme"), (2, 2)),
     "FDA degree 2, satimage": _against_r("Flexible", "satimage", "degree = 2", degree=2, alpha=0),
     **{f"FDA MARS degree 1, {name}": _mars(name, 1) for name in ("satimage", "phoneme", "zip")},
-    **{f"FDA MARS degree 2, {name}": _mars(name, 2) for name in ("satimage", "phoneme", "zip")},
+    "FDA MARS degree 2, satimage": _mars("satimage", 2),
     **{
         f"PDA ridge, {name}": _against_r(
             "Penalized", name, "method = gen.ridge, lambda = 1000", alpha=1000

@@ -7,15 +7,19 @@ from typing import Any, NamedTuple
 
 from sklearn import (
     discriminant_analysis,
+    ensemble,
     feature_selection,
+    gaussian_process,
     linear_model,
     multiclass,
     neighbors,
     neural_network,
     preprocessing,
     svm,
+    tree,
 )
 from sklearn.datasets import load_digits
+from sklearn.gaussian_process.kernels import RBF
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 
@@ -52,7 +56,7 @@ def _pairs() -> list[tuple[str, Any, Any]]:
 
 
 def _classifiers() -> list[tuple[Any, Any]]:
-    nearest = neighbors.KNeighborsClassifier()
+    nearest, smooth = neighbors.KNeighborsClassifier(), RBF(20.0, "fixed")
     return [
         (fastcls.KNeighborsClassifier(), nearest),
         (
@@ -90,6 +94,20 @@ def _classifiers() -> list[tuple[Any, Any]]:
         (fastcls.GaussianMixtureClassifier(random_state=0), None),
         (fastcls.ParzenClassifier(), None),
         (fastcls.MAPClassifier(neighbors.KernelDensity(bandwidth=5)), None),
+        (fastcls.DecisionTreeClassifier(), tree.DecisionTreeClassifier(random_state=0)),
+        *(
+            (getattr(fastcls, name)(**settings), getattr(ensemble, name)(**settings))
+            for name, settings in [
+                ("BaggingClassifier", {"random_state": 0, "n_jobs": -1}),
+                ("RandomForestClassifier", {"random_state": 0, "n_jobs": -1}),
+                ("AdaBoostClassifier", {"random_state": 0, "n_estimators": 200}),
+                ("HistGradientBoostingClassifier", {"max_iter": 30}),
+            ]
+        ),
+        (
+            fastcls.GaussianProcessClassifier(smooth, multi_class="one_vs_one"),
+            gaussian_process.GaussianProcessClassifier(smooth, multi_class="one_vs_one"),
+        ),
     ]
 
 

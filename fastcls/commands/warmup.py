@@ -25,6 +25,7 @@ def _use(name: str, X: Any, y: np.ndarray) -> None:
     for method in "predict", "predict_proba", "decision_function", "transform":
         if hasattr(model, method):
             getattr(model, method)(X)
+            getattr(model, method)(X[:1])
 
 
 def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], Any]]]:
@@ -58,6 +59,11 @@ def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], Any]]]:
         "RangeScaler": [X],
         "CorrelationFilter": [X, wide],
         "FeatureSelector": [X],
+        "DecisionTreeClassifier": [X, large],
+        "RandomForestClassifier": [X],
+        "AdaBoostClassifier": [X],
+        "HistGradientBoostingClassifier": [X],
+        "GaussianProcessClassifier": [X],
     }
     for name, sets in cases.items():
         for rows, n_classes in product(sets, (2, 3)):

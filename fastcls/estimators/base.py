@@ -108,6 +108,15 @@ class Estimator(BaseEstimator):
             self._derived_["packed"] = list(map(copy.copy, key)), packed
         return packed
 
+    def _earlier(self, warm_start: Any) -> Any:
+        """During `fit`: the model as it was, if it was fitted and a warm start is wanted."""
+        earlier = self._derived_["earlier"]
+        return (
+            earlier
+            if check_flag("warm_start", warm_start) and "classes_" in vars(earlier)
+            else None
+        )
+
     def _require_fit(self) -> None:
         if "_derived_" not in vars(self):
             check_is_fitted(self)
@@ -121,6 +130,19 @@ class Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, Estimator):
     classes_: Any
     _is_absent_: np.ndarray  # the classes that had no weight in training
+
+    def _kept(self, warm_start: Any) -> Any:
+        """As `_earlier`, for a model whose parts are kept and must fit the new data."""
+        earlier = self._earlier(warm_start)
+        if earlier is not None:
+            if earlier.n_features_in_ != self.n_features_in_ or not np.array_equal(
+                earlier.classes_, self.classes_
+            ):
+                raise ValueError(
+                    "warm_start needs the same classes and number of features as before."
+                )
+            self._is_absent_ = self._is_absent_ & earlier._is_absent_
+        return earlier
 
     def _label(self, decisions: np.ndarray) -> np.ndarray:
         return self.classes_[
@@ -143,6 +165,24 @@ class Classifier(ClassifierMixin, Estimator):
         return scores
 
 
+class ProbabilityClassifier(Classifier):
+    """One that finds probabilities first."""
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._label(self.predict_proba(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+
 class Iterative(Estimator):
     """A fit that loops until it converges or its budget ends."""
 
@@ -152,15 +192,6 @@ class Iterative(Estimator):
         if self.max_time is not None:
             check_real("max_time", self.max_time, 0)
         return Loop(self._team(), self.max_time)
-
-    def _earlier(self, warm_start: Any) -> Any:
-        """During `fit`: the model as it was, if it was fitted and a warm start is wanted."""
-        earlier = self._derived_["earlier"]
-        return (
-            earlier
-            if check_flag("warm_start", warm_start) and "classes_" in vars(earlier)
-            else None
-        )
 
     def _conclude(self, is_converged: Any, loop: Loop, advice: str = _ADVICE) -> None:
         self.converged_ = bool(is_converged)

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import assert_all_finite, validate_data
 
 from fastcls.estimators.base import Classifier, all_or_nothing, continuing, derived, rule_out
-from fastcls.estimators.members import columns_for, confidence, rows_of, run_jobs
+from fastcls.estimators.members import columns_for, confidence, rows_of, run_jobs, takes_what
 from fastcls.estimators.validation import (
     check_labels,
     check_sample_weight,
@@ -226,7 +226,6 @@ class Coded(MetaEstimatorMixin, Classifier):
         )
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        for name in "pairwise", "sparse", "allow_nan", "positive_only":
-            setattr(tags.input_tags, name, getattr(inner, name))
+        tags = takes_what(super().__sklearn_tags__(), self.estimator)
+        tags.input_tags.pairwise = get_tags(self.estimator).input_tags.pairwise
         return tags

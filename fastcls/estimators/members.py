@@ -7,12 +7,13 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fastcls.estimators.base import Estimator
+from fastcls.estimators.validation import check_labels
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.threads import confined
 
@@ -42,6 +43,29 @@ def fit_weighted(
     else:
         estimator.fit(*(arguments if weights.all() else (a[weights > 0] for a in arguments)))
     return estimator
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """A clone whose every `random_state`, at any depth, is the seed."""
+    names = [name for name in estimator.get_params() if name.rpartition("__")[2] == "random_state"]
+    return clone(estimator).set_params(**dict.fromkeys(names, int(seed)))
+
+
+def takes_what(tags: Any, member: Any) -> Any:
+    """An ensemble's tags, with the kinds of input that its member takes."""
+    for name in "sparse", "allow_nan", "positive_only":
+        setattr(tags.input_tags, name, getattr(get_tags(member).input_tags, name))
+    return tags
+
+
+def check_for_members(ensemble: Any, X: Any, *y: Any) -> Any:
+    """X as an array or CSR, whose values the members check. With y it is for training."""
+    if not y:
+        ensemble._require_fit()
+    checked = validate_data(
+        ensemble, X, *y, reset=bool(y), accept_sparse="csr", dtype=None, ensure_all_finite=False
+    )
+    return (checked[0], check_labels(checked[1])) if y else checked
 
 
 def confidence(member: Any, X: Any) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Input checks. Plain arrays take a short path; all else, and every error, is scikit-learn's."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,16 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from fastcls.kernels.checks import all_finite, as_csr, as_dtype, as_rows, check_real, float_dtype
+from fastcls.kernels.checks import (
+    all_finite,
+    as_csr,
+    as_dtype,
+    as_rows,
+    check_integer,
+    check_real,
+    float_dtype,
+    refuse_infinity,
+)
 from fastcls.runtime.threads import Team
 
 
@@ -32,10 +42,14 @@ def _is_plain_csr(X: Any) -> bool:
     return is_csr and X.ndim == 2 and X.dtype.kind == "f" and X.shape[0] > 0
 
 
-def _as_numbers(X: Any) -> Any:
+def _as_numbers(X: Any, allow_nan: bool = False) -> Any:
     if hasattr(X, "tocsr"):
         return as_csr(X, "X")
-    return as_rows(X.astype(np.float64) if X.dtype == object else X, "X")
+    X = X.astype(np.float64) if X.dtype == object else X
+    if not (allow_nan and X.dtype.kind == "f"):
+        return as_rows(X, "X")
+    refuse_infinity(X := as_dtype(X, float_dtype(X.dtype)))
+    return X
 
 
 def check_labels(y: Any) -> np.ndarray:
@@ -56,6 +70,7 @@ def check_training(
     multi_output: bool = False,
     sparse: bool = False,
     unread: bool = False,
+    allow_nan: bool = False,
 ) -> tuple[Any, np.ndarray]:
     """Rows as kernels take them, perhaps a view of X, and class labels.
 
@@ -64,9 +79,13 @@ def check_training(
     fitted = vars(estimator)
     is_first = "classes_" not in fitted  # else this is a further batch, with the same features
     is_plain_y = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"
-    is_plain = is_plain_y and _is_plain(estimator, X, not unread) and len(X) == len(y)
+    is_plain = (
+        is_plain_y and _is_plain(estimator, X, not (unread or allow_nan)) and len(X) == len(y)
+    )
     is_unnamed = "feature_names_in_" not in fitted
     if is_plain and is_unnamed and fitted.setdefault("n_features_in_", X.shape[1]) == X.shape[1]:
+        if allow_nan:
+            return _as_numbers(X, allow_nan), y
         return np.asarray(X) if unread else as_dtype(X, float_dtype(X.dtype)), y
     X, y = validate_data(
         estimator,
@@ -75,9 +94,9 @@ def check_training(
         reset=is_first,
         multi_output=multi_output,
         accept_sparse=sparse and "csr",
-        ensure_all_finite=not unread,
+        ensure_all_finite=not (unread or allow_nan),
     )
-    return X if unread and X.dtype.kind in "biuf" else _as_numbers(X), check_labels(y)
+    return X if unread and X.dtype.kind in "biuf" else _as_numbers(X, allow_nan), check_labels(y)
 
 
 def check_rows(estimator: Any, X: Any, check_values: bool = True) -> np.ndarray:
@@ -91,7 +110,9 @@ def check_rows(estimator: Any, X: Any, check_values: bool = True) -> np.ndarray:
     return as_dtype(X, float_dtype(X.dtype))
 
 
-def check_queries(estimator: Any, X: Any, sparse: bool = False, check_values: bool = True) -> Any:
+def check_queries(
+    estimator: Any, X: Any, sparse: bool = False, check_values: bool = True, allow_nan: bool = False
+) -> Any:
     """Rows to predict for, as kernels take them. Some kernels find NaN and infinity themselves."""
     fitted = vars(estimator)
     is_unnamed = "feature_names_in_" not in fitted
@@ -104,7 +125,10 @@ def check_queries(estimator: Any, X: Any, sparse: bool = False, check_values: bo
     if is_unnamed and sparse and _is_plain_csr(X) and X.shape[1] == fitted.get("n_features_in_"):
         return as_csr(X, "X", Team(estimator.n_jobs))
     check_is_fitted(estimator)
-    return _as_numbers(validate_data(estimator, X, reset=False, accept_sparse=sparse and "csr"))
+    X = validate_data(
+        estimator, X, reset=False, accept_sparse=sparse and "csr", ensure_all_finite=not allow_nan
+    )
+    return _as_numbers(X, allow_nan)
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -242,6 +266,32 @@ def per_class(name: str, values: Any, classes: np.ndarray) -> list[Any]:
     if len(values := list(values)) != len(classes):
         raise ValueError(f"{name} has {len(values)} entries for {len(classes)} classes.")
     return values
+
+
+def count_of(name: str, value: Any, total: float, rounding: Callable[[float], int] = int) -> int:
+    """An integer as it is, or a float as that share of the total; at least 1."""
+    if isinstance(value, Integral):
+        return check_integer(name, value, 1)
+    if not 0 < check_real(name, value) <= 1:
+        raise ValueError(
+            f"{name} must be a count, or a share above 0 and at most 1, got {value!r}."
+        )
+    return max(1, rounding(value * total))
+
+
+def feature_positions(name: str, features: Any, names: Any, size: int) -> list[int]:
+    """From positions, or from names if X had some."""
+    known = (
+        {} if names is None else {own: at for at, own in enumerate(names) if isinstance(own, str)}
+    )
+    positions: list[Any] = (
+        [known.get(f, f) for f in features] if np.iterable(features) else [features, None]
+    )
+    if not all(isinstance(at, Integral) and 0 <= int(at) < size for at in positions):
+        raise ValueError(
+            f"{name} must list names of X's columns or positions below {size}, got {features!r}."
+        )
+    return list(map(int, positions))
 
 
 def draw_seed(random_state: Any) -> int:

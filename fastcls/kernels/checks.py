@@ -47,6 +47,15 @@ def require_finite(array: np.ndarray, name: str = "X", team: Team | None = None)
         raise ValueError(f"{name} contains {'NaN' if np.isnan(array).any() else 'infinity'}.")
 
 
+def refuse_infinity(array: np.ndarray, team: Team | None = None) -> None:
+    """For estimators that take NaN as a missing value."""
+    if (
+        not all_finite(array, team)
+        and np.isinf([np.fmin.reduce(array, None), np.fmax.reduce(array, None)]).any()
+    ):
+        raise ValueError("X contains infinity.")
+
+
 def check_squares(size: float, largest_square: float) -> None:
     """`size` is that of some typical values."""
     if 0 < size < 1e-140 or not largest_square < 1e300:

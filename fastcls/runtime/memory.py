@@ -18,11 +18,11 @@ def require_memory(n_bytes: float, purpose: str) -> None:
         )
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """An uninitialised array that starts on a cache line, so that no vector straddles two."""
+def aligned(shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     require_memory(n_bytes, f"A working array of shape {shape}")
-    raw = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    raw = (np.zeros if zeroed else np.empty)(n_bytes + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
 
 

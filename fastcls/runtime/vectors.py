@@ -261,6 +261,15 @@ def evens_and_odds(x: Any) -> Lowering:
     return types.UniTuple(Vector(x.dtype, x.lanes // 2), 2), emit
 
 
+@primitive
+def interleave(x: Any, y: Any) -> Lowering:
+    """x[0], y[0], x[1], y[1], ..."""
+    picks = [lane // 2 + lane % 2 * x.lanes for lane in range(2 * x.lanes)]
+    return Vector(x.dtype, 2 * x.lanes), lambda context, builder, *values: shuffle(
+        builder, values[0], values[1], picks
+    )
+
+
 def _halve(builder: Any, x: Any, value: Any, instruction: Callable[..., Any], lanes: int) -> Any:
     """Combine the two halves of `value` until `lanes` are left: the same order on every CPU."""
     while (count := value.type.count) > lanes:

@@ -11,6 +11,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
+from sklearn.gaussian_process.kernels import RBF
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KernelDensity
@@ -45,9 +46,21 @@ ESTIMATORS = [
     fastcls.GaussianMixtureClassifier(random_state=0),
     fastcls.ParzenClassifier(),
     fastcls.MAPClassifier(KernelDensity()),
+    fastcls.DecisionTreeClassifier(),
+    fastcls.BaggingClassifier(random_state=0),
+    fastcls.RandomForestClassifier(20, random_state=0),
+    fastcls.AdaBoostClassifier(
+        fastcls.DecisionTreeClassifier(max_depth=2), n_estimators=20, random_state=0
+    ),
+    fastcls.HistGradientBoostingClassifier(max_iter=20),
+    fastcls.GaussianProcessClassifier(RBF(4.0, "fixed")),
 ]
 TRANSFORMERS = [fastcls.RangeScaler(), fastcls.CorrelationFilter(), fastcls.FeatureSelector(3)]
 VARIANTS = [
+    fastcls.BaggingClassifier(GaussianNB(), 3),
+    fastcls.AdaBoostClassifier(n_estimators=9),
+    fastcls.AdaBoostClassifier(GaussianNB(), n_estimators=3),
+    fastcls.GaussianProcessClassifier(n_inducing=30),
     fastcls.LinearDiscriminantAnalysis("lsqr", "auto"),
     fastcls.QuadraticDiscriminantAnalysis(shrinkage=0.1),
     fastcls.FlexibleDiscriminantAnalysis("mars", degree=2),
@@ -90,8 +103,18 @@ def scores(model, rows=queries):
     )
 
 
+STOCHASTIC = (
+    "LVQClassifier",
+    "Perceptron",
+    "KernelPerceptron",
+    "MLPClassifier",
+    "BaggingClassifier",
+    "RandomForestClassifier",
+)
+
+
 def expected_failures(model):
-    if type(model).__name__ in ("LVQClassifier", "Perceptron", "KernelPerceptron", "MLPClassifier"):
+    if type(model).__name__ in STOCHASTIC:
         reason = "the fit is stochastic"
         return {
             f"check_sample_weight_equivalence_on_{kind}_data": reason
@@ -198,6 +221,8 @@ def test_bad_input_is_named_and_loses_nothing(model, rows, labels, message):
     if scipy.sparse.issparse(rows) and get_tags(model).input_tags.sparse:
         rows = rows * np.nan
         message = "NaN"
+    if message == "NaN" and get_tags(model).input_tags.allow_nan:
+        rows, message = np.where(X < -5, -np.inf, rows), "infinity"
     expected = scores(model.fit(X, y))
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(rows, labels)

@@ -1,0 +1,206 @@
+"""Bagging of any classifier (Breiman, 1996)."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from fastcls.estimators.base import all_or_nothing
+from fastcls.estimators.ensemble import Draws, Ensemble
+from fastcls.estimators.members import check_for_members, run_jobs, seeded, takes_what
+from fastcls.estimators.tree import DecisionTreeClassifier
+from fastcls.estimators.validation import check_targets, check_training, count_of
+from fastcls.kernels.checks import check_flag
+from fastcls.kernels.trees.tree import FEATURE, Tree
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.threads import Team
+
+
+def _columns(X: Any, features: np.ndarray) -> Any:
+    return X if np.array_equal(features, range(X.shape[1])) else X[:, features]
+
+
+def _fit_member(
+    member: Any,
+    X: Any,
+    labels: np.ndarray,
+    draws: Draws,
+    at: int,
+    features: np.ndarray,
+    parameters: dict[str, Any],
+) -> Any:
+    (weights,) = draws.row_weights(slice(at, at + 1), Team(1))
+    if has_fit_parameter(member, "sample_weight"):
+        return member.fit(_columns(X, features), labels, sample_weight=weights, **parameters)
+    if not draws.replaces and np.ptp(weights[weights > 0]):
+        raise ValueError(
+            f"{type(member).__name__} cannot take unequal sample weights without bootstrap."
+        )
+    rows = np.repeat(np.arange(len(labels)), weights.astype(int) if draws.replaces else weights > 0)
+    own = {
+        name: _safe_indexing(value, rows) if np.shape(value)[:1] == labels.shape else value
+        for name, value in parameters.items()
+    }
+    return member.fit(_columns(X[rows], features), labels[rows], **own)
+
+
+def _renumbered(tree: Tree, numbers: np.ndarray) -> Tree:
+    links = tree.links.copy()
+    links[:, FEATURE] = np.where(
+        tree.feature >= 0, numbers[np.maximum(tree.feature, 0)], tree.feature
+    )
+    return tree._replace(links=links)
+
+
+class BaggingClassifier(Ensemble):
+    """The mean of classifiers that are fitted to random rows and features.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        By default a `DecisionTreeClassifier`. Our trees share one binning of X. Any member that
+        takes weights gets its sample as weights, not as a copy.
+    n_estimators : int, default=10
+    max_samples : int or float, optional
+        The number of draws, or their share of the total weight; by default the number of rows.
+    max_features : int or float, default=1.0
+        The number or share of the features that each member gets.
+    bootstrap, bootstrap_features : bool, default=True and False
+        Draw the rows, and the features, with replacement.
+    oob_score : bool or callable, default=False
+        Score each row by the members that did not draw it: by accuracy, or by f(y, predictions).
+    warm_start : bool, default=False
+        Keep the members so far, and add more.
+    n_jobs : int, optional
+        The number of threads or processes; by default all cores.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    estimator_, estimators_, estimators_samples_, estimators_features_, oob_score_, \\
+oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: Any = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _template(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    def _draw_features(self, seeds: np.ndarray) -> np.ndarray:
+        size, replaces = (
+            self.n_features_in_,
+            check_flag("bootstrap_features", self.bootstrap_features),
+        )
+        if (count := count_of("max_features", self.max_features, size)) > size:
+            raise ValueError(f"max_features={count} must be at most the {size} features.")
+        drawn = [np.random.default_rng([seed, 1]).choice(size, count, replaces) for seed in seeds]
+        return np.sort(np.array(drawn, np.intp).reshape(-1, count))
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Further arguments go to the members' `fit`."""
+        self.estimator_ = template = self._template()
+        is_ours = type(template) is DecisionTreeClassifier and not fit_params
+        X, y = (
+            check_training(self, X, y, allow_nan=True) if is_ours else check_for_members(self, X, y)
+        )
+        labels, weights, _ = check_targets(self, y, sample_weight)
+        draws, classes = self._plan(len(y), weights), np.arange(len(self.classes_))
+        features, earlier = self._draw_features(draws.seeds), self._earlier(self.warm_start)
+        self.estimators_features_ = (earlier.estimators_features_ if earlier else []) + list(
+            features
+        )
+        with Loop(self._team()) as loop:
+            if is_ours:
+                for own, (tree, seed) in zip(
+                    features, self._grow(template, X, labels, draws, features, loop), strict=True
+                ):
+                    local = _renumbered(tree, np.searchsorted(own, range(X.shape[1])))
+                    self.estimators_.append(template._grown(local, classes, len(own), seed))
+            elif len(features):
+                jobs = (
+                    partial(
+                        _fit_member,
+                        seeded(template, seed),
+                        X,
+                        labels,
+                        draws,
+                        at,
+                        features[at],
+                        fit_params,
+                    )
+                    for at, seed in enumerate(draws.seeds)
+                )
+                self.estimators_ += run_jobs(template, jobs, len(features), loop)
+        self._are_trees_ = all(
+            type(member) is DecisionTreeClassifier for member in self.estimators_
+        )
+        if self.oob_score:
+            self._score_out_of_bag(labels, lambda n, picks: self._vote(n, X[picks]))
+        return self
+
+    def _trees(self) -> list[Tree]:
+        return list(map(_renumbered, super()._trees(), self.estimators_features_))
+
+    def _vote(self, n: int, X: Any) -> np.ndarray:
+        """A member's probabilities, or 1 for the class that it predicts."""
+        member, own = self.estimators_[n], _columns(X, self.estimators_features_[n])
+        votes = np.zeros((X.shape[0], len(self.classes_)))
+        if hasattr(member, "predict_proba"):
+            votes[:, member.classes_] = member.predict_proba(own)
+        else:
+            votes[np.arange(len(votes)), member.predict(own)] = 1
+        return votes
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The mean of the members' probabilities, or of their votes if they have none."""
+        self._require_fit()
+        if self._are_trees_:
+            return super().predict_proba(X)
+        X, count = check_for_members(self, X), len(self.estimators_)
+        return np.asarray(sum(self._vote(n, X) for n in range(count))) / count
+
+    @available_if(lambda self: hasattr(self._template(), "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The mean of the members' own. `predict` follows `predict_proba`, not this."""
+        X, pairs = (
+            check_for_members(self, X),
+            zip(self.estimators_, self.estimators_features_, strict=True),
+        )
+        return np.asarray(
+            sum(member.decision_function(_columns(X, own)) for member, own in pairs)
+        ) / len(self)
+
+    def __sklearn_tags__(self) -> Any:
+        return takes_what(super().__sklearn_tags__(), self._template())

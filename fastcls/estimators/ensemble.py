@@ -1,0 +1,188 @@
+"""What bagging and forests share: members on resampled rows, averaged, and out-of-bag scores."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import check_random_state
+
+from fastcls.estimators.base import ProbabilityClassifier, derived
+from fastcls.estimators.tree import DecisionTreeClassifier
+from fastcls.estimators.validation import check_queries, class_factors, count_of
+from fastcls.kernels.checks import check_flag, check_integer
+from fastcls.kernels.trees.bins import bin_rows
+from fastcls.kernels.trees.bootstrap import bootstrap_counts
+from fastcls.kernels.trees.classes import ClassGrower
+from fastcls.kernels.trees.predictor import Predictor
+from fastcls.kernels.trees.tree import Tree
+from fastcls.runtime.loop import Loop
+from fastcls.runtime.threads import Team
+
+
+class Draws(NamedTuple):
+    """How one call of `fit` chose its members' rows."""
+
+    seeds: np.ndarray
+    size: int
+    n_rows: int
+    weights: np.ndarray | None
+    replaces: bool
+
+    def counts(self, members: slice, team: Team) -> np.ndarray:
+        """(members, rows). With replacement weights are chances; without, they weigh the rows."""
+        if self.replaces:
+            return bootstrap_counts(self.seeds[members], self.size, self.n_rows, self.weights, team)
+        out = np.zeros((len(self.seeds[members]), self.n_rows))
+        usable = np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+        for own, seed in zip(out, self.seeds[members], strict=True):
+            is_all = self.size >= len(usable)
+            own[
+                usable
+                if is_all
+                else np.random.default_rng(seed).choice(usable, self.size, replace=False)
+            ] = 1
+        return out
+
+    def row_weights(self, members: slice, team: Team) -> np.ndarray:
+        counts = self.counts(members, team)
+        return counts if self.replaces or self.weights is None else counts * self.weights
+
+
+class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
+    n_estimators: int
+    max_samples: Any
+    bootstrap: bool
+    oob_score: Any
+    warm_start: bool
+    random_state: Any
+    estimator_: Any
+    estimators_: list[Any]
+    _draws_: list[tuple[Any, ...]]
+
+    def _plan(self, n_rows: int, weights: np.ndarray) -> Draws:
+        """Take over the members of a warm start, and say how to draw rows for the rest."""
+        wanted, earlier = (
+            check_integer("n_estimators", self.n_estimators, 1),
+            self._kept(self.warm_start),
+        )
+        self.estimators_, self._draws_ = (
+            (list(earlier.estimators_), list(earlier._draws_)) if earlier is not None else ([], [])
+        )
+        if wanted < len(self.estimators_):
+            raise ValueError(
+                f"n_estimators must be at least the {len(self)} that warm_start keeps."
+            )
+        if wanted == len(self.estimators_):
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=4,
+            )
+        if not check_flag("bootstrap", self.bootstrap) and self.oob_score:
+            raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+        if not callable(self.oob_score):
+            check_flag("oob_score", self.oob_score)
+        total = max(weights.sum(), n_rows * (weights.mean() < 1)) if self.bootstrap else n_rows
+        count = (
+            n_rows if self.max_samples is None else count_of("max_samples", self.max_samples, total)
+        )
+        if not self.bootstrap and count > n_rows:
+            raise ValueError(f"max_samples={count} must be at most {n_rows} without replacement.")
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=wanted)[
+            len(self.estimators_) :
+        ]
+        draws = Draws(
+            seeds, count, n_rows, weights if (weights != 1).any() else None, bool(self.bootstrap)
+        )
+        self._draws_.append(tuple(draws))
+        return draws
+
+    def _grow(
+        self,
+        template: DecisionTreeClassifier,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        draws: Draws,
+        features: np.ndarray | None,
+        loop: Loop,
+    ) -> Iterator[tuple[Tree, int]]:
+        """Each new tree and its seed, from rows that are binned once."""
+        team, classes, n_trees = loop.team, np.arange(len(self.classes_)), len(draws.seeds)
+        settings = template._settings(
+            len(rows), rows.shape[1] if features is None else features.shape[1]
+        )
+        bins = bin_rows(rows, np.ones(len(rows)) if draws.weights is None else draws.weights, team)
+        grower = ClassGrower(rows, bins, labels, len(classes), settings, max(2, n_trees), team)
+        for at in range(0, n_trees, grower.batch_size):
+            own = slice(at, at + grower.batch_size)
+            weights = draws.row_weights(own, team)
+            for line in weights if template.class_weight is not None else ():
+                line *= np.asarray(class_factors(template.class_weight, classes, labels, line))[
+                    labels
+                ]
+                if not line.any():
+                    raise ValueError("class_weight leaves a tree's rows with zero weight.")
+            trees = grower.grow(
+                weights, draws.seeds[own], None if features is None else features[own]
+            )
+            yield from zip(trees, draws.seeds[own], strict=True)
+            loop.report(own.stop / n_trees)
+
+    def _each_count(self) -> Iterator[np.ndarray]:
+        for draws in (Draws(*fields) for fields in self._draws_):
+            for at in range(len(draws.seeds)):
+                yield draws.counts(slice(at, at + 1), Team(1))[0]
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each member drew, ascending. They are drawn again when this is read."""
+        return [
+            np.repeat(np.arange(len(counts)), counts.astype(int)) for counts in self._each_count()
+        ]
+
+    def _score_out_of_bag(
+        self, labels: np.ndarray, vote: Callable[[int, np.ndarray], np.ndarray]
+    ) -> None:
+        """vote(member, rows) gives a member's probabilities."""
+        sums = np.zeros((len(labels), len(self.classes_)))
+        for member, counts in enumerate(self._each_count()):
+            if len(counts) != len(labels):
+                raise ValueError("oob_score needs the same rows in every warm start.")
+            if len(unseen := np.flatnonzero(counts == 0)):
+                sums[unseen] += vote(member, unseen)
+        is_scored = sums.any(axis=1)
+        if not is_scored.all():
+            warnings.warn(
+                "Some inputs do not have OOB scores, and are left out: raise n_estimators.",
+                stacklevel=4,
+            )
+        self.oob_decision_function_ = sums / np.where(is_scored, sums.sum(axis=1), 1)[:, None]
+        truths, winners = labels[is_scored], sums.argmax(axis=1)[is_scored]
+        score = self.oob_score if callable(self.oob_score) else lambda a, b: float(np.mean(a == b))
+        self.oob_score_ = (
+            score(self.classes_[truths], self.classes_[winners]) if len(truths) else np.nan
+        )
+
+    def _trees(self) -> list[Tree]:
+        """The members, with the ensemble's feature numbers."""
+        return [member.tree_ for member in self.estimators_]
+
+    @derived
+    def _predictor(self) -> Predictor:
+        return Predictor(self._trees())
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The mean of the members' probabilities."""
+        rows = check_queries(self, X, check_values=False, allow_nan=True)
+        sums = self._predictor.sums(rows, np.zeros(len(self.classes_)), self._team())
+        return sums / len(self.estimators_)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]

@@ -1,0 +1,154 @@
+"""Features as bytes: the number of the value's bin, cut at weighted quantiles."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.runtime.access import element, load
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import bits, count_bits, minimum
+
+MISSING = 255  # the code of NaN, and the most bins
+QUAD = 4  # rows of codes are padded to a multiple of this
+_SAMPLE = 50_000, 200_000  # rows that set the cuts: a fifth of all, within these bounds
+_BLOCK_CELLS = 2**20
+_PER_TASK = 512
+
+
+class Bins(NamedTuple):
+    """A value is in the first bin whose `threshold_between` it and the next is not below it."""
+
+    codes: np.ndarray  # (rows, padded features)
+    lows: np.ndarray  # (features, 256): the least value that each bin was seen to hold
+    highs: np.ndarray  # the greatest
+    sizes: np.ndarray  # each feature's number of bins
+    is_lossy: np.ndarray  # whether some bin of the feature holds two values
+    has_missing: np.ndarray
+
+
+@inline
+def threshold_between(low: float, high: float) -> float:
+    """The midpoint, unless it rounds up to `high`."""
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low
+
+
+@worker
+def _cut(
+    task: int,
+    _: int,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    most: int,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """A bin closes once it has its share of the weight that is left, or before a value that has."""
+    values, own = columns[task], weights[minimum(task, len(weights) - 1)]
+    stop, n_distinct, rest = 0, 0, 0.0
+    while stop < len(values) and values[stop] == values[stop]:  # NaN sorts last
+        n_distinct += stop == 0 or values[stop] != values[stop - 1]
+        stop, rest = stop + 1, rest + own[stop]
+    at, size, held = 0, 0, 0.0
+    while at < stop:
+        value, mass = element(values, at), 0.0
+        while at < stop and element(values, at) == value:
+            at, mass = at + 1, mass + element(own, at)
+        share = rest / (most - size + 1)
+        if size == 0 or (
+            size < most and (held >= share or mass >= share or n_distinct <= most - size)
+        ):
+            lows[task, size], size, rest, held = value, size + 1, rest - held, 0.0
+        highs[task, size - 1], held, n_distinct = value, held + mass, n_distinct - 1
+    sizes[task] = size
+
+
+@worker
+def _encode(task: int, _: int, rows: np.ndarray, edges: np.ndarray, bins: Bins) -> None:
+    """Sixteen coarse edges, then the sixteen within."""
+    for j in range(rows.shape[1]):
+        coarse, is_lossy, has_missing = load(edges, (j, 256), 16), False, False
+        for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+            value = np.float64(element(rows, (row, j)))
+            code = 16 * count_bits(bits(coarse < value))
+            code += count_bits(bits(load(edges, (j, code), 16) < value))
+            is_lossy |= (value > element(bins.lows, (j, code))) | (
+                value < element(bins.lows, (j, code))
+            )
+            has_missing |= value != value
+            bins.codes[np.uintp(row), np.uintp(j)] = code if value == value else MISSING
+        if is_lossy and not bins.is_lossy[j]:
+            bins.is_lossy[j] = True
+        if has_missing:
+            bins.has_missing[j] = True
+
+
+def bin_rows(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    team: Team,
+    most: int = MISSING,
+    n_categories: np.ndarray | None = None,
+) -> Bins:
+    """A feature with categories holds their numbers, and each gets a bin."""
+    (n_rows, size), picks = rows.shape, np.flatnonzero(weights)
+    if n_rows >= 2**31:
+        raise ValueError(f"Trees take fewer than 2^31 rows, got {n_rows:,}.")
+    if len(picks) > (count := int(np.clip(len(picks) // 5, *_SAMPLE))):
+        picks = picks[
+            np.sort(
+                np.random.default_rng(0).choice(len(picks), count, replace=False, shuffle=False)
+            )
+        ]
+    (lows, highs), sizes = np.zeros((2, size, 256)), np.zeros(size, np.intp)
+    own, step = weights[picks][None], max(team.size, _BLOCK_CELLS // len(picks))
+    for block in (slice(at, at + step) for at in range(0, size, step)):
+        columns, masses = columns_of(rows, picks, block, team), own
+        if np.ptp(own):
+            masses = own[0, columns.argsort()]
+        columns.sort()
+        team.run(
+            _cut,
+            len(columns),
+            4 * columns.size,
+            columns,
+            masses,
+            most,
+            lows[block],
+            highs[block],
+            sizes[block],
+        )
+    if n_categories is not None:
+        is_categorical = n_categories > 0
+        lows[is_categorical] = highs[is_categorical] = np.arange(256)
+        sizes[is_categorical] = n_categories[is_categorical]
+    middles, edges = highs[:, :-1] / 2 + lows[:, 1:] / 2, np.full((size, 256 + 16), np.inf)
+    middles = np.where((highs[:, :-1] <= middles) & (middles < lows[:, 1:]), middles, highs[:, :-1])
+    np.copyto(edges[:, :255], middles, where=np.arange(1, 256) < sizes[:, None])
+    edges[:, 256:] = edges[:, 15:256:16]
+    codes = aligned((n_rows, -(-size // QUAD) * QUAD), np.uint8)
+    codes[:, size:] = 0
+    bins = Bins(codes, lows, highs, np.maximum(sizes, 1), *np.zeros((2, size), bool))
+    team.run(_encode, -(-n_rows // _PER_TASK), 3 * rows.size, rows, edges, bins)
+    return bins
+
+
+@worker
+def _gather_columns(
+    task: int, _: int, rows: np.ndarray, picks: np.ndarray, first: int, out: np.ndarray
+) -> None:
+    for j in range(len(out)):
+        for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(picks))):
+            out[j, at] = element(rows, (picks[at], first + j))
+
+
+def columns_of(rows: np.ndarray, picks: np.ndarray, block: slice, team: Team) -> np.ndarray:
+    """rows[picks, block].T"""
+    out = np.empty((min(block.stop, rows.shape[1]) - block.start, len(picks)), rows.dtype)
+    team.run(
+        _gather_columns, -(-len(picks) // _PER_TASK), 2 * out.size, rows, picks, block.start, out
+    )
+    return out

@@ -1,0 +1,203 @@
+"""Gradient boosting of the log loss: each round adds a tree for each class, or one for two."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.trees import gradients
+from fastcls.kernels.trees.bins import QUAD, Bins
+from fastcls.kernels.trees.gains import LINE, Scales
+from fastcls.kernels.trees.gradients import Constraints, GradientRule
+from fastcls.kernels.trees.grower import Grower, Limits
+from fastcls.kernels.trees.tree import Tree
+from fastcls.runtime.access import load_rest, store_rest
+from fastcls.runtime.maths import exp, log
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.vectors import (
+    convert,
+    fill,
+    fma,
+    interleave,
+    lane_sum,
+    maximum,
+    minimum,
+    rint,
+    where,
+)
+
+# Newton's step for a class of chance p is about 1 / p, and overshoots without bound if p is small.
+_MOST_STEP = 10.0
+_LANES = 16
+_PER_TASK = 4096
+_SLOT_BYTES = 2**28  # for the histograms of a tree's open leaves
+_APART_CELLS = 2**21  # up to this much data, the classes' trees each take one thread
+
+
+class Settings(NamedTuple):
+    limits: Limits
+    min_leaf: int
+    l2: float
+    rate: float
+
+
+@worker
+def _differentiate(
+    task: int,
+    _: int,
+    scores: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    scales: Scales,
+    pairs: np.ndarray,
+    losses: np.ndarray,
+) -> None:
+    """Scores are (classes, rows), or the second class's alone. With no `pairs`, only the loss."""
+    zeros, is_binary = fill(scores, 0.0, _LANES), int(len(scores) == 1)
+    loss = zeros
+    for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(labels)), _LANES):
+        label, weight = load_rest(labels, at, _LANES) - is_binary, load_rest(weights, at, _LANES)
+        top, own = zeros if is_binary else zeros - np.inf, zeros
+        for k in range(len(scores)):
+            score = load_rest(scores, (k, at), _LANES)
+            top, own = maximum(top, score), where(label == k, score, own)
+        total = power = exp(-abs(load_rest(scores, (0, at), _LANES))) if is_binary else zeros
+        for k in range(0 if is_binary else len(scores)):
+            total += exp(load_rest(scores, (k, at), _LANES) - top)
+        inverse = 1.0 / (total + is_binary)
+        if len(losses):
+            loss = fma(log(total + is_binary) + (top - own), weight, loss)
+        for k in range(len(pairs)):
+            chance = inverse * (
+                where(top > 0.0, 1.0, power)
+                if is_binary
+                else exp(load_rest(scores, (k, at), _LANES) - top)
+            )
+            gradient = rint(
+                where(label == k, chance - 1.0, chance) * (weight * (1 / scales.gradient))
+            )
+            hessian = rint(chance * (1.0 - chance) * (weight * (1 / scales.hessian)))
+            counted = (convert(hessian, np.int64) << scales.count_bits) + 1
+            store_rest(pairs, (k, 2 * at), interleave(convert(gradient, np.int64), counted))
+    if len(losses):
+        losses[task] = lane_sum(loss)
+
+
+def mean_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, team: Team) -> float:
+    losses, no_pairs = np.empty(-(-len(labels) // _PER_TASK)), np.empty((0, 0), np.int64)
+    scales = Scales(1.0, 1.0, 0, 0.0, 0, False)
+    team.run(
+        _differentiate,
+        len(losses),
+        3 * scores.size,
+        scores,
+        labels,
+        weights,
+        scales,
+        no_pairs,
+        losses,
+    )
+    return float(losses.sum() / weights.sum())
+
+
+def baseline(totals: np.ndarray) -> np.ndarray:
+    """The best constant scores, from the classes' weights."""
+    logs = np.log(np.maximum(totals / totals.sum(), 1e-15))
+    return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+
+
+class Booster:
+    """Rows of weight 0 are left out. `scores`, (trees of a round, rows), follows the trees."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        bins: Bins,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        scores: np.ndarray,
+        settings: Settings,
+        constraints: Constraints,
+        team: Team,
+    ) -> None:
+        self.labels, self.weights, self.scores, self.team = labels, weights, scores, team
+        picks, (n_trees, n_rows), size = (
+            np.flatnonzero(weights).astype(np.int32),
+            scores.shape,
+            bins.codes.shape[1],
+        )
+        is_apart = n_trees >= team.size and n_trees > 1 and rows.size <= _APART_CELLS
+        self.batch_size, self.has_categories = (
+            n_trees if is_apart else 1,
+            bool(constraints.is_categorical.any()),
+        )
+        self.grower = Grower(
+            rows, bins, settings.limits, settings.min_leaf, self.batch_size, gradients.WIDTHS, team
+        )
+        # No sum of gradients exceeds the total weight, and none of Hessians a quarter of it.
+        count_bits, whole = len(picks).bit_length(), 2.0 ** math.ceil(math.log2(weights.sum()))
+        scales = Scales(
+            whole * 2.0**-62,
+            whole * 2.0 ** (count_bits - 64),
+            count_bits,
+            settings.l2,
+            settings.min_leaf,
+            bool(constraints.signs.any()),
+        )
+        n_slots = 3 + min(settings.limits.max_leaves or 64, _SLOT_BYTES // (4096 * size))
+        n, n_growers, n_parts = (
+            team.size,
+            team.size if is_apart else 1,
+            0 if is_apart else -(-32 * team.size // size),
+        )
+        scratch = gradients.Scratch(
+            aligned((n, gradients.CHUNK, gradients.SPAN), np.int32),
+            aligned((n, gradients.CHUNK, 2), np.int64),
+            np.empty((n, 256), np.intp),
+            np.empty((n, 256)),
+            aligned((n_growers, n_slots + min(n_parts, n), size // QUAD, 256, LINE), np.int64),
+            np.empty((n_growers, n_slots + 16), np.intp),
+            np.zeros((n_growers, 2, size + 64), bool),
+            np.empty((n_growers, size + 16), np.intp),
+            np.empty((n_growers, 2, 3, size)),
+            np.empty((n_growers, 2, 2, size), np.int64),
+            np.zeros((n_growers, 2, size, 4), np.int64),
+        )
+        self.pairs = aligned((n_trees, n_rows, 2), np.int64)
+        self.rule = GradientRule(
+            bins,
+            bins.codes.view(np.int32),
+            picks,
+            self.pairs,
+            scores,
+            scales,
+            constraints,
+            settings.rate,
+            _MOST_STEP,
+            0,
+            n_slots,
+            scratch,
+        )
+
+    def add_round(self, seed: int) -> list[Tree]:
+        trees, scales, flat = [], self.rule.scales, self.pairs.reshape(len(self.pairs), -1)
+        n_tasks, nanoseconds = -(-len(self.labels) // _PER_TASK), 3 * self.scores.size
+        self.team.run(
+            _differentiate,
+            n_tasks,
+            nanoseconds,
+            self.scores,
+            self.labels,
+            self.weights,
+            scales,
+            flat,
+            np.empty(0),
+        )
+        for first in range(0, len(self.scores), self.batch_size):
+            own = slice(first, first + self.batch_size)
+            rule = self.rule._replace(
+                pairs=self.pairs[own], scores=self.scores[own], seed=seed + (first << 48)
+            )
+            trees += self.grower.grow(rule, self.batch_size, False, self.has_categories)
+        return trees

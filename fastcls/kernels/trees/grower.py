@@ -1,0 +1,313 @@
+"""Growing trees: take the next node that has a split, divide its rows, and open its children.
+
+A rule is a NamedTuple of methods:
+- `start(nodes, number, thread)` puts the tree's rows in `order` and returns their count.
+- `open(crew, nodes, number, thread, first, stop)` describes the root or two new siblings, and
+  proposes a split for each that `nodes.may_split`.
+- `finish(crew, nodes, number)` sees the whole tree.
+The tables have more columns than a `Tree`'s while it grows, and a rule may add its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.trees.bins import MISSING, Bins
+from fastcls.kernels.trees.tree import (
+    COUNT,
+    FEATURE,
+    IMPURITY,
+    LEFT,
+    MISSING_LEFT,
+    N_LINKS,
+    RIGHT,
+    THRESHOLD,
+    VALUES,
+    WEIGHT,
+    Tree,
+)
+from fastcls.runtime.access import element, load_rest, own, prefetch, store_rest
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import require_memory
+from fastcls.runtime.threads import ALONE, Crew, Team, subtasks, worker
+from fastcls.runtime.vectors import maximum, minimum
+
+# A node has the rows order[FIRST : FIRST + COUNT]. CUT is the last bin that goes left, or else:
+FIRST, DEPTH, PARENT, CUT, PLACE, N_GROWING = range(N_LINKS, N_LINKS + 6)
+BY_VALUE, BY_CATEGORY = -1, -2
+UNSEEN = -1  # as MISSING_LEFT: the node has no missing value, so they will follow the majority
+_N_NODES, _N_WAITING, _MOST_LEAVES, _MOST_DEPTH, _LEAST_SPLIT, _N_KEPT = range(6)
+_PART_ROWS, _MOST_PARTS = 2048, 64
+_AHEAD = 32
+_SLICE_CELLS = 5 * 10**7  # rows times features, between returns to Python
+
+
+class Limits(NamedTuple):
+    max_leaves: int  # 0 for no limit, and then the tree grows depth first
+    max_depth: int
+    min_split: int
+    ccp_alpha: float
+
+
+class Nodes(NamedTuple):
+    """One growing tree; or, with a first axis more, a batch of them."""
+
+    links: np.ndarray
+    numbers: np.ndarray
+    gains: np.ndarray
+    categories: np.ndarray
+    order: np.ndarray
+    spare: np.ndarray  # (2, rows), for the two sides of a split
+    n_left: np.ndarray  # for each part of the rows
+    goes_left: np.ndarray  # for each code
+    waiting: np.ndarray  # a heap of the nodes that have a split
+    tallies: np.ndarray
+    kept_links: np.ndarray
+    kept_numbers: np.ndarray
+
+    @inline
+    def may_split(self, node: int) -> bool:
+        tallies, links = self.tallies, self.links
+        has_room = tallies[_MOST_LEAVES] == 0 or tallies[_N_NODES] < 2 * tallies[_MOST_LEAVES] - 1
+        return (
+            has_room
+            and links[node, DEPTH] < tallies[_MOST_DEPTH]
+            and links[node, COUNT] >= tallies[_LEAST_SPLIT]
+        )
+
+    @inline
+    def size(self) -> int:
+        return self.tallies[_N_NODES]
+
+    @inline
+    def span(self, node: int) -> slice:
+        first = self.links[node, FIRST]
+        return slice(first, first + self.links[node, COUNT])
+
+    @inline
+    def _is_sooner(self, node: int, other: int) -> bool:
+        if self.tallies[_MOST_LEAVES] == 0:
+            return node > other
+        return self.gains[node] > self.gains[other] or (
+            self.gains[node] == self.gains[other] and node < other
+        )
+
+    @inline
+    def _push(self, node: int) -> None:
+        at = self.tallies[_N_WAITING]
+        self.tallies[_N_WAITING] += 1
+        while at and self._is_sooner(node, self.waiting[(at - 1) >> 1]):
+            self.waiting[at], at = self.waiting[(at - 1) >> 1], (at - 1) >> 1
+        self.waiting[at] = node
+
+    @inline
+    def _pop(self) -> int:
+        self.tallies[_N_WAITING] -= 1
+        size, heap, at = self.tallies[_N_WAITING], self.waiting, 0
+        best, last = heap[0], heap[size]
+        while 2 * at + 1 < size:
+            child = 2 * at + 1
+            child += child + 1 < size and self._is_sooner(heap[child + 1], heap[child])
+            if not self._is_sooner(heap[child], last):
+                break
+            heap[at], at = heap[child], child
+        heap[at] = last
+        return best
+
+    @inline
+    def _add(self, parent: int, first: int, count: int) -> None:
+        node, links = self.tallies[_N_NODES], self.links
+        self.tallies[_N_NODES] += 1
+        links[node, LEFT], links[node, FEATURE], links[node, PARENT] = -1, -1, parent
+        links[node, FIRST], links[node, COUNT] = first, count
+        links[node, DEPTH] = links[parent, DEPTH] + 1 if node else 0
+
+
+@subtasks
+def _sort_out(
+    part: int, _: int, nodes: Nodes, node: int, n_parts: int, rows: np.ndarray, codes: np.ndarray
+) -> None:
+    members, feature = nodes.order[nodes.span(node)], nodes.links[node, FEATURE]
+    first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
+    left, lefts, rights = first, nodes.spare[0], nodes.spare[1]
+    threshold, missing_left = nodes.numbers[node, THRESHOLD], nodes.links[node, MISSING_LEFT] == 1
+    is_by_value = nodes.links[node, CUT] == BY_VALUE
+    for at in range(first, stop):
+        row = element(members, at)
+        lefts[np.uintp(left)] = rights[np.uintp(first + at - left)] = row
+        if is_by_value:
+            value = element(rows, (row, feature))
+            left += (value <= threshold) | (missing_left & (value != value))
+        else:
+            prefetch(codes, (element(members, minimum(at + _AHEAD, stop - 1)), feature))
+            left += element(nodes.goes_left, element(codes, (row, feature)))
+    nodes.n_left[part] = left - first
+
+
+@subtasks
+def _put_back(part: int, _: int, nodes: Nodes, node: int, n_parts: int, n_left: int) -> None:
+    members, before = nodes.order[nodes.span(node)], 0
+    first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
+    for earlier in range(part):
+        before += nodes.n_left[earlier]
+    for side in range(2):
+        start = n_left + first - before if side else before
+        count = stop - first - nodes.n_left[part] if side else nodes.n_left[part]
+        source, target = nodes.spare[side, first : first + count], members[start : start + count]
+        for at in range(0, count, 16):
+            store_rest(target, at, load_rest(source, at, 16))
+
+
+@inline
+def _divide(crew: Crew, nodes: Nodes, node: int, rows: np.ndarray, codes: np.ndarray) -> None:
+    """The rows keep their order on either side."""
+    links, n_left = nodes.links, 0
+    first, count, cut = links[node, FIRST], links[node, COUNT], links[node, CUT]
+    if cut == BY_CATEGORY:
+        for code in range(256):
+            nodes.goes_left[code] = nodes.categories[node, code >> 6] >> (code & 63) & 1
+    elif cut != BY_VALUE:
+        for code in range(256):
+            nodes.goes_left[code] = code <= cut
+    nodes.goes_left[MISSING] = links[node, MISSING_LEFT] == 1
+    n_parts = maximum(1, minimum(count // _PART_ROWS, minimum(crew.size, _MOST_PARTS)))
+    _sort_out(crew, n_parts, (nodes, node, n_parts, rows, codes))
+    for part in range(n_parts):
+        n_left += nodes.n_left[part]
+    _put_back(crew, n_parts, (nodes, node, n_parts, n_left))
+    if links[node, MISSING_LEFT] == UNSEEN:
+        links[node, MISSING_LEFT] = 2 * n_left > count
+    links[node, LEFT] = nodes.size()
+    nodes._add(node, first, n_left)
+    nodes._add(node, first + n_left, count - n_left)
+
+
+@inline
+def _keep(nodes: Nodes, alpha: float) -> None:
+    """Copy out, in preorder, the least subtree that minimises risk + alpha leaves (Breiman)."""
+    links, numbers, costs, sizes = nodes.links, nodes.numbers, nodes.gains, nodes.waiting
+    for node in range(nodes.size() - 1, -1, -1):
+        left = links[node, LEFT]
+        costs[node] = numbers[node, IMPURITY] * numbers[node, WEIGHT] / numbers[0, WEIGHT] + alpha
+        if left >= 0 and (alpha == 0 or costs[left] + costs[left + 1] < costs[node] * (1 - 1e-13)):
+            costs[node], sizes[node] = (
+                costs[left] + costs[left + 1],
+                1 + sizes[left] + sizes[left + 1],
+            )
+        else:
+            links[node, LEFT], sizes[node] = -1, 1
+        links[node, PLACE] = -1 if node else 0
+    for node in range(nodes.size()):
+        place, left = links[node, PLACE], links[node, LEFT]
+        if place >= 0:
+            kept = nodes.kept_links[place]
+            for column in range(nodes.kept_numbers.shape[1]):
+                nodes.kept_numbers[place, column] = numbers[node, column]
+            kept[LEFT], kept[RIGHT], kept[FEATURE], kept[MISSING_LEFT] = -1, -1, -2, 0
+            kept[COUNT] = links[node, COUNT]
+            if left >= 0:
+                kept[LEFT] = links[left, PLACE] = place + 1
+                kept[RIGHT] = links[left + 1, PLACE] = place + 1 + sizes[left]
+                kept[FEATURE], kept[MISSING_LEFT] = links[node, FEATURE], links[node, MISSING_LEFT]
+            else:
+                nodes.kept_numbers[place, THRESHOLD] = -2
+    nodes.tallies[_N_KEPT] = sizes[0]
+
+
+@worker
+def _grow(
+    number: int,
+    thread: int,
+    crew: Crew,
+    rule: Any,
+    rows: np.ndarray,
+    codes: np.ndarray,
+    batch: Nodes,
+    alpha: float,
+    budget: int,
+) -> None:
+    """Go on with one tree, until it is whole or nodes of `budget` rows have been opened."""
+    nodes = own(batch, number)
+    while nodes.tallies[_N_KEPT] == 0 and budget > 0:
+        first = nodes.size()
+        if first == 0:
+            nodes._add(-1, 0, rule.start(nodes, number, thread))
+        elif nodes.tallies[_N_WAITING] and first != 2 * nodes.tallies[_MOST_LEAVES] - 1:
+            _divide(crew, nodes, nodes._pop(), rows, codes)
+        else:
+            rule.finish(crew, nodes, number)
+            _keep(nodes, alpha)
+            return
+        rule.open(crew, nodes, number, thread, first, nodes.size())
+        for node in range(first, nodes.size()):
+            budget -= nodes.links[node, COUNT] + 100
+            if nodes.links[node, FEATURE] >= 0:
+                nodes._push(node)
+
+
+class Grower:
+    """The memory for a batch of trees. A lone tree gets all the threads, and several one each."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        bins: Bins,
+        limits: Limits,
+        min_leaf: int,
+        n_trees: int,
+        widths: tuple[int, int, int],
+        team: Team,
+    ) -> None:
+        """`widths`: a node's values, the rule's further links, and its further numbers."""
+        self.rows, self.bins, self.limits, self.team = rows, bins, limits, team
+        n_rows, (n_values, more_links, more_numbers) = len(rows), widths
+        n_leaves = min(
+            max(1, n_rows // min_leaf), limits.max_leaves or n_rows, 2 ** min(limits.max_depth, 40)
+        )
+        shape = n_trees, 2 * n_leaves
+        # Only the nodes that come to be touch their memory: in practice under a fifth of these.
+        require_memory(
+            n_trees * (12 * n_rows + 0.4 * n_leaves * (160 + 16 * n_values)), "Growing the trees"
+        )
+        self.batch = Nodes(
+            np.empty((*shape, N_GROWING + more_links), np.int64),
+            np.empty((*shape, VALUES + n_values + more_numbers)),
+            np.empty(shape),
+            np.zeros((n_trees, shape[1] if more_links else 1, 4), np.int64),
+            np.empty((n_trees, n_rows), np.int32),
+            np.empty((n_trees, 2, n_rows), np.int32),
+            np.empty((n_trees, _MOST_PARTS), np.intp),
+            np.empty((n_trees, 256), np.uint8),
+            np.empty(shape, np.intp),
+            np.empty((n_trees, 16), np.intp),
+            np.empty((*shape, N_LINKS), np.int32),
+            np.empty((*shape, VALUES + n_values)),
+        )
+
+    def grow(
+        self, rule: Any, n_trees: int, may_pause: bool = True, has_categories: bool = False
+    ) -> list[Tree]:
+        """Without `may_pause`, each of several trees stays on one thread from start to finish."""
+        tallies, limits, team = self.batch.tallies[:n_trees], self.limits, self.team
+        tallies[:, :6] = 0, 0, limits.max_leaves, limits.max_depth, limits.min_split, 0
+        budget = 1 + _SLICE_CELLS // self.rows.shape[1] if may_pause or n_trees == 1 else 2**62
+        arguments = rule, self.rows, self.bins.codes, self.batch, float(limits.ccp_alpha), budget
+        while not tallies[:, _N_KEPT].all():
+            if n_trees == 1:
+                team.lead(_grow, self.rows.size / 2, *arguments)
+            else:
+                team.run(_grow, n_trees, n_trees * (self.rows.size + 5e4), ALONE, *arguments)
+        return [
+            self._tree(number, count, has_categories)
+            for number, count in enumerate(tallies[:, _N_KEPT].tolist())
+        ]
+
+    def _tree(self, number: int, count: int, has_categories: bool) -> Tree:
+        batch, categories = self.batch, np.empty((count * has_categories, 4), np.int64)
+        if has_categories:
+            categories[batch.links[number, :count, PLACE]] = batch.categories[number, :count]
+        return Tree(
+            batch.kept_links[number, :count].copy(),
+            batch.kept_numbers[number, :count].copy(),
+            categories,
+        )

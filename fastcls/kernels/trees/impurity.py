@@ -1,0 +1,174 @@
+"""The best split of a node on each of eight features at once, by Gini impurity or entropy.
+
+A side's score is minus its weight times its impurity, up to a sum that no split changes. A node's
+classes are numbered afresh, and its rows come class by class.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.runtime.access import element, load, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.maths import log
+from fastcls.runtime.vectors import Lanes, fill, lane_sum, maximum, minimum, where
+
+LANES = 8
+TIE = 1e-12  # of the node's weight: a later split must be better by this, which rounding is not
+SCORE, BELOW, ABOVE, SIDE = range(4)  # the lines of a result
+
+
+class Criterion(NamedTuple):
+    """A subclass gives each class's `term`, and `combine`s the sides' weights and sums of terms."""
+
+    min_leaf: int
+    min_weight_share: float
+
+
+class Gini(Criterion):
+    @inline
+    def term(self, weight: Lanes) -> Lanes:
+        return weight * weight
+
+    @inline
+    def combine(self, left: Lanes, left_terms: Lanes, right: Lanes, right_terms: Lanes) -> Lanes:
+        right = maximum(right, left * 1e-30)  # a light side can be lost to rounding
+        return (left_terms * right + right_terms * left) / (left * right)
+
+    @inline
+    def impurity(self, share: float) -> float:
+        return share * (1 - share)
+
+    @inline
+    def risk(self, score: float, weight: float) -> float:
+        return weight - score
+
+
+class Entropy(Criterion):
+    @inline
+    def term(self, weight: Lanes) -> Lanes:
+        return weight * log(maximum(weight, 1e-300))
+
+    @inline
+    def combine(self, left: Lanes, left_terms: Lanes, right: Lanes, right_terms: Lanes) -> Lanes:
+        return (left_terms - self.term(left)) + (right_terms - self.term(right))
+
+    @inline
+    def impurity(self, share: float) -> float:
+        return -share * math.log2(maximum(share, 1e-300))
+
+    @inline
+    def risk(self, score: float, weight: float) -> float:
+        return -score / math.log(2)
+
+
+class Members(NamedTuple):
+    """Of a node."""
+
+    rows: np.ndarray
+    weights: np.ndarray  # by row number
+    starts: np.ndarray  # of each class in `rows`
+    totals: np.ndarray  # each class's weight
+    weight: float
+    min_weight: float  # of a side
+
+
+@inline
+def compare_pairs(criterion: Any, node: Members, values: np.ndarray, out: np.ndarray) -> None:
+    """For few rows, whose `values` are (rows, LANES) with the weights after: try each as the limit.
+
+    That is quadratic, but has no sorting and no branch on the data.
+    """
+    zeros, n_rows = fill(values, 0.0, LANES), len(node.rows)
+    best, chosen, top = zeros - np.inf, zeros + np.inf, load(values, (0, 0), LANES)
+    for i in range(n_rows):
+        top = maximum(top, load(values, (i, 0), LANES))
+    for i in range(n_rows):
+        limit = load(values, (i, 0), LANES)
+        left = left_terms = right = right_terms = count = zeros
+        for c in range(len(node.totals)):
+            held = zeros
+            for j in range(element(node.starts, c), element(node.starts, c + 1)):
+                held = where(
+                    load(values, (j, 0), LANES) <= limit, held + element(values, (j, LANES)), held
+                )
+            rest = maximum(element(node.totals, c) - held, 0.0)
+            left, left_terms = left + held, left_terms + criterion.term(held)
+            right, right_terms = right + rest, right_terms + criterion.term(rest)
+        is_valid = limit < top
+        if criterion.min_leaf > 1:
+            for j in range(n_rows):
+                count = where(load(values, (j, 0), LANES) <= limit, count + 1.0, count)
+            is_valid &= (count >= criterion.min_leaf) & (count <= n_rows - criterion.min_leaf)
+        is_valid &= minimum(left, right) >= node.min_weight
+        score = criterion.combine(left, left_terms, right, right_terms)
+        is_better = is_valid & (
+            score > where(limit < chosen, best - TIE * node.weight, best + TIE * node.weight)
+        )
+        best, chosen = where(is_better, score, best), where(is_better, limit, chosen)
+    for i in range(n_rows):
+        value = load(values, (i, 0), LANES)
+        top = where((value > chosen) & (value < top), value, top)
+    store(out, (SCORE, 0), best)
+    store(out, (BELOW, 0), chosen)
+    store(out, (ABOVE, 0), top)
+    store(out, (SIDE, 0), zeros - 1.0)
+
+
+@inline
+def scan_bins(
+    criterion: Any,
+    node: Members,
+    table: np.ndarray,
+    n_bins: int,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Find the two occupied bins to split between, and clear the table.
+
+    It has a line of LANES for each bin and class, and one more for the count if `min_leaf` needs
+    it. Missing values are in bin `n_bins`: tried on the left, and then as the highest.
+    """
+    zeros, n_classes = fill(table, 0.0, LANES), len(node.totals)
+    width = n_classes + (criterion.min_leaf > 1)
+    best, below, above, side, missing = zeros - np.inf, zeros, zeros, zeros, zeros
+    for c in range(n_classes):
+        missing += load(table, (n_bins * width + c, 0), LANES)
+    for is_last in range(lane_sum(missing) == 0, 2):
+        previous = zeros - 1.0
+        for c in range(width):
+            store(sums, (c, 0), zeros if is_last else load(table, (n_bins * width + c, 0), LANES))
+        for b in range(n_bins + is_last):
+            left = left_terms = right = right_terms = inside = zeros
+            for c in range(n_classes):
+                held, more = load(sums, (c, 0), LANES), load(table, (b * width + c, 0), LANES)
+                rest = maximum(element(node.totals, c) - held, 0.0)
+                left, left_terms = left + held, left_terms + criterion.term(held)
+                right, right_terms, inside = (
+                    right + rest,
+                    right_terms + criterion.term(rest),
+                    inside + more,
+                )
+                store(sums, (c, 0), held + more)
+                if is_last:
+                    store(table, (b * width + c, 0), zeros)
+            is_valid = (inside > 0.0) & (previous >= 0.0)
+            if width > n_classes:
+                count, at = load(sums, (n_classes, 0), LANES), (b * width + n_classes, 0)
+                is_valid &= (count >= criterion.min_leaf) & (
+                    count <= len(node.rows) - criterion.min_leaf
+                )
+                store(sums, (n_classes, 0), count + load(table, at, LANES))
+                if is_last:
+                    store(table, at, zeros)
+            is_valid &= minimum(left, right) >= node.min_weight
+            score = criterion.combine(left, left_terms, right, right_terms)
+            is_better = is_valid & (score > best + TIE * node.weight)
+            best, side = where(is_better, score, best), where(is_better, 1.0 - is_last, side)
+            below, above = where(is_better, previous, below), where(is_better, b, above)
+            previous = where(inside > 0.0, b, previous)
+    store(out, (SCORE, 0), best)
+    store(out, (BELOW, 0), below)
+    store(out, (ABOVE, 0), above)
+    store(out, (SIDE, 0), where(missing > 0.0, side, -1.0))

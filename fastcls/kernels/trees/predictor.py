@@ -1,0 +1,282 @@
+"""Taking rows down many trees, free of branches, in one of two ways with the same result.
+
+Large trees: a list of (row, tree) pairs goes down a level at a time, so that the waits for their
+nodes overlap. Small trees: a vector of rows tries every fork, which needs no loads by index.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.checks import refuse_infinity
+from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, THRESHOLD, VALUES, Tree
+from fastcls.runtime.access import element, load, load_rest, prefetch, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.target import PANEL_BYTES
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import panel_width, transpose
+from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minimum, where
+
+_PAIRS = 512
+_BLOCK_BYTES = 2**19  # of a task's rows, which stay in the L2 cache beside a tree
+_CHILDREN, _FEATURE, _MISSING_RIGHT, _WORDS = 2, 4, 5, 6  # a fork's int32, after its threshold
+_LANES = 4
+
+
+class _Forks(NamedTuple):
+    """A reference to a fork is its number, and to a leaf the complement of its number."""
+
+    thresholds: np.ndarray  # the same memory as `links`
+    links: np.ndarray
+    categories: np.ndarray
+    roots: np.ndarray
+
+
+class _Answers(NamedTuple):
+    """Tree t adds its leaf's values to `sums`; a lone value to column t, cyclically."""
+
+    values: np.ndarray  # for each leaf
+    places: np.ndarray  # its number in its tree
+    sums: np.ndarray
+    leaves: np.ndarray  # if it has lines, it takes the places instead
+    is_odd: np.ndarray  # for each task: whether its rows hold NaN or infinity
+
+    @inline
+    def record(self, tree: int, first: int, found: np.ndarray) -> None:
+        """From references to the leaves of the rows from `first` on."""
+        sums, values, width = self.sums[first:], self.values, self.values.shape[1]
+        if len(self.leaves):
+            for row in range(len(found)):
+                self.leaves[first + row, tree] = element(self.places, ~element(found, row))
+        elif width == 1:
+            column = np.uintp(tree % sums.shape[1])
+            for row in range(len(found)):
+                sums[np.uintp(row), column] += element(values, (~element(found, row), 0))
+        elif width == 2:
+            for row in range(len(found)):
+                store(
+                    sums,
+                    (row, 0),
+                    load(sums, (row, 0), 2) + load(values, (~element(found, row), 0), 2),
+                )
+        else:
+            for row in range(len(found)):
+                for j in range(0, width, _LANES):
+                    added = load(values, (~element(found, row), j), _LANES)
+                    store(sums, (row, j), load(sums, (row, j), _LANES) + added)
+
+
+@inline
+def _is_finite(cells: np.ndarray) -> bool:
+    probe = fill(cells, 0.0, 16)
+    for at in range(0, len(cells), 16):
+        probe = fma(load_rest(cells, at, 16), 0.0, probe)
+    return lane_sum(probe) == 0
+
+
+@inline
+def _step(forks: _Forks, cells: np.ndarray, is_plain: bool, count: int, lists: np.ndarray) -> int:
+    """Take the moving pairs down a level, and return how many move on."""
+    offsets, references, moving, n_moving = lists[0], lists[1], lists[2], 0
+    for at in range(count):
+        pair = element(moving, at)
+        fork = _WORDS * np.intp(element(references, pair))
+        value = element(cells, element(offsets, pair) + element(forks.links, fork + _FEATURE))
+        threshold = element(forks.thresholds, fork >> 1)
+        side = np.intp(value > threshold)
+        if not is_plain:
+            if value != value:
+                side = np.intp(element(forks.links, fork + _MISSING_RIGHT))
+            elif threshold != threshold:
+                side = ~forks.categories[fork // _WORDS, int(value) >> 6] >> (int(value) & 63) & 1
+        child = element(forks.links, fork + _CHILDREN + side)
+        references[np.uintp(pair)] = child
+        prefetch(forks.links, _WORDS * maximum(child, 0) + _FEATURE)
+    # Apart, as later loads would wait for each store whose address hangs on a whole step.
+    for at in range(count):
+        moving[np.uintp(n_moving)] = pair = element(moving, at)
+        n_moving += element(references, pair) >= 0
+    return n_moving
+
+
+@worker
+def _descend(
+    task: int,
+    thread: int,
+    forks: _Forks,
+    cells: np.ndarray,
+    shape: tuple[int, int, int],
+    scratch: np.ndarray,
+    out: _Answers,
+) -> None:
+    """The lists hold each pair's offset in `cells`, its reference, and the pairs that move."""
+    (n_rows, size, per_task), lists = shape, scratch[thread]
+    start, stop = task * per_task, minimum((task + 1) * per_task, n_rows)
+    out.is_odd[task] = not _is_finite(cells[start * size : stop * size])
+    n_together = maximum(1, _PAIRS // (stop - start))
+    for lead in range(0, len(forks.roots), n_together):
+        trees = range(lead, minimum(lead + n_together, len(forks.roots)))
+        for first in range(start, stop, _PAIRS):
+            count, n_moving = minimum(_PAIRS, stop - first), 0
+            for tree in trees:
+                for row in range(count):
+                    pair = np.uintp((tree - lead) * count + row)
+                    lists[0, pair], lists[1, pair] = (first + row) * size, forks.roots[tree]
+                    lists[2, np.uintp(n_moving)] = pair
+                    n_moving += forks.roots[tree] >= 0
+            while n_moving:
+                if out.is_odd[task] or len(forks.categories):
+                    n_moving = _step(forks, cells, False, n_moving, lists)
+                else:  # a loop of its own, without the tests
+                    n_moving = _step(forks, cells, True, n_moving, lists)
+            for tree in trees:
+                out.record(tree, first, lists[1, (tree - lead) * count : (tree - lead + 1) * count])
+
+
+@worker
+def _sweep(
+    task: int,
+    thread: int,
+    forks: _Forks,
+    skips: tuple[np.ndarray, np.ndarray],
+    rows: np.ndarray,
+    per_task: int,
+    scratch: tuple[np.ndarray, np.ndarray],
+    out: _Answers,
+) -> None:
+    """A lane holds the first leaf that its row may still reach.
+
+    A fork's line of `table` has its threshold, its first leaf, and its right side's first leaf.
+    """
+    (starts, table), panel, found = skips, scratch[0][thread], scratch[1][thread]
+    for first in range(task * per_task, minimum((task + 1) * per_task, len(rows)), len(found)):
+        count = minimum(len(found), len(rows) - first)
+        transpose(rows, (first, 0), (count, len(panel)), panel, (0, 0))
+        is_odd = not _is_finite(panel.reshape(-1))
+        out.is_odd[task] |= is_odd
+        for tree in range(len(starts) - 1):
+            leaf = fill(panel, 0.0)
+            for fork in range(starts[tree], starts[tree + 1]):
+                values = load(panel, (element(forks.links, _WORDS * fork + _FEATURE), 0))
+                if is_odd and element(forks.links, _WORDS * fork + _MISSING_RIGHT):
+                    values = minimum(values, np.inf)  # for NaN
+                goes_right = (values > element(table, (fork, 0))) & (
+                    leaf == element(table, (fork, 1))
+                )
+                leaf = where(goes_right, element(table, (fork, 2)), leaf)
+            store(found, 0, ~(starts[tree] + tree) - convert(leaf, found))
+            out.record(tree, first, found[:count])
+
+
+class Predictor:
+    def __init__(self, trees: list[Tree]) -> None:
+        """The trees' leaves have one value each, or one for every column of the sums."""
+        links, numbers, categories = (np.concatenate(part) for part in zip(*trees, strict=True))
+        sizes = [len(tree.links) for tree in trees]
+        starts, is_fork = np.cumsum(sizes) - sizes, links[:, LEFT] >= 0
+        offsets, ranks = np.repeat(starts, sizes), is_fork.cumsum()
+        references = np.where(is_fork, ranks - 1, ranks - 1 - np.arange(len(links)))
+        forks, leaves = np.flatnonzero(is_fork), np.flatnonzero(~is_fork)
+        table, chosen = np.empty((len(forks), 3)), links.take(forks, axis=0)
+        table[:, 0], words = numbers[forks, THRESHOLD], table.view(np.int32)
+        words[:, _CHILDREN:_FEATURE] = references[chosen[:, :2] + offsets[forks, None]]
+        words[:, _FEATURE], words[:, _MISSING_RIGHT] = (
+            chosen[:, FEATURE],
+            1 - chosen[:, MISSING_LEFT],
+        )
+        self.forks = _Forks(
+            table.ravel(),
+            words.ravel(),
+            categories[forks] if len(categories) else categories,
+            references[starts],
+        )
+        width, self.places = numbers.shape[1] - VALUES, leaves - offsets[leaves]
+        self.values = np.zeros((len(leaves), width if width <= 2 else -(-width // _LANES) * _LANES))
+        self.values[:, :width] = numbers.take(leaves, axis=0)[:, VALUES:]
+        self.nanoseconds = 3 * len(trees) * np.log2(1 + len(links) / len(trees))
+        self.skips = {}
+        if len(forks) < PANEL_BYTES * len(trees) * 0.6 and not len(categories):
+            before = np.arange(len(links)) - ranks + is_fork
+            firsts = (
+                before[np.c_[forks, chosen[:, RIGHT] + offsets[forks]]]
+                - before[offsets[forks], None]
+            )
+            ends = np.append(ranks[starts] - is_fork[starts], len(forks))
+            self.skips = {
+                dtype: (ends, np.c_[_rounded_down(table[:, 0], dtype), firsts.astype(dtype)])
+                for dtype in "fd"
+            }
+
+    def _run(self, rows: np.ndarray, sums: np.ndarray, leaves: np.ndarray, team: Team) -> None:
+        (n_rows, size), width = rows.shape, panel_width(rows.dtype)
+        most = min(2048, max(_PAIRS, _BLOCK_BYTES // (size * rows.itemsize)))
+        per_task = -(-min(most, -(-n_rows // (4 * team.size))) // 64) * 64
+        out = _Answers(
+            self.values, self.places, sums, leaves, np.zeros(-(-n_rows // per_task), bool)
+        )
+        n_tasks, nanoseconds = len(out.is_odd), n_rows * self.nanoseconds + rows.size / 4
+        if self.skips and n_rows > width // 4:
+            scratch = (
+                aligned((team.size, size, width), rows.dtype, zeroed=True),
+                aligned((team.size, width), np.int32),
+            )
+            team.run(
+                _sweep,
+                n_tasks,
+                nanoseconds,
+                self.forks,
+                self.skips[rows.dtype.char],
+                rows,
+                per_task,
+                scratch,
+                out,
+            )
+        else:
+            lists = np.empty((team.size, 3, _PAIRS + 168), np.intp)  # not 4 KiB apart
+            team.run(
+                _descend,
+                n_tasks,
+                nanoseconds,
+                self.forks,
+                rows.reshape(-1),
+                (n_rows, size, per_task),
+                lists,
+                out,
+            )
+        if out.is_odd.any():
+            refuse_infinity(rows)
+
+    def add_to(self, sums: np.ndarray, rows: np.ndarray, team: Team) -> np.ndarray:
+        """Add the values of each row's leaves. Rows may hold NaN; it finds infinity itself."""
+        self._run(rows, sums, np.empty((0, 0), np.intp), team)
+        return sums
+
+    def sums(self, rows: np.ndarray, start: np.ndarray, team: Team) -> np.ndarray:
+        """The same, onto `start` in every row, and with a progress bar if the team has one."""
+
+        def add(part: np.ndarray, team: Team) -> np.ndarray:
+            sums = np.zeros((len(part), max(len(start), self.values.shape[1])))
+            if start.any():
+                sums[:, : len(start)] = start
+            return self.add_to(sums, part, team)[:, : len(start)]
+
+        return (
+            team.map_rows(add, rows, self.nanoseconds, len(rows))
+            if team.verbose
+            else add(rows, team)
+        )
+
+    def leaves(self, rows: np.ndarray, team: Team) -> np.ndarray:
+        """(rows, trees)."""
+        leaves = np.empty((len(rows), len(self.forks.roots)), np.intp)
+        self._run(rows, np.empty((0, 0)), leaves, team)
+        return leaves
+
+
+def _rounded_down(thresholds: np.ndarray, dtype: str) -> np.ndarray:
+    """A finite value of this dtype is above one only if above the threshold; infinity always is."""
+    limits = np.finfo(dtype)
+    near = np.clip(thresholds, limits.min, limits.max).astype(dtype)
+    with np.errstate(over="ignore"):
+        return np.where(near > thresholds, np.nextafter(near, -np.inf), near)
