@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from fastcls.estimators.flexible import (
         FlexibleDiscriminantAnalysis as FlexibleDiscriminantAnalysis,
     )
-    from fastcls.estimators.flexible import (
-        PenalizedDiscriminantAnalysis as PenalizedDiscriminantAnalysis,
-    )
     from fastcls.estimators.forest import RandomForestClassifier as RandomForestClassifier
     from fastcls.estimators.gaussian_process import (
         GaussianProcessClassifier as GaussianProcessClassifier,
@@ -38,7 +35,13 @@ if TYPE_CHECKING:
     from fastcls.estimators.mlp import MLPClassifier as MLPClassifier
     from fastcls.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
     from fastcls.estimators.neighbors_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from fastcls.estimators.neighbors_transformer import (
+        KNeighborsTransformer as KNeighborsTransformer,
+    )
     from fastcls.estimators.parzen import ParzenClassifier as ParzenClassifier
+    from fastcls.estimators.penalized import (
+        PenalizedDiscriminantAnalysis as PenalizedDiscriminantAnalysis,
+    )
     from fastcls.estimators.perceptron import Perceptron as Perceptron
     from fastcls.estimators.prototypes import KMeansPrototypeClassifier as KMeansPrototypeClassifier
     from fastcls.estimators.scaling import RangeScaler as RangeScaler
@@ -70,7 +73,7 @@ _HOMES = {
     "LinearDiscriminantAnalysis": "discriminants",
     "QuadraticDiscriminantAnalysis": "discriminants",
     "FlexibleDiscriminantAnalysis": "flexible",
-    "PenalizedDiscriminantAnalysis": "flexible",
+    "PenalizedDiscriminantAnalysis": "penalized",
     "GaussianMixtureClassifier": "mixture",
     "ParzenClassifier": "parzen",
     "MAPClassifier": "supplied",
@@ -83,13 +86,14 @@ _HOMES = {
     "AdaBoostClassifier": "adaboost",
     "HistGradientBoostingClassifier": "gradient_boosting",
     "GaussianProcessClassifier": "gaussian_process",
+    "KNeighborsTransformer": "neighbors_transformer",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return import_module("fastcls.kernels")
+    if name in ("kernels", "distributed", "plot"):
+        return import_module(f"fastcls.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastcls' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"fastcls.estimators.{_HOMES[name]}"), name)

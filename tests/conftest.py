@@ -13,6 +13,8 @@ from asv_benchmarks import datasets
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 
+os.environ["MPLBACKEND"] = "agg"
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -3,15 +3,17 @@ import re
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 import fastcls
 from fastcls.__main__ import main
 
 PACKAGE = Path(fastcls.__file__).parent
 FORBIDDEN = {
-    "runtime": r"sklearn|fastcls\.(kernels|estimators|commands)",
-    "kernels": r"sklearn|llvmlite|numba\.|fastcls\.(estimators|commands)",
-    "estimators": r"llvmlite|numba|fastcls\.commands",
+    "runtime": r"sklearn|fastcls\.(kernels|estimators|commands|distributed|plot)",
+    "kernels": r"sklearn|llvmlite|numba\.|fastcls\.(estimators|commands|distributed|plot)",
+    "estimators": r"llvmlite|numba|fastcls\.(commands|distributed|plot)",
+    "distributed": r"llvmlite|numba",
 }
 
 
@@ -30,6 +32,18 @@ def test_imports_are_lazy(python):
         print("numba" in sys.modules, fastcls.kernels.__name__, "sklearn" in sys.modules)
     """
     assert python(code) == "False fastcls.kernels False"
+
+
+@pytest.mark.parametrize(
+    ("name", "needs", "extra"), [("plot", "matplotlib", "plot"), ("distributed", "dask", "dask")]
+)
+def test_a_missing_extra_is_named(name, needs, extra, python):
+    code = f"""
+        import sys, pytest
+        sys.modules["{needs}"] = None
+        print(pytest.raises(ImportError, __import__, "fastcls.{name}").value)
+    """
+    assert f"pip install '.[{extra}]'" in python(code)
 
 
 def test_info(capsys):
@@ -61,4 +75,7 @@ def test_warmup_leaves_nothing_for_the_demo_to_compile(python):
 def test_pages_have_working_examples_and_links(page):
     text = page.read_text()
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
-    assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w/.-]+\.md)", text))
+    pyplot.close("all")
+    assert all(
+        (page.parent / link).exists() for link in re.findall(r"\]\(([\w/.-]+\.(?:md|png|py))", text)
+    )

@@ -30,6 +30,15 @@ def test_every_class_is_stored():
     assert all(path_for(name).exists() for name in fastcls.__all__)
 
 
+def test_they_open_on_another_cpu(python):
+    code = """
+        import pytest
+        options = ["-q", "-p", "no:cacheprovider", "-k", "as_it_did"]
+        raise SystemExit(pytest.main([*options, "tests/test_stored_models.py"]))
+    """
+    assert " passed" in python(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+
+
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.pickle")), ids=lambda path: path.stem)
 def test_a_stored_model_answers_as_it_did(path):
     model, rows, labels, values = pickle.loads(path.read_bytes())

@@ -38,14 +38,20 @@ class Result(NamedTuple):
 
 
 def _pairs() -> list[tuple[str, Any, Any]]:
-    """Each name, our model and scikit-learn's. A transformer is followed by the same classifier."""
+    """Each name, our model and scikit-learn's. A transformer is followed by a classifier."""
     ours = [(type(model).__name__, model, other) for model, other in _classifiers()]
     transformers = [
         (fastcls.RangeScaler(), preprocessing.MinMaxScaler((-1, 1))),
         (fastcls.CorrelationFilter(), None),
         (fastcls.FeatureSelector(40), feature_selection.SelectKBest(k=40)),
     ]
-    return ours + [
+    graphs = [
+        make_pipeline(
+            library.KNeighborsTransformer(), neighbors.KNeighborsClassifier(metric="precomputed")
+        )
+        for library in (fastcls, neighbors)
+    ]
+    return [*ours, ("KNeighborsTransformer + kNN", graphs[0], graphs[1])] + [
         (
             f"{type(step).__name__} + LDA",
             make_pipeline(step, fastcls.LinearDiscriminantAnalysis()),

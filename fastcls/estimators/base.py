@@ -74,6 +74,7 @@ def _is_same(new: Any, old: Any) -> bool:
 class Estimator(BaseEstimator):
     """Fitted state has names that end in "_". What is rebuilt from it is a `derived` property."""
 
+    n_features_in_: int
     n_jobs: int | None
     verbose: bool | int
     _derived_: dict[str, Any]

@@ -10,14 +10,13 @@ from fastcls.estimators.bayes import BayesClassifier
 from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.validation import (
     check_queries,
-    check_targets,
     check_training,
     declare_classes,
+    training_set,
 )
 from fastcls.kernels import covariance
 from fastcls.kernels.checks import (
     as_dtype,
-    as_rows,
     check_choice,
     check_flag,
     check_integer,
@@ -29,7 +28,8 @@ from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
 from fastcls.kernels.discriminant.fisher import coordinates, linear_rule, projection
 from fastcls.kernels.discriminant.quadratic import class_gaussians
 from fastcls.kernels.linear.scores import LinearScores
-from fastcls.kernels.scatter import Scatter, class_scatter, is_factor
+from fastcls.kernels.scatter import Scatter, is_factor
+from fastcls.kernels.training_set import TrainingSet
 from fastcls.runtime.blas import blas_for
 from fastcls.runtime.threads import Team
 
@@ -71,17 +71,25 @@ class GaussianDiscriminant(BayesClassifier):
         if self.covariance_estimator is not None and self.shrinkage:
             raise ValueError("Only one of covariance_estimator and shrinkage can be set.")
 
-    def _measure(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Scatter:
+    def _measure(self, data: TrainingSet) -> Scatter:
         """The moments of some rows. The first call fixes their form."""
         if "_origin_" not in vars(self):
-            some = rows[np.flatnonzero(weights)[:99]] if self.shrinkage == "auto" else None
-            self._origin_ = (
-                None if some is None else np.median(as_rows(some, "X"), axis=0).astype(float)
-            )
-        expand: Any = None if self._origin_ is None else WithSquares(self._origin_)
-        return class_scatter(
-            rows, labels, weights, len(self.classes_), self._is_pooled(), self._team(), expand
+            self._origin_ = data.typical_row() if self.shrinkage == "auto" else None
+        return data.scatter(
+            self._is_pooled(), None if self._origin_ is None else WithSquares(self._origin_)
         )
+
+    def _fit_to(self, data: TrainingSet) -> None:
+        self._check_settings()
+        given = None
+        if self.covariance_estimator is not None:
+            rows, labels, weights, *_ = data.whole("A covariance_estimator")
+            if np.ptp(weights[weights > 0]):
+                raise ValueError("A covariance_estimator cannot take unequal sample weights.")
+            given = [
+                self._estimate(rows[(labels == c) & (weights > 0)]) for c in range(data.n_classes)
+            ]
+        self._learn(self._measure(data), given)
 
     def _learn(self, scatter: Scatter, covariances: list[Covariance] | None = None) -> None:
         self._scatter_ = tuple(scatter)
@@ -108,18 +116,7 @@ class GaussianDiscriminant(BayesClassifier):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One pass over X, which is not copied. A row of integer weight counts as that many."""
-        self._check_settings()
-        rows, y = check_training(self, X, y, unread=True)
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        scatter, given = self._measure(rows, labels, weights), None
-        if self.covariance_estimator is not None:
-            if np.ptp(weights[weights > 0]):
-                raise ValueError("A covariance_estimator cannot take unequal sample weights.")
-            given = [
-                self._estimate(rows[(labels == c) & (weights > 0)])
-                for c in range(len(self.classes_))
-            ]
-        self._learn(scatter, given)
+        self._fit_to(training_set(self, *check_training(self, X, y, unread=True), sample_weight))
         return self
 
     @continuing
@@ -130,8 +127,7 @@ class GaussianDiscriminant(BayesClassifier):
             raise ValueError("partial_fit cannot use a covariance_estimator.")
         rows, y = check_training(self, X, y, unread=True)
         declare_classes(self, classes)
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        scatter = self._measure(rows, labels, weights)
+        scatter = self._measure(training_set(self, rows, y, sample_weight))
         if "_scatter_" in vars(self):
             earlier = Scatter(*self._scatter_)
             is_alike = (self._origin_ is not None) == (self.shrinkage == "auto")

@@ -103,22 +103,26 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         self.max_samples = max_samples
         self.monotonic_cst = monotonic_cst
 
+    def _is_each_balanced(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def _template(self) -> DecisionTreeClassifier:
+        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
+        return DecisionTreeClassifier(
+            class_weight="balanced" if self._is_each_balanced() else None, **parameters
+        )
+
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is binned once and never copied: a bootstrap sample is a count for each row."""
         if self.max_samples is not None and not self.bootstrap:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
         rows, y = check_training(self, X, y, allow_nan=True)
-        is_each_balanced = (
-            isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+        class_weight, self.estimator_ = (
+            None if self._is_each_balanced() else self.class_weight,
+            self._template(),
         )
-        targets = check_targets(
-            self, y, sample_weight, None if is_each_balanced else self.class_weight
-        )
-        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        self.estimator_ = template = DecisionTreeClassifier(
-            class_weight="balanced" if is_each_balanced else None, **parameters
-        )
+        targets, template = check_targets(self, y, sample_weight, class_weight), self.estimator_
         draws, classes = self._plan(len(rows), targets.weighted), np.arange(len(self.classes_))
         with Loop(self._team()) as loop:
             for tree, seed in self._grow(template, rows, targets.labels, draws, None, loop):

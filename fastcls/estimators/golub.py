@@ -62,17 +62,20 @@ class GolubClassifier(Classifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Samples]:
+    def _check_settings(self) -> None:
         check_integer("n_genes", self.n_genes, 1)
         check_choice("multiclass", self.multiclass, "ovo", "ovr")
         check_choice("decode", self.decode, "vote", "sum")
+        self._by_pairs_ = self.multiclass == "ovo" or len(self.classes_) == 2
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Samples]:
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
-        self._by_pairs_ = self.multiclass == "ovo" or len(self.classes_) == 2
+        self._check_settings()
         return rows, by_class(labels, weights, len(self.classes_))
 
-    def _elect(self, moments: Moments, samples: Samples) -> None:
-        unit = min(1.0, samples.weights.mean())  # light rows count as one each in the n - 1
+    def _elect(self, moments: Moments, mean_weight: float) -> None:
+        unit = min(1.0, mean_weight)  # light rows count as one each in the n - 1
         self.genes_, self.weights_, self.midpoints_ = golub.elect(
             moments, unit, self.n_genes, self._by_pairs_
         )
@@ -83,7 +86,7 @@ class GolubClassifier(Classifier):
         """A row of integer weight counts as that many repeats."""
         rows, samples = self._prepare(X, y, sample_weight)
         with Loop(self._team()) as loop:
-            self._elect(samples.moments(rows, loop.team), samples)
+            self._elect(samples.moments(rows, loop.team), samples.weights.mean())
         return self
 
     @derived
@@ -141,7 +144,7 @@ class GolubClassifier(Classifier):
         labels, strengths = np.empty(len(rows), fold.classes_.dtype), np.empty(len(rows))
         with Loop(self._team()) as loop:
             for n, (row, moments) in enumerate(golub.leave_each_out(rows, samples, loop.team)):
-                fold._elect(moments, samples)
+                fold._elect(moments, 1.0)
                 (labels[row],), (strengths[row],) = fold._verdicts(rows[row : row + 1])
                 loop.report(n / len(rows))
         return labels, strengths

@@ -11,14 +11,21 @@ from fastcls.estimators.base import Classifier, Iterative
 from fastcls.estimators.validation import check_labels, check_queries, check_training
 from fastcls.kernels.checks import as_dtype, as_rows, check_choice
 from fastcls.kernels.embedding import Embedding, Form
-from fastcls.kernels.kernel_functions import kernel_function, lookup, scale_gamma
+from fastcls.kernels.kernel_functions import gamma_for, kernel_function, lookup, scale_gamma
 from fastcls.kernels.moments import Moments
+from fastcls.kernels.numbered import Called, row_numbers
 from fastcls.kernels.samples import Samples
+from fastcls.kernels.sparse_rows import canonical, sparse_kernel, summed_variance
 from fastcls.kernels.svm.prediction import Predictor
+from fastcls.runtime.foreign import pair_address
 from fastcls.runtime.memory import require_memory
 from fastcls.runtime.threads import Team
 
 _BATCH_CELLS = 2**21
+
+
+def _dense(X: Any) -> np.ndarray:
+    return as_rows(X.toarray(), "X") if hasattr(X, "tocsr") else X
 
 
 class KernelMachine(Classifier, Iterative):
@@ -31,27 +38,38 @@ class KernelMachine(Classifier, Iterative):
     support_: np.ndarray
     _machines: Any
 
+    _numbers_rows = False  # whether its solver takes `Numbered` kernels
+
+    def _takes_sparse(self) -> bool:
+        return self._numbers_rows and not callable(self.kernel) and self.kernel != "precomputed"
+
+    def _takes_items(self) -> bool:
+        """Whether the kernel is a function from two collections to a matrix."""
+        return callable(self.kernel) and self._kernel_[0] == "precomputed"
+
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows, or their kernel matrix, and the labels."""
         name = "precomputed" if callable(self.kernel) else self.kernel
         check_choice("kernel", name, "linear", "poly", "rbf", "sigmoid", "precomputed")
+        name = "compiled" if self._numbers_rows and pair_address(self.kernel) else name
         if is_named := isinstance(self.gamma, str):
             check_choice("gamma", self.gamma, "scale", "auto")
         checked = kernel_function("linear", 1 if is_named else self.gamma, self.degree, self.coef0)
         self._kernel_, self.gamma_ = (name, checked.degree, checked.coef0), 0.0
-        if callable(self.kernel):  # X may hold anything that the callable understands
+        if self._takes_items():  # X may hold anything that the callable understands
             validate_data(self, X, y, skip_check_array=True)
             y = check_labels(column_or_1d(y, warn=True))
             check_consistent_length(X, y)
             require_memory(8 * len(y) ** 2, "A callable kernel's matrix")
             rows = self._call_kernel(X, X, len(y))
         else:
-            rows, y = check_training(self, X, y)
+            rows, y = check_training(self, X, y, sparse=self._takes_sparse())
+            rows = canonical(rows) if hasattr(rows, "tocsr") else rows
         if name == "precomputed" and rows.shape != (len(y), len(y)):
             raise ValueError(
                 f"The kernel matrix must be square, {len(y)} x {len(y)}, got {rows.shape}."
             )
-        self.shape_fit_ = getattr(X, "shape", (len(y),)) if callable(self.kernel) else rows.shape
+        self.shape_fit_ = getattr(X, "shape", (len(y),)) if self._takes_items() else rows.shape
         return rows, y
 
     def _call_kernel(self, X: Any, others: Any, n_others: int) -> np.ndarray:
@@ -67,17 +85,32 @@ class KernelMachine(Classifier, Iterative):
         if name == "precomputed":
             function, rows = lookup(rows)
             return function, rows, samples.moments(rows, team).pooled()
-        moments = samples.moments(rows, team).pooled()
-        if self.gamma == "scale":
-            self.gamma_ = scale_gamma(moments)
-        else:
+        is_sparse = hasattr(rows, "tocsr")
+        numbers = row_numbers(rows.shape[0]) if is_sparse or name == "compiled" else None
+        moments = samples.moments(rows if numbers is None else numbers, team).pooled()
+        if self.gamma != "scale":
             self.gamma_ = 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
-        return kernel_function(name, self.gamma_, degree, coef0), rows, moments
+        elif is_sparse:
+            self.gamma_ = gamma_for(summed_variance(rows[samples.picks], samples.weights))
+        else:
+            self.gamma_ = scale_gamma(moments)
+        if numbers is None:
+            return kernel_function(name, self.gamma_, degree, coef0), rows, moments
+        return self._numbered(rows, team)(rows), numbers, moments
+
+    def _numbered(self, columns: Any, team: Team) -> Callable[[Any], Any]:
+        """From checked queries to the `Numbered` kernel between them and these rows."""
+        name, degree, coef0 = self._kernel_
+        if name == "compiled":
+            address, own = pair_address(self.kernel), as_dtype(columns, float)
+            return lambda queries: Called(address, own, as_dtype(queries, float), 0)
+        against = sparse_kernel(kernel_function(name, self.gamma_, degree, coef0), columns, team)
+        return lambda queries: against(canonical(queries))
 
     def _keep_support(self, X: Any) -> None:
         """`X` is the checked rows, or for a callable kernel the caller's own."""
         self.support_vectors_, self._support_items_ = np.empty((0, 0)), None
-        if callable(self.kernel):
+        if self._takes_items():
             self._support_items_ = _safe_indexing(
                 X.tocsr() if hasattr(X, "tocsr") else X, self.support_
             )
@@ -93,7 +126,10 @@ class KernelMachine(Classifier, Iterative):
     ) -> Callable[[np.ndarray, Team], np.ndarray]:
         """For the support vectors at `picks`: see `Predictor`."""
         name, degree, coef0 = self._kernel_
-        if name == "precomputed":
+        if name == "compiled" or hasattr(self.support_vectors_, "tocsr"):
+            kernel_for = self._numbered(self.support_vectors_, Team())
+            rows, function = row_numbers(len(self.support_)), None
+        elif name == "precomputed":
             columns = (
                 self.support_ if self._support_items_ is None else np.arange(len(self.support_))
             )
@@ -105,26 +141,34 @@ class KernelMachine(Classifier, Iterative):
         predictor = Predictor(
             embedding, rows, np.array(picks), np.array(starts), coefs, intercepts, team
         )
-        return predictor.look_up if name == "precomputed" else predictor
+        if name == "precomputed":
+            return predictor.look_up
+        if function is None:
+            return lambda X, team: predictor.by_number(kernel_for(X), X.shape[0], team)
+        return lambda X, team: predictor(_dense(X), team)
 
     def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` of the machines' values, in batches."""
         self._require_fit()
         n_support = len(self.support_)
         if self._support_items_ is None:
-            X = check_queries(self, X)
+            X = check_queries(self, X, sparse=self._takes_sparse())
         elif n_support:
             X = self._call_kernel(X, self._support_items_, n_support)
         else:
             X = np.zeros((np.shape(X)[0], 1))
         team, machines = self._team(), self._machines
-        if len(X) <= 64 and not team.verbose:
+        if X.shape[0] <= 64 and not team.verbose:
             return finish(machines(X, team))
-        most = _BATCH_CELLS // (len(self.classes_) ** 2 + X.shape[1])
-        batches = team.batches(len(X), 1 + n_support * (X.shape[1] + 20) / 50, most)
+        size = (
+            500 if hasattr(X, "tocsr") and hasattr(self.support_vectors_, "tocsr") else X.shape[1]
+        )
+        most = _BATCH_CELLS // (len(self.classes_) ** 2 + size)
+        batches = team.batches(X.shape[0], 1 + n_support * (size + 20) / 50, most)
         return np.concatenate([finish(machines(X[batch], team)) for batch in batches])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self._takes_sparse()
         return tags

@@ -10,8 +10,12 @@ from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.validation import check_queries, check_targets, check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real, check_share
 from fastcls.kernels.linear import logistic
+from fastcls.kernels.linear.logistic_loss import Passes
 from fastcls.kernels.softmax import softmax
+from fastcls.kernels.training_set import PREVIEW_CELLS, TrainingSet
+from fastcls.runtime.loop import Loop
 
+_ADVICE = "Raise {budget} or tol, or lower C."
 _SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
 
 
@@ -114,10 +118,30 @@ class LogisticRegression(LinearClassifier, Iterative):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        settings, loop = self._settings(), self._loop()
         rows, y = check_training(self, X, y, sparse=True)
-        targets = check_targets(self, y, sample_weight, self.class_weight)
-        present = np.flatnonzero(~self._is_absent_)
+        targets, loop = check_targets(self, y, sample_weight, self.class_weight), self._loop()
+        self._conclude(
+            self._solve(rows, targets.labels, targets.weighted, None, loop), loop, _ADVICE
+        )
+        return self
+
+    def _fit_by_passes(self, data: TrainingSet) -> None:
+        rows, sample = data.sample(
+            max(PREVIEW_CELLS // self.n_features_in_, 8 * self.n_features_in_)
+        )
+        loop = self._loop()
+        self._conclude(self._solve(rows, sample.labels, sample.weights, data, loop), loop, _ADVICE)
+
+    def _solve(
+        self,
+        rows: Any,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        whole: TrainingSet | None,
+        loop: Loop,
+    ) -> bool:
+        """Says whether it converged. With `whole`, the rows are a sample of it."""
+        settings, present = self._settings(), np.flatnonzero(~self._is_absent_)
         # A column for each class, in which a pair's single column belongs to its second.
         table = np.zeros((rows.shape[1] + 1, len(self.classes_)))
         columns, start = present[len(present) == 2 :], None
@@ -128,9 +152,16 @@ class LogisticRegression(LinearClassifier, Iterative):
         n_iter, is_converged = 0, True
         with loop:
             if len(present) > 1:
-                labels = np.minimum(np.searchsorted(present, targets.labels), len(present) - 1)
+                labels = np.minimum(np.searchsorted(present, labels), len(present) - 1)
                 table[:, columns], n_iter, is_converged = logistic.train(
-                    rows, labels, targets.weighted, len(present), start, settings, loop
+                    rows,
+                    labels,
+                    weights,
+                    len(present),
+                    start,
+                    settings,
+                    loop,
+                    Passes(whole, present) if whole else None,
                 )
         table = table[:, len(self.classes_) == 2 :]
         self.coef_, self.intercept_, self.n_iter_ = (
@@ -138,8 +169,7 @@ class LogisticRegression(LinearClassifier, Iterative):
             table[-1].copy(),
             np.array([n_iter], np.int32),
         )
-        self._conclude(is_converged, loop, "Raise {budget} or tol, or lower C.")
-        return self
+        return is_converged
 
     def _logits(self, X: Any) -> np.ndarray:
         rows = check_queries(self, X, sparse=True, check_values=False)

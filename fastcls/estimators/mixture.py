@@ -9,9 +9,10 @@ from fastcls.estimators.base import Iterative, all_or_nothing, derived
 from fastcls.estimators.bayes import DensityClassifier
 from fastcls.estimators.validation import check_targets, check_training, draw_seed, per_class
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
-from fastcls.kernels.densities import mixture
+from fastcls.kernels.densities import em, mixture
 from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
 from fastcls.kernels.samples import ordered
+from fastcls.kernels.training_set import PREVIEW_CELLS, TrainingSet
 from fastcls.runtime.blas import blas_for
 from fastcls.runtime.threads import Team
 
@@ -92,9 +93,9 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _settings(self) -> mixture.Settings:
-        check_choice("covariance_type", self.covariance_type, *mixture.SHAPES)
-        return mixture.Settings(
+    def _settings(self) -> em.Settings:
+        check_choice("covariance_type", self.covariance_type, *em.SHAPES)
+        return em.Settings(
             self.covariance_type,
             check_flag("equal_weights", self.equal_weights),
             check_real("reg_covar", self.reg_covar, 0),
@@ -120,7 +121,6 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
         totals = np.bincount(labels, weights, len(self.classes_))
-        self._set_priors(totals)
         with loop, blas_for(rows.shape[1], loop.team.size):
             samples = ordered(rows, labels, weights, len(totals), loop.team)
             fits, self.variance_floor_ = mixture.fit_mixtures(
@@ -130,7 +130,28 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         self._conclude(all(fit.is_converged for fit in fits), loop, "Raise {budget} or tol.")
         return self
 
-    def _adopt(self, fits: list[mixture.Fit], totals: np.ndarray) -> None:
+    def _fit_by_passes(self, data: TrainingSet) -> None:
+        """From the mixtures of a sample."""
+        settings, (counts, by_bic), size = self._settings(), self._counts(), self.n_features_in_
+        rows, sample = data.sample(max(PREVIEW_CELLS // size, 10 * size * sum(counts)))
+        totals = np.bincount(sample.labels, sample.weights, data.n_classes)
+        with self._loop() as loop, blas_for(size, loop.team.size):
+            fits, self.variance_floor_ = mixture.fit_mixtures(
+                rows, sample, counts, by_bic, settings, draw_seed(self.random_state), loop
+            )
+            start = dict(
+                zip(
+                    np.flatnonzero(totals),
+                    (own for fit in fits for own in fit.mixtures),
+                    strict=True,
+                )
+            )
+            whole = em.refine_by_passes(data, start, self.variance_floor_, settings, loop)
+            self._adopt([whole], totals)
+        self._conclude(whole.is_converged, loop, "Raise {budget} or tol.")
+
+    def _adopt(self, fits: list[em.Fit], totals: np.ndarray) -> None:
+        self._set_priors(totals)
         found = [own for fit in fits for own in fit.mixtures]
         if self.covariance_type != "shared":
             found = mixture.steadied(
@@ -152,10 +173,8 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         return [own[:, 0] if self._shape_ == "spherical" else own for own in self._covariances_]
 
     @derived
-    def _components(self) -> mixture.Mixture:
-        return mixture.Mixture(
-            *map(np.concatenate, (self.weights_, self.means_, self._covariances_))
-        )
+    def _components(self) -> em.Mixture:
+        return em.Mixture(*map(np.concatenate, (self.weights_, self.means_, self._covariances_)))
 
     @derived
     def _model(self) -> tuple[Gaussians, np.ndarray]:

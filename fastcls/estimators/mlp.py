@@ -24,6 +24,7 @@ from fastcls.kernels.checks import (
     check_real,
     check_share,
 )
+from fastcls.kernels.linear.design import Sparse, design
 from fastcls.kernels.network import batch
 from fastcls.kernels.network.descent import Descent, Optimiser, State
 from fastcls.kernels.network.layout import ACTIVATIONS, Layout, layout
@@ -44,6 +45,10 @@ def _saved(random: np.random.RandomState) -> Any:
     if random.get_state(legacy=False)["bit_generator"] != "MT19937":
         random = np.random.RandomState(random.randint(2**31))
     return random.get_state()
+
+
+def _inputs(rows: Any) -> Any:
+    return design(rows) if hasattr(rows, "tocsr") else rows
 
 
 class MLPClassifier(Classifier, Iterative):
@@ -165,6 +170,7 @@ class MLPClassifier(Classifier, Iterative):
         )
 
     def _examples(self, rows: np.ndarray, y: np.ndarray, sample_weight: Any) -> Examples:
+        rows = _inputs(rows)
         if self.__dict__.setdefault("_is_multilabel_", y.ndim == 2) != (y.ndim == 2):
             raise ValueError("y must be a multilabel matrix in every batch or in none.")
         if self._is_multilabel_:
@@ -179,6 +185,7 @@ class MLPClassifier(Classifier, Iterative):
 
     def _initialise(self, examples: Examples, earlier: Any) -> None:
         """Glorot's uniform weights, or those of an earlier fit."""
+        dtype = getattr(examples.rows, "values", examples.rows).dtype
         is_softmax = len(self.classes_) > 2 and not self._is_multilabel_
         self.n_outputs_ = len(self.classes_) if is_softmax else examples.targets.shape[1]
         hidden = (
@@ -187,7 +194,7 @@ class MLPClassifier(Classifier, Iterative):
             else [self.hidden_layer_sizes]
         )
         sizes = [
-            examples.rows.shape[1],
+            self.n_features_in_,
             *(check_integer("hidden_layer_sizes", n, 1) for n in hidden),
             self.n_outputs_,
         ]
@@ -204,12 +211,8 @@ class MLPClassifier(Classifier, Iterative):
         self.coefs_, self.intercepts_ = [], []
         for shape in pairwise(sizes) if earlier is None else ():
             bound = np.sqrt((2 if self.activation == "logistic" else 6) / sum(shape))
-            self.coefs_.append(
-                self._random_.uniform(-bound, bound, shape).astype(examples.rows.dtype)
-            )
-            self.intercepts_.append(
-                self._random_.uniform(-bound, bound, shape[1]).astype(examples.rows.dtype)
-            )
+            self.coefs_.append(self._random_.uniform(-bound, bound, shape).astype(dtype))
+            self.intercepts_.append(self._random_.uniform(-bound, bound, shape[1]).astype(dtype))
         if earlier is not None:
             if [coef.shape for coef in earlier.coefs_] != list(
                 pairwise(sizes)
@@ -220,17 +223,24 @@ class MLPClassifier(Classifier, Iterative):
             self.coefs_, self.intercepts_ = earlier.coefs_, earlier.intercepts_
             self.t_, self.loss_curve_ = earlier.t_, list(earlier.loss_curve_)
 
-    def _layout(self) -> Layout:
+    def _layout(self, rows: Any) -> Layout:
         sizes = [len(self.coefs_[0]), *map(len, self.intercepts_)]
         return layout(
-            sizes, self._activation_, self.out_activation_ == "softmax", self.coefs_[0].dtype
+            sizes,
+            self._activation_,
+            self.out_activation_ == "softmax",
+            self.coefs_[0].dtype,
+            0,
+            isinstance(rows, Sparse),
         )
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`y` may also be a 0/1 matrix with a column for each label."""
         rule, loop = self._optimiser(), self._loop()
-        examples = self._examples(*check_training(self, X, y, multi_output=True), sample_weight)
+        examples = self._examples(
+            *check_training(self, X, y, multi_output=True, sparse=True), sample_weight
+        )
         self._initialise(examples, self._earlier(self.warm_start))
         with loop:
             if self.solver == "lbfgs":
@@ -247,7 +257,7 @@ class MLPClassifier(Classifier, Iterative):
         rule = self._optimiser()
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True.")
-        rows, y = check_training(self, X, y, multi_output=True)
+        rows, y = check_training(self, X, y, multi_output=True, sparse=True)
         declare_classes(self, classes)
         examples = self._examples(rows, y, sample_weight)
         if "coefs_" not in vars(self):
@@ -257,7 +267,7 @@ class MLPClassifier(Classifier, Iterative):
         return self
 
     def _minimise(self, examples: Examples, alpha: float, loop: Loop) -> bool:
-        net = self._layout()
+        net = self._layout(examples.rows)
         flat, self.loss_curve_, is_converged = batch.minimise(
             net,
             net.packed(self.coefs_, self.intercepts_),
@@ -273,7 +283,7 @@ class MLPClassifier(Classifier, Iterative):
 
     def _descend(self, examples: Examples, rule: Optimiser, n_epochs: int, loop: Loop) -> bool:
         """Run epochs until the score stalls, and say whether it did."""
-        net, random = self._layout(), self._stream()
+        net, random = self._layout(examples.rows), self._stream()
         flat = best = net.packed(self.coefs_, self.intercepts_)
         n_steps, rate, *moments = self._moments_ or (0, rule.rate, None, None)
         velocities, squares = (
@@ -335,10 +345,11 @@ class MLPClassifier(Classifier, Iterative):
 
     @derived
     def _network(self) -> Layout:
-        return self._layout()
+        return self._layout(None)
 
     def _outputs(self, X: Any, only_winners: bool = False) -> np.ndarray:
-        rows, net = check_queries(self, X, check_values=False), self._network
+        rows = _inputs(check_queries(self, X, sparse=True, check_values=False))
+        net = self._layout(rows) if isinstance(rows, Sparse) else self._network
         flat = self._packed_from(
             [*self.coefs_, *self.intercepts_], lambda: net.packed(self.coefs_, self.intercepts_)
         )
@@ -374,4 +385,5 @@ class MLPClassifier(Classifier, Iterative):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
+        tags.input_tags.sparse = True
         return tags

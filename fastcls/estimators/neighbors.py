@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import all_or_nothing, derived
+from fastcls.estimators.base import Estimator, all_or_nothing, derived
 from fastcls.estimators.validation import check_queries, csr
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
@@ -15,9 +15,18 @@ from fastcls.kernels.neighbors.shortlists import Neighbors
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
-class ExactNeighbors(NeighborVoters):
-    """Voters found under one metric; a subclass says how many."""
+def graph_of(found: Any, mode: str, n_columns: int) -> Any:
+    check_choice("mode", mode, "connectivity", "distance")
+    distances, indices = found
+    values = distances.ravel() if mode == "distance" else np.ones(indices.size)
+    starts = np.arange(0, indices.size + 1, indices.shape[1])
+    return csr((values, indices.ravel(), starts), shape=(len(indices), n_columns))
 
+
+class Searcher(Estimator):
+    """Keeps rows, and searches them under one metric."""
+
+    _rows_: Any
     algorithm: str
     leaf_size: int
     p: Any
@@ -25,7 +34,10 @@ class ExactNeighbors(NeighborVoters):
     metric_params: dict[str, Any] | None
     effective_metric_params_: dict[str, Any]
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _takes_sparse(self) -> bool:
+        return not callable(self.metric) and self.metric != "precomputed"
+
+    def _set_metric(self) -> None:
         check_choice("algorithm", self.algorithm, "auto", "ball_tree", "kd_tree", "brute")
         check_integer("leaf_size", self.leaf_size, 1)
         if not isinstance(self.metric_params, dict | None):
@@ -42,22 +54,40 @@ class ExactNeighbors(NeighborVoters):
             if power not in _NAMED_POWERS:
                 self.effective_metric_params_ = {"p": power, "w": None}
 
-        X = self._keep(X, y, sample_weight, multi_output=True)
+    def _check_distances(self, X: Any) -> None:
+        if hasattr(X, "tocsr"):
+            NeighborIndex(X[:1], self.effective_metric_, self.effective_metric_params_.get("p", 2))
         if self.metric == "precomputed":
             if X.shape[0] != X.shape[1]:
                 raise ValueError(f"Precomputed distances must be square, got shape {X.shape}.")
             check_distances(X)
-        self._rows_ = self._own_rows(X)
 
     @derived
     def _index(self) -> NeighborIndex:
-        rows = as_dtype(self._rows_, self._rows_.dtype)  # a loaded file may be unaligned
+        rows = self._rows_  # a loaded file may be unaligned
+        rows = rows if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype)
         return NeighborIndex(
             rows, self.effective_metric_, self.effective_metric_params_.get("p", 2)
         )
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = self._takes_sparse()
+        return tags
+
+
+class ExactNeighbors(NeighborVoters, Searcher):
+    """Voters found under one metric; a subclass says how many."""
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._set_metric()
+        X = self._keep(X, y, sample_weight, multi_output=True, sparse=self._takes_sparse())
+        self._check_distances(X)
+        self._rows_ = self._own_rows(X)
+
     def _search(self, X: Any, k: int) -> Neighbors:
-        queries = self._rows_ if X is None else check_queries(self, X)
+        queries = self._rows_ if X is None else check_queries(self, X, self._takes_sparse())
         if self._kept_ is not None:
             if X is None:
                 raise ValueError(
@@ -66,23 +96,22 @@ class ExactNeighbors(NeighborVoters):
             if self.effective_metric_ == "precomputed":
                 queries = as_dtype(queries[:, self._kept_], queries.dtype)
         if X is None:
-            return self._index.search_own_rows(as_dtype(queries, queries.dtype), k, self._team())
+            return self._index.search_own_rows(
+                queries if hasattr(queries, "tocsr") else as_dtype(queries, queries.dtype),
+                k,
+                self._team(),
+            )
         return self._index.search(queries, k, self._team())
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
         """`kneighbors` as CSR of shape (n, n_samples_fit_): ones, or with "distance" distances."""
-        check_choice("mode", mode, "connectivity", "distance")
-        distances, indices = self.kneighbors(X, n_neighbors)
-        values = distances.ravel() if mode == "distance" else np.ones(indices.size)
-        starts = np.arange(0, indices.size + 1, indices.shape[1])
-        return csr((values, indices.ravel(), starts), shape=(len(indices), self.n_samples_fit_))
+        return graph_of(self.kneighbors(X, n_neighbors), mode, self.n_samples_fit_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
 
 
@@ -102,7 +131,7 @@ class KNeighborsClassifier(ExactNeighbors):
         methods give the same answer.
     p : float, default=2
         The power of the Minkowski metric.
-    metric : str, default="minkowski"
+    metric : str or @njit function of two rows, default="minkowski"
         Or "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "precomputed".
     metric_params : dict, optional
         May hold "p".
@@ -130,7 +159,7 @@ class KNeighborsClassifier(ExactNeighbors):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         class_weight: Any = None,

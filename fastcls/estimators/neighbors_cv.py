@@ -67,6 +67,9 @@ class KNeighborsClassifierCV(ExactNeighbors):
         self.class_weight = class_weight
         self.verbose = verbose
 
+    def _takes_sparse(self) -> bool:
+        return False
+
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every candidate and keep the rows. `groups` goes to the splitter."""

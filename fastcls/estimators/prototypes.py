@@ -14,8 +14,10 @@ from fastcls.estimators.validation import (
 )
 from fastcls.kernels.checks import check_integer, check_real
 from fastcls.kernels.prototypes import nearest
-from fastcls.kernels.prototypes.kmeans import cluster_classes
-from fastcls.kernels.samples import ordered
+from fastcls.kernels.prototypes.kmeans import cluster_classes, refine_by_passes
+from fastcls.kernels.samples import Samples, ordered
+from fastcls.kernels.training_set import PREVIEW_CELLS, TrainingSet
+from fastcls.runtime.loop import Loop
 
 _BATCH_CELLS = 2**21
 
@@ -112,21 +114,38 @@ class KMeansPrototypeClassifier(PrototypeClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def _cluster(self, rows: np.ndarray, samples: Samples, loop: Loop) -> bool:
+        settings = (
+            check_integer("n_init", self.n_init, 1),
+            check_integer("max_iter", self.max_iter, 1),
+            check_real("tol", self.tol, 0),
+        )
+        found = cluster_classes(
+            rows, samples, self._counts(), settings, draw_seed(self.random_state), loop
+        )
+        self.prototypes_, self._labels_, self.n_iter_, is_converged = found
+        return is_converged
+
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        budget = (
-            check_integer("n_init", self.n_init, 1),
-            check_integer("max_iter", self.max_iter, 1),
-        )
-        settings, loop = (*budget, check_real("tol", self.tol, 0)), self._loop()
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
-        samples = ordered(rows, labels, weights, len(self.classes_), loop.team)
-        with loop:
-            found = cluster_classes(
-                rows, samples, self._counts(), settings, draw_seed(self.random_state), loop
+        with self._loop() as loop:
+            is_converged = self._cluster(
+                rows, ordered(rows, labels, weights, len(self.classes_), loop.team), loop
             )
-        self.prototypes_, self._labels_, self.n_iter_, is_converged = found
         self._conclude(is_converged, loop, "Raise {budget} or tol.")
         return self
+
+    def _fit_by_passes(self, data: TrainingSet) -> None:
+        """From the centres of a sample."""
+        with self._loop() as loop:
+            self._cluster(
+                *data.sample(max(PREVIEW_CELLS // self.n_features_in_, 50 * sum(self._counts()))),
+                loop,
+            )
+            self.prototypes_, self.n_iter_, is_converged = refine_by_passes(
+                data, self.prototypes_, self._labels_, self.max_iter, self.tol, loop
+            )
+        self._conclude(is_converged, loop, "Raise {budget} or tol.")

@@ -6,10 +6,24 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastcls.estimators.base import Estimator, all_or_nothing, continuing, derived
-from fastcls.estimators.validation import check_queries, check_rows, check_sample_weight
+from fastcls.estimators.validation import check_queries, check_rows, row_weights
 from fastcls.kernels.checks import as_dtype, as_rows, check_flag, check_real
 from fastcls.kernels.preparation.ranges import Stretch, column_ranges, stretch
+from fastcls.kernels.training_set import Part, TrainingSet
 from fastcls.runtime.memory import frozen
+from fastcls.runtime.threads import Team
+
+Seen = tuple[np.ndarray, int]  # the least and the greatest values, and the number of rows
+
+
+def _read(part: Part, team: Team) -> Seen:
+    rows = part.rows if part.weights.all() else frozen(part.rows[part.weights > 0])
+    return column_ranges(rows, team), len(rows)
+
+
+def _join(first: Seen, second: Seen) -> Seen:
+    both = np.r_[first[0], second[0]]
+    return np.array([both.min(axis=0), both.max(axis=0)]), first[1] + second[1]
 
 
 class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -47,7 +61,7 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.clip = clip
         self.n_jobs = n_jobs
 
-    def _learn(self, bounds: np.ndarray, count: int) -> None:
+    def _fit_to(self, data: TrainingSet) -> None:
         if np.shape(self.feature_range) != (2,):
             raise ValueError(f"feature_range must be two numbers, got {self.feature_range!r}.")
         low = check_real("feature_range", self.feature_range[0])
@@ -56,35 +70,34 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             check_real("The top of feature_range", self.feature_range[1], low, strict=True),
             check_flag("clip", self.clip),
         )
+        bounds, count = data.merged(_join, _read)
         if "data_min_" in vars(self):
-            bounds, count = (
-                np.r_[bounds, [self.data_min_, self.data_max_]],
-                count + self.n_samples_seen_,
-            )
-        self.data_min_, self.data_max_, self.n_samples_seen_ = (
-            bounds.min(axis=0),
-            bounds.max(axis=0),
-            count,
-        )
+            earlier = np.array([self.data_min_, self.data_max_]), self.n_samples_seen_
+            bounds, count = _join(earlier, (bounds, count))
+        (self.data_min_, self.data_max_), self.n_samples_seen_ = bounds, count
         if (self.data_max_ / 2 - self.data_min_ / 2).max() > 8e307:
             raise ValueError("The range of X is outside float64's.")
         self.data_range_ = self.data_max_ - self.data_min_
 
-    def _read(self, X: Any, sample_weight: Any) -> tuple[np.ndarray, int]:
+    def _check(self, X: Any, sample_weight: Any) -> TrainingSet:
         rows = check_rows(self, X, check_values=sample_weight is not None)
-        if (weights := check_sample_weight(sample_weight, len(rows))) is not None:
-            rows = frozen(rows[weights > 0])
-        return column_ranges(rows, self._team()), len(rows)
+        return TrainingSet(
+            rows,
+            np.zeros(len(rows), np.uint8),
+            row_weights(sample_weight, len(rows)),
+            1,
+            self._team(),
+        )
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Rows of zero weight are left out."""
-        self._learn(*self._read(X, sample_weight))
+        self._fit_to(self._check(X, sample_weight))
         return self
 
     @continuing
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        self._learn(*self._read(X, sample_weight))
+        self._fit_to(self._check(X, sample_weight))
         return self
 
     @derived

@@ -23,6 +23,7 @@ from fastcls.kernels.checks import (
 )
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.samples import Samples, by_class, distinct
+from fastcls.kernels.sparse_rows import fingerprints
 from fastcls.kernels.svm.calibration import couple, normalise
 from fastcls.kernels.svm.prediction import pair_cells
 from fastcls.kernels.svm.training import Machines, Trainer, check_settings
@@ -80,6 +81,8 @@ class SVC(KernelMachine):
     gamma_ : float
     converged_ : bool
     """
+
+    _numbers_rows = True
 
     def __init__(
         self,
@@ -145,11 +148,12 @@ class SVC(KernelMachine):
         if self._kernel_[0] == "precomputed":
             samples = by_class(labels, weights, len(self.classes_))
         else:
-            samples = distinct(rows, labels, weights, len(self.classes_), loop.team)
-        function, rows, moments = self._choose_function(rows, samples, loop.team)
+            keys = fingerprints(rows) if hasattr(rows, "tocsr") else rows
+            samples = distinct(keys, labels, weights, len(self.classes_), loop.team)
+        function, points, moments = self._choose_function(rows, samples, loop.team)
         weighted = samples.weights * self.class_weight_[samples.labels]
         with loop:
-            trainer = Trainer(rows, samples, self._C_ * weighted, self._by_pairs_, settings, loop)
+            trainer = Trainer(points, samples, self._C_ * weighted, self._by_pairs_, settings, loop)
             machines = trainer.train(
                 function, moments, self._start(self._earlier(self.warm_start), samples)
             )
@@ -157,7 +161,7 @@ class SVC(KernelMachine):
             if self.probability != "deprecated" and self.probability:
                 slopes, offsets = trainer.calibrate(weighted, draw_seed(self.random_state)).T
                 self.probA_, self.probB_ = -slopes, -offsets
-        self._store(X if callable(self.kernel) else rows, labels, weights, samples, machines)
+        self._store(X if self._takes_items() else rows, labels, weights, samples, machines)
         self._conclude(machines.is_converged.all(), loop)
         self.fit_status_ = int(not self.converged_)
         return self
@@ -215,9 +219,16 @@ class SVC(KernelMachine):
 
     def _set_weights(self, centre: np.ndarray) -> None:
         """Sum the centred vectors, which loses no digits to a shift."""
-        vectors, starts = self.support_vectors_[self._distinct_] - centre, self._starts_
-        blocks = (slice(*ends) for ends in pairwise(starts))
-        sums = np.array([np.einsum("os,sf->of", self._coefs_[:, b], vectors[b]) for b in blocks])
+        vectors, blocks = (
+            self.support_vectors_[self._distinct_],
+            [slice(*ends) for ends in pairwise(self._starts_)],
+        )
+        if hasattr(vectors, "tocsr"):
+            sums, centre = np.array([self._coefs_[:, b] @ vectors[b] for b in blocks]), np.zeros(1)
+        else:
+            sums = np.array(
+                [np.einsum("os,sf->of", self._coefs_[:, b], vectors[b] - centre) for b in blocks]
+            )
         if self._by_pairs_:
             sums = sums.reshape(-1, vectors.shape[1])[pair_cells(len(self.classes_))]
         self.coef_ = self._sign * sums.sum(axis=0)

@@ -23,6 +23,7 @@ from fastcls.kernels.checks import (
     float_dtype,
     refuse_infinity,
 )
+from fastcls.kernels.training_set import TrainingSet
 from fastcls.runtime.threads import Team
 
 
@@ -99,13 +100,13 @@ def check_training(
     return X if unread and X.dtype.kind in "biuf" else _as_numbers(X, allow_nan), check_labels(y)
 
 
-def check_rows(estimator: Any, X: Any, check_values: bool = True) -> np.ndarray:
+def check_rows(estimator: Any, X: Any, check_values: bool = True, sparse: bool = False) -> Any:
     """Training rows that come without labels."""
     fitted = vars(estimator)
     if "n_features_in_" in fitted:
-        return check_queries(estimator, X, check_values=check_values)
+        return check_queries(estimator, X, sparse, check_values)
     if not _is_plain(estimator, X, check_values):
-        return _as_numbers(validate_data(estimator, X))
+        return _as_numbers(validate_data(estimator, X, accept_sparse=sparse and "csr"))
     fitted["n_features_in_"] = X.shape[1]
     return as_dtype(X, float_dtype(X.dtype))
 
@@ -236,6 +237,14 @@ def check_targets(
         raise ValueError("sample_weight and class_weight leave every row with zero weight.")
     estimator._is_absent_ = is_absent & vars(estimator).get("_is_absent_", True)
     return Targets(labels, weights, factors)
+
+
+def training_set(
+    estimator: Any, rows: np.ndarray, y: np.ndarray, sample_weight: Any
+) -> TrainingSet:
+    """Checked rows with their targets, as `check_targets` finds them."""
+    labels, weights, _ = check_targets(estimator, y, sample_weight)
+    return TrainingSet(rows, labels, weights, len(estimator.classes_), estimator._team())
 
 
 def hold_out(labels: np.ndarray, rows: np.ndarray, fraction: Any, random: Any) -> list[np.ndarray]:

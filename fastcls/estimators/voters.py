@@ -16,6 +16,7 @@ from fastcls.estimators.validation import (
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
 from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.kernels.neighbors.voting import inverse_distances, seat_shares, tally
+from fastcls.kernels.sparse_rows import canonical
 
 _TALLY_CELLS = 2**22
 
@@ -35,16 +36,18 @@ class NeighborVoters(Classifier):
         """The k nearest kept rows to each row of unchecked input."""
         raise NotImplementedError
 
-    def _keep(self, X: Any, y: Any, sample_weight: Any, multi_output: bool = False) -> np.ndarray:
+    def _keep(
+        self, X: Any, y: Any, sample_weight: Any, multi_output: bool = False, sparse: bool = False
+    ) -> np.ndarray:
         """Check the training set and store all but its rows, which are returned."""
         if not callable(self.weights):
             check_choice("weights", self.weights, "uniform", "distance", None)
         self._team()
-        X, y = check_training(self, X, y, multi_output)
-        weights = check_sample_weight(sample_weight, len(X))
+        X, y = check_training(self, X, y, multi_output, sparse)
+        weights = check_sample_weight(sample_weight, len(y))
         outputs = [encode_labels(column) for column in y.reshape(len(y), -1).T]
         require_two_classes(self, max(len(classes) for classes, _ in outputs))
-        self.n_samples_fit_, self.outputs_2d_ = len(X), y.ndim == 2
+        self.n_samples_fit_, self.outputs_2d_ = len(y), y.ndim == 2
         self.classes_ = [classes for classes, _ in outputs] if y.ndim == 2 else outputs[0][0]
         self._labels_ = [labels for _, labels in outputs]
         self._factors_ = [class_factors(self.class_weight, *output, weights) for output in outputs]
@@ -58,6 +61,8 @@ class NeighborVoters(Classifier):
     def _own_rows(self, X: np.ndarray) -> np.ndarray:
         """A copy of the kept rows, which later changes to X cannot reach."""
         is_all = self._kept_ is None
+        if hasattr(X, "tocsr"):
+            return canonical(X if is_all else X[self._kept_])
         return as_dtype(X if is_all else X[self._kept_], X.dtype, copy=is_all)
 
     def _capacity(self, rows: Any = slice(None)) -> int:
@@ -69,8 +74,8 @@ class NeighborVoters(Classifier):
     def _voters(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         self._require_fit()
         k = seats = self._seats()
-        if len(self._rows_) < seats <= self._capacity():
-            k = len(self._rows_)
+        if self._rows_.shape[0] < seats <= self._capacity():
+            k = self._rows_.shape[0]
         found = self._search(X, k)
         return found.indices, self._vote_weights(found, seats)
 

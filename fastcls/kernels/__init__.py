@@ -1,7 +1,9 @@
 """The public backend: arrays in, arrays out. It never imports scikit-learn."""
 
+from fastcls.kernels import serial
 from fastcls.kernels.gram import gram_matrix
-from fastcls.kernels.neighbors.index import nearest_neighbors
+from fastcls.kernels.moments import Moments
+from fastcls.kernels.neighbors.public import NeighborSearch, nearest_neighbors
 from fastcls.kernels.steps import (
     kernel_perceptron_epoch,
     kmeans_step,
@@ -11,12 +13,18 @@ from fastcls.kernels.steps import (
     mlp_gradient,
     perceptron_epoch,
 )
+from fastcls.kernels.summaries import class_moments, dann_metric, kernel_product
 from fastcls.kernels.svm.binary import SVMSolution, solve_svm
 
 __all__ = [
+    "Moments",
+    "NeighborSearch",
     "SVMSolution",
+    "class_moments",
+    "dann_metric",
     "gram_matrix",
     "kernel_perceptron_epoch",
+    "kernel_product",
     "kmeans_step",
     "logistic_gradient",
     "lvq_epoch",
@@ -24,5 +32,6 @@ __all__ = [
     "mlp_gradient",
     "nearest_neighbors",
     "perceptron_epoch",
+    "serial",
     "solve_svm",
 ]

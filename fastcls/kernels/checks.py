@@ -103,6 +103,47 @@ def as_dtype(array: np.ndarray, dtype: Any, copy: bool = False) -> np.ndarray:
     return frozen(np.asarray(array))
 
 
+def as_floats(values: Any, name: str, *shape: int | None) -> np.ndarray:
+    """A finite float64 copy; None in `shape` is any length but 0."""
+    array = np.array(values, float, order="C")
+    fits = array.ndim == len(shape) and all(
+        n in (m, None) for m, n in zip(array.shape, shape, strict=True)
+    )
+    if not (fits and array.size and np.isfinite(array).all()):
+        raise ValueError(f"{name} must be finite and of shape {shape}, got shape {array.shape}.")
+    return array
+
+
+def as_indices(values: Any, name: str, stop: int, length: int | None = None) -> np.ndarray:
+    array = np.asarray(values)
+    is_list = array.ndim == 1 and array.dtype.kind in "iub" and length in (len(array), None)
+    if not (is_list and len(array) and 0 <= array.min() <= array.max() < stop):
+        raise ValueError(f"{name} must list {length or 'some'} integers from 0 to {stop - 1}.")
+    return array.astype(np.intp)
+
+
+def as_weights(weights: Any, n_rows: int) -> np.ndarray:
+    weights = as_floats(np.ones(n_rows) if weights is None else weights, "sample_weight", n_rows)
+    if weights.min() < 0:
+        raise ValueError("sample_weight must not be negative.")
+    return weights
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: Any, *inputs: np.ndarray) -> Any:
+    """A caller's array for a result, or None."""
+    if out is None:
+        return None
+    fits = isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype
+    if not (
+        fits and out.flags.carray and not any(np.may_share_memory(out, given) for given in inputs)
+    ):
+        raise ValueError(
+            f"out must be a writable C-ordered {np.dtype(dtype)} array of shape {shape}, "
+            "apart from the inputs."
+        )
+    return np.asarray(out)
+
+
 def check_integer(name: str, value: Any, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")

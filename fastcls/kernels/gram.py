@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype, as_rows
+from fastcls.kernels.checks import as_dtype, as_rows, check_out
 from fastcls.kernels.embedding import Embedding, Form
 from fastcls.kernels.kernel_functions import (
     Gaussian,
@@ -85,17 +85,24 @@ def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, team: Team) -> t
 
 
 def evaluate(
-    function: KernelFunction, X: np.ndarray, Y: np.ndarray, team: Team, may_expand: bool = True
+    function: KernelFunction,
+    X: np.ndarray,
+    Y: np.ndarray,
+    team: Team,
+    may_expand: bool = True,
+    out: Any = None,
 ) -> np.ndarray:
     """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X.
 
     Without `may_expand`, a value's rounding does not depend on the other rows.
     """
-    require_memory(len(X) * len(Y) * X.itemsize, f"A {len(X):,} x {len(Y):,} kernel matrix")
+    if out is None:
+        require_memory(len(X) * len(Y) * X.itemsize, f"A {len(X):,} x {len(Y):,} kernel matrix")
+        out = aligned((len(X), len(Y)), X.dtype)
     symmetric, is_gaussian = Y is X, isinstance(function, Gaussian)
     if may_expand and isinstance(function, Gaussian):
         function, X, Y = _expanded(function, X, Y, team)
-    out, overflowed = aligned((len(X), len(Y)), X.dtype), np.zeros(1, bool)
+    overflowed = np.zeros(1, bool)
     each = (X.shape[1] + 30) * X.itemsize / 200
     n_bands = -(-len(X) // BLOCK)
     n_strips = max(-(-4 * team.size // max(1, n_bands)), int(len(Y) * BLOCK * each / 10e6) + 1)
@@ -128,6 +135,7 @@ def gram_matrix(
     degree: int = 3,
     coef0: float = 1.0,
     *,
+    out: np.ndarray | None = None,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """The kernel's value for every row of X with every row of Y.
@@ -143,6 +151,8 @@ def gram_matrix(
         By default 1 / d.
     degree : int
     coef0 : float
+    out : ndarray, optional
+        Takes the result.
     n_jobs : int, optional
         The number of threads; by default all cores.
 
@@ -160,4 +170,9 @@ def gram_matrix(
     working = result if 1e-24 < function.gamma < 1e24 else np.float64
     rows = as_dtype(X, working)
     columns = rows if Y is X else as_dtype(Y, working)
-    return evaluate(function, rows, columns, Team(n_jobs)).astype(result, copy=False)
+    out = check_out(out, (len(X), len(Y)), result, X, Y)
+    values = evaluate(function, rows, columns, Team(n_jobs), out=out if working is result else None)
+    if out is None or values is out:
+        return values.astype(result, copy=False)
+    out[:] = values
+    return out

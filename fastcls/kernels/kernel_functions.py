@@ -9,10 +9,10 @@ import numpy as np
 
 from fastcls.kernels.checks import check_choice, check_integer, check_real
 from fastcls.kernels.moments import Moments
+from fastcls.kernels.numbered import Called, Numbered, row_numbers, write_numbered
 from fastcls.runtime.access import element, gather, load, spill, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.jit import by_kind, inline
 from fastcls.runtime.maths import exp, integer_power, tanh
-from fastcls.runtime.memory import frozen
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.tile import Tile, tile, tile_of
 from fastcls.runtime.vectors import Lanes, convert, fill, fma, minimum
@@ -110,11 +110,10 @@ class Lookup(NamedTuple):
 
 def lookup(matrix: np.ndarray) -> tuple[Lookup, np.ndarray]:
     """A checked matrix as a kernel function, and its rows."""
-    numbers = frozen(np.arange(len(matrix), dtype=float).reshape(-1, 1))
-    return Lookup(matrix.reshape(-1), float(matrix.shape[1])), numbers
+    return Lookup(matrix.reshape(-1), float(matrix.shape[1])), row_numbers(len(matrix))
 
 
-@inline
+@by_kind(Numbered, write_numbered)
 def write_values(
     function: Any,
     panels: np.ndarray,
@@ -149,6 +148,9 @@ def largest_value(function: Any, rows: np.ndarray) -> float:
 
 
 def overflow(function: Any, dtype: Any) -> ValueError:
+    if isinstance(function, Called):
+        return ValueError("The kernel function raised an error, or gave NaN or infinity.")
+    function = function.function if isinstance(function, Numbered) else function
     settings = ", ".join(
         f"{name}={value:g}" for name, value in function._asdict().items() if name != "cells"
     )
@@ -176,7 +178,12 @@ def kernel_function(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> KernelF
 def scale_gamma(pooled: Moments) -> float:
     """1 / (n_features X.var()), where the variance is over all entries; 1 if that is 0."""
     means = pooled.means[0] - pooled.means[0, 0]
-    total = float(pooled.squares.sum() / pooled.counts[0] + ((means - means.mean()) ** 2).sum())
+    return gamma_for(
+        float(pooled.squares.sum() / pooled.counts[0] + ((means - means.mean()) ** 2).sum())
+    )
+
+
+def gamma_for(total: float) -> float:
     if not (total == 0 or 1e-300 < total < 1e300):
         raise ValueError("The variance of X is outside float64's range: scale the data.")
     return 1 / total if total else 1.0

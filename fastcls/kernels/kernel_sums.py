@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcls.kernels.embedding import Embedding
 from fastcls.kernels.kernel_functions import write_values
+from fastcls.kernels.numbered import Numbered
 from fastcls.runtime.access import load
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.target import GROUP, PANEL_BYTES
@@ -118,7 +119,7 @@ class KernelSums:
         scratch = np.empty((team.size, GROUP * self.chunk), terms.coefs.dtype)
         n_tasks, nanoseconds = (
             -(-n_queries // per_task) * n_blocks,
-            (n_queries + GROUP) * self.nanoseconds,
+            (n_queries + GROUP) * self.nanoseconds * (20 if isinstance(function, Numbered) else 1),
         )
         team.run(_sum_block, n_tasks, nanoseconds, terms, queries, embedded, scratch, out)
         return out

@@ -25,6 +25,16 @@ class Moments(NamedTuple):
     def take(self, groups: np.ndarray | slice) -> "Moments":
         return Moments(*(part[groups] for part in self))
 
+    def merged(self, other: "Moments") -> "Moments":
+        """Each group with the other's rows too. `squares` may hold a matrix for each."""
+        counts, gaps = self.counts + other.counts, other.means - self.means
+        shares = other.counts / np.where(counts > 0, counts, 1)
+        links = gaps * np.sqrt(self.counts * shares)[:, None]
+        between = links**2 if self.squares.ndim == 2 else links[:, None] * links[:, :, None]
+        return Moments(
+            counts, self.means + gaps * shares[:, None], self.squares + other.squares + between
+        )
+
     def pooled(self) -> "Moments":
         """The moments of all groups together, as a single group."""
         total, origin = self.counts.sum(keepdims=True), self.means[self.counts.argmax()]

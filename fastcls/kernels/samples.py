@@ -27,10 +27,21 @@ class Samples(NamedTuple):
     def labels(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def quantiles(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(features, levels): each is a value that some row has."""
+        columns = np.ascontiguousarray(rows[self.picks].T, float)
+        if np.ptp(self.weights):
+            found = np.quantile(
+                columns, levels, axis=1, weights=self.weights, method="inverted_cdf"
+            )
+            return np.ascontiguousarray(found.T)
+        places = np.ceil(levels * len(self.picks) - 1e-9).astype(int) - 1
+        return np.ascontiguousarray(np.sort(columns)[:, np.maximum(0, places)])
+
     def moments(self, rows: np.ndarray, team: Team) -> Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(rows, self.picks, self.weights, self.starts, team)
-        size = max(np.abs(moments.means).max(), np.abs(rows[self.picks[0]]).max().item())
+        size = max(np.abs(moments.means).max(), np.abs(rows[self.picks[:1]]).max(initial=0).item())
         check_squares(size, moments.squares.max())
         return moments
 
@@ -81,14 +92,19 @@ def distinct(
     return _samples(order, is_new, labels, weights, n_classes)
 
 
+def projections(rows: np.ndarray, team: Team) -> np.ndarray:
+    """Onto one fixed direction."""
+    direction = np.zeros((1, rows.shape[1] // 8 * 8 + 8))
+    direction[0, : rows.shape[1]] = np.sin(np.arange(1, rows.shape[1] + 1) ** 2)
+    return project(design(rows), direction, team)[0]
+
+
 def ordered(
     rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, team: Team
 ) -> Samples:
     """As `distinct`, in the order of a fixed projection, which new units or a new origin keep."""
     samples = distinct(rows, labels, weights, n_classes, team)
-    direction = np.zeros((1, rows.shape[1] // 8 * 8 + 8))
-    direction[0, : rows.shape[1]] = np.sin(np.arange(1, rows.shape[1] + 1) ** 2)
-    keys = project(design(rows), direction, team)[0, samples.picks]
+    keys = projections(rows, team)[samples.picks]
     order = np.concatenate([a + np.argsort(keys[a:b]) for a, b in pairwise(samples.starts)])
     places = np.full(len(order) + 1, -1)
     places[order] = np.arange(len(order))

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import as_csr, as_rows, check_choice, check_real
+from fastcls.kernels.checks import (
+    as_csr,
+    as_floats,
+    as_indices,
+    as_rows,
+    as_weights,
+    check_choice,
+    check_real,
+)
 from fastcls.kernels.kernel_functions import kernel_function
 from fastcls.kernels.linear.design import design, padded_width
 from fastcls.kernels.linear.logistic_loss import LogLoss
@@ -22,34 +30,8 @@ from fastcls.runtime.loop import Loop
 from fastcls.runtime.threads import Team
 
 
-def _floats(values: Any, name: str, *shape: int | None) -> np.ndarray:
-    """A finite float64 copy; None in `shape` is any length but 0."""
-    array = np.array(values, float, order="C")
-    fits = array.ndim == len(shape) and all(
-        n in (m, None) for m, n in zip(array.shape, shape, strict=True)
-    )
-    if not (fits and array.size and np.isfinite(array).all()):
-        raise ValueError(f"{name} must be finite and of shape {shape}, got shape {array.shape}.")
-    return array
-
-
-def _indices(values: Any, name: str, stop: int, length: int | None = None) -> np.ndarray:
-    array = np.asarray(values)
-    is_list = array.ndim == 1 and array.dtype.kind in "iub" and length in (len(array), None)
-    if not (is_list and len(array) and 0 <= array.min() <= array.max() < stop):
-        raise ValueError(f"{name} must list {length or 'some'} integers from 0 to {stop - 1}.")
-    return array.astype(np.intp)
-
-
 def _order(order: Any, n_rows: int) -> np.ndarray:
-    return _indices(np.arange(n_rows) if order is None else order, "order", n_rows)
-
-
-def _weights(weights: Any, n_rows: int) -> np.ndarray:
-    weights = _floats(np.ones(n_rows) if weights is None else weights, "sample_weight", n_rows)
-    if weights.min() < 0:
-        raise ValueError("sample_weight must not be negative.")
-    return weights
+    return as_indices(np.arange(n_rows) if order is None else order, "order", n_rows)
 
 
 def _matrix(X: Any) -> Any:
@@ -67,8 +49,8 @@ def kmeans_step(
     """One step of Lloyd's iteration: the new centres, and each row's nearest old one."""
     rows = as_rows(X, "X")
     centres, weights = (
-        _floats(centres, "centres", None, rows.shape[1]),
-        _weights(sample_weight, len(rows)),
+        as_floats(centres, "centres", None, rows.shape[1]),
+        as_weights(sample_weight, len(rows)),
     )
     scale = min(nearest.scale_for(rows), nearest.scale_for(centres))
     return kmeans.lloyd(rows, weights, centres, 1, 0, scale, Loop(Team(n_jobs)))[:2]
@@ -91,9 +73,9 @@ def lvq_epoch(
         as_rows(X, "X"),
         (check_real("rate", rate, 0), check_real("final_rate", final_rate, 0)),
     )
-    points = _floats(prototypes, "prototypes", None, rows.shape[1])
-    owners = _indices(prototype_labels, "prototype_labels", 2**31, len(points))
-    data = rows, _indices(y, "y", 2**31, len(rows)), _order(order, len(rows))
+    points = as_floats(prototypes, "prototypes", None, rows.shape[1])
+    owners = as_indices(prototype_labels, "prototype_labels", 2**31, len(points))
+    data = rows, as_indices(y, "y", 2**31, len(rows)), _order(order, len(rows))
     corners = np.r_[lvq.bounding_box(rows, np.ones(len(rows))), points]
     box = np.array([corners.min(axis=0), corners.max(axis=0)])
     return lvq.present(
@@ -116,13 +98,13 @@ def perceptron_epoch(
     Row c of `coef` is class c against the rest; a single row is class 1 against class 0.
     """
     rows = design(_matrix(X))
-    coef = _floats(coef, "coef", None, rows.n_features)
+    coef = as_floats(coef, "coef", None, rows.n_features)
     count = len(coef)
     models = linear.new_perceptrons(count, padded_width(rows), False, False, False)
     models.weights[:, : rows.n_features] = coef
-    models.scalars[:, linear.INTERCEPT] = _floats(intercept, "intercept", count)
+    models.scalars[:, linear.INTERCEPT] = as_floats(intercept, "intercept", count)
     labels, rates = (
-        _indices(y, "y", max(2, count), rows.n_rows),
+        as_indices(y, "y", max(2, count), rows.n_rows),
         np.full(rows.n_rows, check_real("rate", rate, 0)),
     )
     problems = linear.Problems(
@@ -151,10 +133,10 @@ def kernel_perceptron_epoch(
     Problems are as in `perceptron_epoch`. A problem's intercept is the sum of its coefficients.
     """
     rows = as_rows(X, "X")
-    coefs = _floats(dual_coef, "dual_coef", None, len(rows))
+    coefs = as_floats(dual_coef, "dual_coef", None, len(rows))
     function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
     is_positive = (
-        _indices(y, "y", max(2, len(coefs)), len(rows)) == _one_against_all(len(coefs))[:, None]
+        as_indices(y, "y", max(2, len(coefs)), len(rows)) == _one_against_all(len(coefs))[:, None]
     )
     mean = rows.mean(axis=0, dtype=float)
     models = KernelPerceptrons(
@@ -176,10 +158,10 @@ def logistic_gradient(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The summed multinomial log loss, and its gradients in (classes, d) `coef` and `intercept`."""
     rows = _matrix(X)
-    (n_rows, n_features), coef = rows.shape, _floats(coef, "coef", None, rows.shape[1])
-    labels, weights = _indices(y, "y", len(coef), n_rows), _weights(sample_weight, n_rows)
+    (n_rows, n_features), coef = rows.shape, as_floats(coef, "coef", None, rows.shape[1])
+    labels, weights = as_indices(y, "y", len(coef), n_rows), as_weights(sample_weight, n_rows)
     loss = LogLoss(rows, labels, weights, len(coef), np.zeros(n_features), Team(n_jobs))
-    value, gradient = loss(np.c_[coef, _floats(intercept, "intercept", len(coef))].T)
+    value, gradient = loss(np.c_[coef, as_floats(intercept, "intercept", len(coef))].T)
     return value, gradient[:-1].T, gradient[-1]
 
 
@@ -187,12 +169,12 @@ def _network(
     rows: np.ndarray, coefs: Any, intercepts: Any, activation: str
 ) -> tuple[Layout, np.ndarray]:
     check_choice("activation", activation, *ACTIVATIONS)
-    biases = [_floats(bias, "intercepts", None) for bias in intercepts]
+    biases = [as_floats(bias, "intercepts", None) for bias in intercepts]
     sizes = [rows.shape[1], *map(len, biases)]
     if len(coefs) != len(biases) or not biases:
         raise ValueError("coefs and intercepts must each have an array for every layer.")
     matrices = [
-        _floats(coef, "coefs", *shape) for coef, shape in zip(coefs, pairwise(sizes), strict=True)
+        as_floats(coef, "coefs", *shape) for coef, shape in zip(coefs, pairwise(sizes), strict=True)
     ]
     net = layout(sizes, activation, sizes[-1] > 1, rows.dtype)
     return net, net.packed(matrices, biases)
@@ -219,7 +201,7 @@ def mlp_gradient(
     """The summed cross-entropy and its gradients. A single output is the log-odds of label 1."""
     rows = as_rows(X, "X")
     net, flat = _network(rows, coefs, intercepts, activation)
-    labels = _indices(y, "y", max(2, net.sizes[-1]), len(rows)).astype(np.int32)
-    examples = Examples(rows, labels[:, None], _weights(sample_weight, len(rows)))
+    labels = as_indices(y, "y", max(2, net.sizes[-1]), len(rows)).astype(np.int32)
+    examples = Examples(rows, labels[:, None], as_weights(sample_weight, len(rows)))
     value, gradient = batch.Loss(net, examples, Team(n_jobs))(flat)
     return value, *net.unpacked(gradient)

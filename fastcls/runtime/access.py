@@ -242,7 +242,7 @@ def fetch_add(array: Any, index: Any, amount: Any) -> Lowering:
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         pointer = _Place(context, builder, (array, index), *values[:2]).pointer()
-        return builder.atomic_rmw("add", pointer, values[2], "monotonic")
+        return builder.atomic_rmw("add", pointer, values[2], "acq_rel")
 
     return array.dtype, emit
 

@@ -93,6 +93,16 @@ def translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
 
+def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Lowering:
+    callee = translate(function, tuple(map(types.unliteral, arguments)))
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, callee.signature, values)
+
+    return callee.signature.return_type, emit
+
+
 def inline(function: Function) -> Function:
     """Make a function, or a method of a NamedTuple, callable from compiled code.
 
@@ -100,17 +110,22 @@ def inline(function: Function) -> Function:
     metric or a kernel function passed as a NamedTuple costs nothing in the loop that uses it.
     """
 
-    def resolve(*arguments: Any) -> Lowering:
-        callee = translate(function, tuple(map(types.unliteral, arguments)))
-
-        def emit(context: Any, builder: Any, *values: Any) -> Any:
-            context.add_linking_libs([callee.library])
-            return context.call_internal(builder, callee.fndesc, callee.signature, values)
-
-        return callee.signature.return_type, emit
-
-    define(function, resolve)
+    define(function, lambda *arguments: _call(function, arguments))
     return function
+
+
+def by_kind(kind: type, special: Callable[..., Any]) -> Callable[[Function], Function]:
+    """As `inline`, but a first argument of this NamedTuple class goes to `special` instead."""
+
+    def decorate(usual: Function) -> Function:
+        def resolve(*arguments: Any) -> Lowering:
+            is_special = issubclass(getattr(arguments[0], "instance_class", object), kind)
+            return _call(special if is_special else usual, arguments)
+
+        define(usual, resolve)
+        return usual
+
+    return decorate
 
 
 @templates.infer_getattr

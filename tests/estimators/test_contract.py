@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
@@ -55,7 +56,12 @@ ESTIMATORS = [
     fastcls.HistGradientBoostingClassifier(max_iter=20),
     fastcls.GaussianProcessClassifier(RBF(4.0, "fixed")),
 ]
-TRANSFORMERS = [fastcls.RangeScaler(), fastcls.CorrelationFilter(), fastcls.FeatureSelector(3)]
+TRANSFORMERS = [
+    fastcls.RangeScaler(),
+    fastcls.CorrelationFilter(),
+    fastcls.FeatureSelector(3),
+    fastcls.KNeighborsTransformer(),
+]
 VARIANTS = [
     fastcls.BaggingClassifier(GaussianNB(), 3),
     fastcls.AdaBoostClassifier(n_estimators=9),
@@ -97,7 +103,8 @@ def estimator_or_transformer(request):
 
 def scores(model, rows=queries):
     if not is_classifier(model):
-        return model.transform(rows)
+        values = model.transform(rows)
+        return values.toarray() if scipy.sparse.issparse(values) else values
     return (model.predict_proba if hasattr(model, "predict_proba") else model.decision_function)(
         rows
     )
@@ -257,6 +264,9 @@ def test_stored_models(estimator_or_transformer, tmp_path):
     assert_array_equal(scores(pickle.loads(stored)), expected)
     joblib.dump(model, tmp_path / "model")
     assert_array_equal(scores(joblib.load(tmp_path / "model", mmap_mode="r")), expected)
+    trusted = skops.io.get_untrusted_types(data=(stored := skops.io.dumps(model)))
+    assert not any(name.startswith("fastcls.") and name.count(".") > 1 for name in trusted)
+    assert_array_equal(scores(skops.io.loads(stored, trusted)), expected)
     with pytest.raises(ValueError, match="upgrade fastcls"):
         clone(model).__setstate__(model.__getstate__() | {"state_version": STATE_VERSION + 1})
 

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 from threadpoolctl import threadpool_info
 
-from fastcls.kernels.densities import gaussians, mixture
+from fastcls.kernels.densities import em, gaussians
 from fastcls.kernels.discriminant import bases, mars
 from fastcls.kernels.scatter import class_scatter, matrix_of
 from fastcls.runtime.blas import blas_for
@@ -77,9 +77,9 @@ def test_gaussians(form, n_rows, size, rng):
 def test_an_emptied_component_recovers():
     rows, start = (
         frozen(np.array([[0.0], [1], [8], [9]])),
-        mixture._Start(np.zeros((2, 1)), np.array([[1.0] * 4, [0] * 4])),
+        em.Start(np.zeros((2, 1)), np.array([[1.0] * 4, [0] * 4])),
     )
-    mixture._revive(rows, start, Team())
+    em._revive(rows, start, Team())
     assert_array_equal(start.shares, [[1, 1, 0, 0], [0, 0, 1, 1]])
 
 

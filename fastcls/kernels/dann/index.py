@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -72,11 +73,14 @@ class AdaptiveIndex:
             )
         return found
 
-    def metrics(self, queries: np.ndarray, team: Team) -> np.ndarray:
+    def metrics(self, queries: np.ndarray, team: Team, out: Any = None) -> np.ndarray:
         """Each checked query's metric as a matrix."""
         n_queries, n_features = queries.shape
-        require_memory(8 * n_queries * n_features**2, f"A metric for each of {n_queries:,} rows")
-        out = np.empty((n_queries, n_features, n_features))
+        if out is None:
+            require_memory(
+                8 * n_queries * n_features**2, f"A metric for each of {n_queries:,} rows"
+            )
+            out = np.empty((n_queries, n_features, n_features))
         for batch, hoods in self._neighborhoods(queries, team):
             spaces = metric.workspaces(hoods, self.n_classes, team.size)
             nanoseconds = out[batch].size * (n_features + self.n_members) / 4

@@ -1,150 +1,31 @@
-"""Gaussian mixtures of each class, by EM from k-means (Dempster, Laird and Rubin, 1977).
-
-EM raises the sum of w_i log(sum of pi_k N(x_i; m_k, S_k)). Classes that share one covariance are
-fitted together, which is mixture discriminant analysis (Hastie and Tibshirani, 1996).
-"""
+"""Fitting mixtures: starts, the floor, sizes by BIC, and support for weak components."""
 
 import functools
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.covariance import centred_means, cholesky, in_units, supported, unit_variances
-from fastcls.kernels.densities import gaussians
-from fastcls.kernels.moments import Moments, class_moments
+from fastcls.kernels.densities.em import (
+    Fit,
+    Members,
+    Mixture,
+    Settings,
+    Start,
+    diagonal_moments,
+    gather,
+    iterate,
+    sweep,
+)
 from fastcls.kernels.prototypes.kmeans import kmeans
 from fastcls.kernels.prototypes.nearest import nearest_prototypes, packed, scale_for
 from fastcls.kernels.samples import Samples, even_sample
-from fastcls.kernels.scatter import Groups, group_scatter
 from fastcls.runtime.loop import Loop
-from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.threads import Team
+from fastcls.runtime.memory import frozen, require_memory
 
-SHAPES = "full", "tied", "diag", "spherical", "shared"
-_EMPTY = 1e-9  # of a class's weight
 _KMEANS = 1, 100, 1e-4
-
-
-class Settings(NamedTuple):
-    shape: str
-    equal_weights: bool
-    reg_covar: float
-    tol: float
-    max_iter: int
-    n_init: int
-
-
-class Mixture(NamedTuple):
-    weights: np.ndarray
-    means: np.ndarray
-    covariances: np.ndarray  # a matrix for each component, or a diagonal
-
-    def gaussians(self) -> gaussians.Gaussians:
-        if self.covariances.ndim == 2:
-            model = gaussians.diagonal(self.means, self.covariances)
-        elif (self.covariances == self.covariances[0]).all():
-            one = gaussians.full(self.means[:1], np.linalg.cholesky(self.covariances[:1]))
-            model = gaussians.Gaussians(
-                self.means, *(part.repeat(len(self.means), 0) for part in one[1:])
-            )
-        else:
-            model = gaussians.full(self.means, np.linalg.cholesky(self.covariances))
-        return model._replace(offsets=model.offsets + np.log(self.weights))
-
-
-class Fit(NamedTuple):
-    """Of one class, or of all that share a covariance."""
-
-    mixtures: list[Mixture]
-    likelihood: float
-    n_iter: int
-    is_converged: bool
-
-
-class _Members(NamedTuple):
-    rows: np.ndarray
-    weights: np.ndarray
-
-
-class _Start(NamedTuple):
-    centres: np.ndarray
-    shares: np.ndarray  # (components, rows): how each row's weight is divided
-
-
-def _diagonal_moments(rows: np.ndarray, shares: np.ndarray, team: Team) -> Moments:
-    owners, picks = map(np.ascontiguousarray, np.nonzero(shares))
-    starts = np.searchsorted(owners, np.arange(len(shares) + 1))
-    return class_moments(rows, picks, shares[owners, picks], starts, team)
-
-
-def _moments(rows: np.ndarray, start: _Start, shape: str, team: Team) -> Moments:
-    """With a matrix of squares for each component, unless the shape needs only diagonals."""
-    if shape in ("diag", "spherical"):
-        return _diagonal_moments(rows, start.shares, team)
-    ranges = np.tile([0, len(rows)], (len(start.shares), 1))
-    groups = Groups(np.arange(len(rows)), ranges, start.shares, start.centres)
-    counts, means, spreads = group_scatter(rows, groups, False, team)
-    return Moments(counts, means, np.array(spreads))
-
-
-def _revive(rows: np.ndarray, start: _Start, team: Team) -> None:
-    """Give each emptied component one side of the widest component."""
-    masses = start.shares.sum(axis=1)
-    for empty in np.flatnonzero(masses < _EMPTY * masses.sum()):
-        moments = _diagonal_moments(rows, start.shares, team)
-        donor, feature = np.unravel_index(moments.squares.argmax(), moments.squares.shape)
-        given = start.shares[donor] * (rows[:, feature] > moments.means[donor, feature])
-        start.shares[donor] -= given
-        start.shares[empty] += given
-        start.centres[empty] = start.centres[donor]
-
-
-def _maximise(classes: list[Moments], floor: np.ndarray, settings: Settings) -> list[Mixture]:
-    mixtures, total = [], sum(own.counts.sum() for own in classes)
-    pooled = sum(own.squares.sum(axis=0) for own in classes) / total
-    for counts, means, squares in classes:
-        counts = np.maximum(counts, 1e-30 * counts.sum())
-        covariances = (squares.T / counts).T.copy()
-        if settings.shape in ("tied", "shared"):
-            covariances[:] = pooled
-        diagonals = covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
-        diagonals += floor + 1e-12 * diagonals
-        if settings.shape == "spherical":
-            diagonals[:] = diagonals.mean(axis=1, keepdims=True)
-        weights = np.ones(len(counts)) if settings.equal_weights else counts
-        mixtures.append(Mixture(weights / weights.sum(), means, covariances))
-    return mixtures
-
-
-def _expect(members: _Members, mixture: Mixture, team: Team) -> tuple[_Start, float]:
-    shares = aligned((len(mixture.means), len(members.rows)), float)
-    likelihood = gaussians.share_out(mixture.gaussians(), *members, shares, team)
-    return _Start(mixture.means.copy(), shares), likelihood
-
-
-def _iterate(
-    classes: list[_Members],
-    first: list[tuple[_Start, float]],
-    floor: np.ndarray,
-    settings: Settings,
-    loop: Loop,
-) -> Fit:
-    """Until the log likelihood per unit of weight moves by less than `tol`."""
-    team, total, steps, n_iter = loop.team, sum(own.weights.sum() for own in classes), first, 0
-    while True:
-        before, moments = sum(likelihood for _, likelihood in steps), []
-        for own, (start, _) in zip(classes, steps, strict=True):
-            _revive(own.rows, start, team)
-            moments.append(_moments(own.rows, start, settings.shape, team))
-        mixtures, n_iter = _maximise(moments, floor, settings), n_iter + 1
-        steps = [_expect(*pair, team) for pair in zip(classes, mixtures, strict=True)]
-        after = sum(likelihood for _, likelihood in steps)
-        is_converged = abs(after - before) < settings.tol * total
-        if is_converged or n_iter == settings.max_iter or loop.is_overdue:
-            return Fit(mixtures, after, n_iter, is_converged)
 
 
 def _rank(covariance: np.ndarray, floor: np.ndarray) -> int:
@@ -218,7 +99,7 @@ def fit_mixtures(
         require_memory(32 * sum(counts) * size**2, f"Full covariances of {size:,} features")
     ranges = {c: ends for c, ends in enumerate(pairwise(samples.starts)) if ends[0] < ends[1]}
 
-    def members(c: int, most: int) -> _Members:
+    def members(c: int, most: int) -> Members:
         own = slice(*ranges[c])
         whole = Samples(
             samples.picks[own],
@@ -227,16 +108,16 @@ def fit_mixtures(
             samples.places[:0],
         )
         picks, weights, *_ = even_sample(whole, most)
-        return _Members(frozen(rows[picks]), weights)
+        return Members(frozen(rows[picks]), weights)
 
     sampled = {c: members(c, max(4000, 50 * size * counts[c])) for c in ranges}
 
     @functools.cache
-    def clustered(c: int, count: int, attempt: int) -> _Start:
+    def clustered(c: int, count: int, attempt: int) -> Start:
         own, random = sampled[c], np.random.default_rng([seed, c, attempt])
         centres = kmeans(*own, count, _KMEANS, random, loop).centres
         owners = nearest_prototypes(packed(centres, scale_for(centres)), own.rows, team)
-        return _Start(centres, (owners == np.arange(len(centres))[:, None]) * own.weights)
+        return Start(centres, (owners == np.arange(len(centres))[:, None]) * own.weights)
 
     # The floor follows the spread within clusters, which may be far less than that between them.
     whole = samples.moments(rows, team)
@@ -246,7 +127,7 @@ def fit_mixtures(
     )
     within = (
         sum(
-            _diagonal_moments(sampled[c].rows, clustered(c, counts[c], 0).shares, team).squares.sum(
+            diagonal_moments(sampled[c].rows, clustered(c, counts[c], 0).shares, team).squares.sum(
                 axis=0
             )
             for c in ranges
@@ -255,16 +136,25 @@ def fit_mixtures(
     )
     floor = max(settings.reg_covar, 1e-12) * np.where(within > 1e-20 * units, within, units)
 
-    def fit_with(group: list[int], everyone: list[_Members], most: int) -> Fit:
+    def fit_with(group: list[int], everyone: list[Members], most: int) -> Fit:
         some, runs = [sampled[c] for c in group], []
         for attempt in range(settings.n_init):
-            starts = [(clustered(c, min(most, counts[c]), attempt), -math.inf) for c in group]
-            runs.append(_iterate(some, starts, floor, settings, loop))
+            starts = [clustered(c, min(most, counts[c]), attempt) for c in group]
+            first = -math.inf, functools.partial(gather, some, starts, settings.shape, team)
+            runs.append(
+                iterate(
+                    first,
+                    functools.partial(sweep, some, settings.shape, team),
+                    floor,
+                    settings,
+                    loop,
+                )
+            )
         best = max(runs, key=lambda run: run.likelihood)
         if all(len(a.rows) == len(b.rows) for a, b in zip(some, everyone, strict=True)):
             return best
-        first = [_expect(*pair, team) for pair in zip(everyone, best.mixtures, strict=True)]
-        return _iterate(everyone, first, floor, settings, loop)
+        next_step = functools.partial(sweep, everyone, settings.shape, team)
+        return iterate(next_step(best.mixtures), next_step, floor, settings, loop)
 
     fits = []
     for group in [list(ranges)] if settings.shape == "shared" else [[c] for c in ranges]:

@@ -25,7 +25,7 @@ from fastcls.kernels.linear.curvature import (
 )
 from fastcls.kernels.linear.design import design
 from fastcls.kernels.linear.directions import solve_lasso
-from fastcls.kernels.linear.logistic_loss import LogLoss
+from fastcls.kernels.linear.logistic_loss import LogLoss, Passes
 from fastcls.kernels.linear.products import combine
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.moments import class_moments
@@ -72,6 +72,7 @@ class _Problem:
         n_classes: int,
         settings: Settings,
         team: Team,
+        whole: Passes | None,
     ) -> None:
         self.rows, self.weights, self.settings, self.team = rows, weights, settings, team
         self.shape = rows.shape[1] + 1, n_classes if n_classes > 2 else 1
@@ -79,7 +80,7 @@ class _Problem:
             400 * self.shape[0] * self.shape[1],
             f"Fitting {self.shape[0] * self.shape[1]:,} weights",
         )
-        mean, variances = _column_moments(rows, weights, team)
+        mean, variances = whole.column_moments() if whole else _column_moments(rows, weights, team)
         if not np.isfinite(variances).all():
             raise ValueError("The data's squares overflow float64: scale the features.")
         self.centre = mean * settings.has_intercept
@@ -96,12 +97,15 @@ class _Problem:
             and rows.dtype == np.float32
             and rows.size > 2**22
             and is_tame
+            and not whole
         ):
             self.centre = self.centre.astype(np.float32).astype(float)
             dtypes.insert(0, np.float32)  # twice as fast, and good for all but the last digits
-        losses = [
+        losses: list[Any] = [
             LogLoss(rows, labels, weights, n_classes, self.centre, team, dtype) for dtype in dtypes
         ]
+        if whole:
+            losses = [whole.loss(self.centre)]
         self.loss, self.exact_loss = losses[0], losses[-1]
         size, n_outputs = self.shape
         self.n_sampled = max(2000, 4 * size)
@@ -240,9 +244,13 @@ def train(
     start: np.ndarray | None,
     settings: Settings,
     loop: Loop,
+    whole: Passes | None = None,
 ) -> tuple[np.ndarray, int, bool]:
-    """The (features + 1, outputs) weights, intercepts last; the iterations; convergence."""
-    problem = _Problem(rows, labels, weights, n_classes, settings, loop.team)
+    """The (features + 1, outputs) weights, intercepts last; the iterations; convergence.
+
+    With `whole`, the loss is that one's, and the rows are a sample of it for the preconditioner.
+    """
+    problem = _Problem(rows, labels, weights, n_classes, settings, loop.team, whole)
     table, l1 = (
         np.zeros(problem.shape),
         settings.l1 * problem.is_penalised.ravel() if settings.l1 else None,

@@ -8,6 +8,7 @@ from fastcls.kernels.linear.design import LANES, Sparse, design
 from fastcls.kernels.network.batch import Loss
 from fastcls.kernels.network.layout import layout
 from fastcls.kernels.network.passes import Examples, softmax_error
+from fastcls.kernels.training_set import Part, TrainingSet
 from fastcls.runtime.access import element, load, store
 from fastcls.runtime.memory import CACHE_LINE, aligned, frozen
 from fastcls.runtime.threads import Team, worker
@@ -104,3 +105,34 @@ class LogLoss:
         gradient = self._gradients[:, :-1, : self.n_classes].sum(axis=0)
         gradient[:-1] -= self.centre[:, None] * gradient[-1]
         return float(self._losses.sum()), gradient
+
+
+def _part_loss(
+    part: Part, team: Team, present: np.ndarray, centre: np.ndarray, table: np.ndarray
+) -> tuple[float, np.ndarray]:
+    labels = np.minimum(np.searchsorted(present, part.labels), len(present) - 1)
+    return LogLoss(part.rows, labels, part.weights, len(present), centre, team)(table)
+
+
+def _add(first: Any, second: Any) -> tuple[float, np.ndarray]:
+    return first[0] + second[0], first[1] + second[1]
+
+
+class Passes:
+    """The same loss, summed over the parts of a training set in which these classes have weight."""
+
+    nanoseconds = 1e9  # a pass costs more than any preconditioner
+
+    def __init__(self, data: TrainingSet, present: np.ndarray) -> None:
+        self.data, self.present = data, present
+
+    def column_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        pooled = self.data.moments().pooled()
+        return pooled.means[0], pooled.squares[0] / pooled.counts[0]
+
+    def loss(self, centre: np.ndarray) -> "Passes":
+        self.centre = centre
+        return self
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.data.merged(_add, _part_loss, self.present, self.centre, weights)

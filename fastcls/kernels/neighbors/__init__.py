@@ -8,5 +8,6 @@ to the bit, and `index` is free to pick the fastest:
 - `tree`: bounds from nested boxes, for few features.
 - `sweep`: bounds from the register tile, on `integer_screen`'s 8- and 16-bit codes or on
   `float_screen`'s differences.
-- `plain`: no bounds, for a handful of queries or given distances.
+- `plain`: no bounds, for a handful of queries, given distances or a user's metric.
+- `sparse`: bounds from the entries that two sparse rows share. Its sums have their own order.
 """

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype, as_rows, check_choice, check_integer, check_real
-from fastcls.kernels.neighbors import integer_screen, plain, sweep, tree
+from fastcls.kernels.checks import as_dtype, check_choice, check_real
+from fastcls.kernels.neighbors import integer_screen, plain, sparse, sweep, tree
 from fastcls.kernels.neighbors.float_screen import PackedRows
 from fastcls.kernels.neighbors.metrics import Euclidean, norm
 from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_neighbors
 from fastcls.kernels.selection import MOST_ROWS
+from fastcls.kernels.sparse_rows import canonical
+from fastcls.runtime.foreign import pair_address
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
@@ -36,6 +38,12 @@ _BATCH_CELLS = 2**22  # of queries or results, which bounds a search's working m
 
 
 def minkowski_power(metric: Any, p: Any) -> float:
+    if callable(metric):
+        if not pair_address(metric):
+            raise ValueError(
+                "A metric that is a function must be @numba.njit, from two rows to a number."
+            )
+        return 2.0
     check_choice("metric", metric, *_POWERS)
     return _POWERS[metric] or (math.inf if p == math.inf else check_real("p", p, _LEAST_POWER))
 
@@ -66,14 +74,34 @@ class NeighborIndex:
     For precomputed distances only the number of rows counts.
     """
 
-    def __init__(self, rows: np.ndarray, metric: str = "euclidean", p: float = 2) -> None:
+    def __init__(self, rows: Any, metric: Any = "euclidean", p: float = 2) -> None:
         self.norm, self.metric = norm(minkowski_power(metric, p)), metric
-        self.rows = _directions(rows) if metric == "cosine" else frozen(rows)
+        self.is_sparse = hasattr(rows, "tocsr")
+        if self.is_sparse and (
+            self.norm.p not in (1, 2) or metric == "precomputed" or callable(metric)
+        ):
+            raise ValueError("Sparse X needs a Euclidean, Manhattan or cosine metric.")
+        self.rows = (
+            self._points(rows)
+            if self.is_sparse or metric == "cosine" or callable(metric)
+            else frozen(rows)
+        )
         self._prepared: dict[Any, Any] = {}
+
+    def _points(self, rows: Any) -> Any:
+        """In float64, sparse if the index is, and as directions for the cosine."""
+        if self.is_sparse:
+            return (
+                sparse.directions(canonical(rows)) if self.metric == "cosine" else canonical(rows)
+            )
+        rows = rows.toarray() if hasattr(rows, "tocsr") else rows
+        return _directions(rows) if self.metric == "cosine" else as_dtype(rows, np.float64)
 
     def choose_method(self, k: int, n_queries: float = math.inf) -> str:
         """The fastest method for `n_queries` in all, preparation included."""
         n_rows, n_features = self.rows.shape
+        if self.is_sparse or callable(self.metric):
+            return "lists" if self.is_sparse else "calls"
         if n_queries <= 4:
             return "plain"
         is_euclidean, is_few = isinstance(self.norm, Euclidean), n_features <= _MOST_TREE_FEATURES
@@ -86,24 +114,34 @@ class NeighborIndex:
         return "floats"
 
     def check_count(self, k: int) -> None:
-        if k > len(self.rows):
+        if k > self.rows.shape[0]:
             raise ValueError(
-                f"Cannot find {k} neighbours among only {len(self.rows)} training rows."
+                f"Cannot find {k} neighbours among only {self.rows.shape[0]} training rows."
             )
 
     def search(
-        self, queries: np.ndarray, k: int, team: Team, method: str | None = None
+        self,
+        queries: np.ndarray,
+        k: int,
+        team: Team,
+        method: str | None = None,
+        out: Neighbors | None = None,
     ) -> Neighbors:
         """Distances and row numbers of the k nearest rows to each checked query, nearest first."""
         n_rows, n_features = self.rows.shape
         self.check_count(k)
         method = method or self.choose_method(k)
-        most = _BATCH_CELLS // max(k, queries.shape[1])
-        nanoseconds = 3000 if method == "tree" else n_rows * (n_features + 8) / 200
-        if 0 < len(queries) <= 256 and not team.verbose:
+        count, is_compact = queries.shape[0], self.is_sparse and hasattr(queries, "tocsr")
+        most = _BATCH_CELLS // max(k, 1 if is_compact else queries.shape[1])
+        nanoseconds = (
+            3000
+            if method == "tree"
+            else n_rows * (10 if self.is_sparse else (n_features + 8) / 200)
+        )
+        if 0 < count <= 256 and not team.verbose and out is None:
             return self._search_batch(queries, k, team, method)
-        found = new_neighbors(len(queries), k)
-        for batch in team.batches(len(queries), nanoseconds, most):
+        found = out or new_neighbors(count, k)
+        for batch in team.batches(count, nanoseconds, most):
             found.distances[batch], found.indices[batch] = self._search_batch(
                 queries[batch], k, team, method
             )
@@ -111,12 +149,12 @@ class NeighborIndex:
 
     def search_own_rows(self, rows: np.ndarray, k: int, team: Team) -> Neighbors:
         """As `search` with the training rows as queries, each leaving itself out."""
-        if k >= len(rows):
+        if k >= rows.shape[0]:
             raise ValueError(
-                f"Cannot find {k} other neighbours among only {len(rows)} training rows."
+                f"Cannot find {k} other neighbours among only {rows.shape[0]} training rows."
             )
         distances, indices = self.search(rows, k + 1, team)
-        is_self = indices == np.arange(len(rows))[:, None]
+        is_self = indices == np.arange(rows.shape[0])[:, None]
         is_self[:, -1] |= ~is_self.any(axis=1)  # it lost a tie with k + 1 copies
         return Neighbors(distances[~is_self].reshape(-1, k), indices[~is_self].reshape(-1, k))
 
@@ -124,13 +162,13 @@ class NeighborIndex:
         if self.metric == "precomputed":
             check_distances(queries)
             return plain.select(queries, k, team)
-        points = _directions(queries) if self.metric == "cosine" else as_dtype(queries, np.float64)
+        points = self._points(queries)
         found = getattr(self, f"_by_{method}")(points, k, team)
         if self.metric in ("cosine", "sqeuclidean"):
             np.square(found.distances, out=found.distances)
         if self.metric == "cosine":
             np.multiply(found.distances, 0.5, out=found.distances)
-            is_zero = points[:, -1] == 1
+            is_zero = (points[:, [-1]].toarray()[:, 0] if self.is_sparse else points[:, -1]) == 1
             found.distances[is_zero], found.indices[is_zero] = 1, np.arange(k)
         return found
 
@@ -141,6 +179,14 @@ class NeighborIndex:
 
     def _by_plain(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
         return plain.search(self.norm, self.rows, queries, k, team)
+
+    def _by_calls(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+        return plain.search_by(pair_address(self.metric), self.rows, queries, k, team)
+
+    def _by_lists(self, queries: Any, k: int, team: Team) -> Neighbors:
+        return self._prepare("lists", sparse.SparseSearch, self.rows, self.norm.p).search(
+            queries, k, team
+        )
 
     def _by_tree(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
         boxes = self._prepare("tree", tree.build, self.rows, team)
@@ -169,41 +215,3 @@ class NeighborIndex:
                     rest, k, team, level + 1
                 )
         return found
-
-
-def nearest_neighbors(
-    X: Any,
-    queries: Any,
-    k: int,
-    *,
-    metric: str = "euclidean",
-    p: float = 2,
-    n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The k rows of X nearest to each query, exactly as direct subtraction in float64 finds them.
-
-    Parameters
-    ----------
-    X : array-like of shape (n, d)
-    queries : array-like of shape (m, d)
-        With ``metric="precomputed"``, the (m, n) distances to the rows of X.
-    k : int
-    metric : {"euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine", \
-"precomputed"}
-    p : float
-        The power of ``metric="minkowski"``.
-    n_jobs : int, optional
-        The number of threads; by default all cores.
-
-    Returns
-    -------
-    distances : float64 ndarray of shape (m, k)
-        Ascending in each row.
-    indices : ndarray of shape (m, k)
-        Rows of X. Of equally distant rows, the lower comes first.
-    """
-    k, team, X = check_integer("k", k, 1), Team(n_jobs), as_rows(X, "X")
-    queries = as_rows(queries, "queries", len(X) if metric == "precomputed" else X.shape[1])
-    index = NeighborIndex(X, metric, p)
-    distances, indices = index.search(queries, k, team, index.choose_method(k, len(queries)))
-    return distances, indices

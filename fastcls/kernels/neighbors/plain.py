@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, distance
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.runtime.foreign import call_pair
 from fastcls.runtime.jit import inline
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import minimum
@@ -21,6 +22,20 @@ class _Measured(NamedTuple):
     @inline
     def between(self, query: int, row: int) -> float:
         return distance(self.metric, self.rows[row], self.queries[query])
+
+
+class _Called(NamedTuple):
+    address: int
+    rows: np.ndarray
+    queries: np.ndarray
+    has_failed: np.ndarray
+
+    @inline
+    def between(self, query: int, row: int) -> float:
+        length = call_pair(self.address, self.rows[row], self.queries[query])
+        if length != length:
+            self.has_failed[0] = True
+        return length
 
 
 class _Given(NamedTuple):
@@ -56,6 +71,15 @@ def _search(source: Any, n_queries: int, n_rows: int, cost: float, k: int, team:
 def search(metric: Norm, rows: np.ndarray, queries: np.ndarray, k: int, team: Team) -> Neighbors:
     cost = 4 + rows.shape[1] / 6
     return _search(_Measured(metric, rows, queries), len(queries), len(rows), cost, k, team)
+
+
+def search_by(address: int, rows: np.ndarray, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+    """With a user's compiled metric, on float64 rows."""
+    source = _Called(address, rows, queries, np.zeros(1, bool))
+    found = _search(source, len(queries), len(rows), 5 + rows.shape[1], k, team)
+    if source.has_failed[0]:
+        raise ValueError("The metric raised an error, or gave NaN.")
+    return found
 
 
 def select(distances: np.ndarray, k: int, team: Team) -> Neighbors:

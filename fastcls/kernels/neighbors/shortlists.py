@@ -41,7 +41,7 @@ class Shortlists(NamedTuple):
 
     @inline
     def admits(self, at: int, distance: float, row: int) -> bool:
-        return _precedes(distance, row, self.radius(at), element(self.indices, (at, self.worst)))
+        return precedes(distance, row, self.radius(at), element(self.indices, (at, self.worst)))
 
     @inline
     def offer(self: Any, at: int, distance: float, row: int) -> bool:
@@ -76,7 +76,7 @@ class SortedLists(Shortlists):
         for slot in range(0, self.distances.shape[1], _LANES):
             distances = load(self.distances, (at, slot), _LANES)
             rows = load(self.indices, (at, slot), _LANES)
-            moves = _precedes(distance, row, distances, rows)
+            moves = precedes(distance, row, distances, rows)
             later, later_rows = where(moves, distances, distance), where(moves, rows, row)
             store(self.distances, (at, slot), where(moves, shift_in(passed, later), distances))
             store(self.indices, (at, slot), where(moves, shift_in(passed_rows, later_rows), rows))
@@ -97,7 +97,7 @@ class Heaps(Shortlists):
 
     @inline
     def insert(self, at: int, distance: float, row: int) -> None:
-        _replace_root(self.distances[at], self.indices[at], self.k, distance, row)
+        replace_root(self.distances[at], self.indices[at], self.k, distance, row)
 
     @inline
     def radius_of(self, at: int, count: int) -> float:
@@ -105,29 +105,33 @@ class Heaps(Shortlists):
 
     @inline
     def finish(self, at: int) -> None:
-        distances, indices = self.distances[at], self.indices[at]
-        for last in range(self.k - 1, 0, -1):
-            distance, row = distances[last], indices[last]
-            distances[last], indices[last] = distances[0], indices[0]
-            _replace_root(distances, indices, last, distance, row)
+        heap_sort(self.distances[at], self.indices[at], self.k)
 
 
 @inline
-def _precedes(distance: float, row: int, other_distance: Any, other_row: Any) -> Any:
+def heap_sort(distances: np.ndarray, indices: np.ndarray, size: int) -> None:
+    for last in range(size - 1, 0, -1):
+        distance, row = distances[last], indices[last]
+        distances[last], indices[last] = distances[0], indices[0]
+        replace_root(distances, indices, last, distance, row)
+
+
+@inline
+def precedes(distance: float, row: int, other_distance: Any, other_row: Any) -> Any:
     return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
 
 
 @inline
-def _replace_root(
+def replace_root(
     distances: np.ndarray, indices: np.ndarray, size: int, distance: float, row: int
 ) -> None:
     slot, child = np.uintp(0), np.uintp(1)  # unsigned: no test for negative indices
     while np.intp(child) < size:
         other = child + np.uintp(np.intp(child) + 1 < size)
         child += np.uintp(
-            _precedes(distances[child], indices[child], distances[other], indices[other])
+            precedes(distances[child], indices[child], distances[other], indices[other])
         )
-        if not _precedes(distance, row, distances[child], indices[child]):
+        if not precedes(distance, row, distances[child], indices[child]):
             break
         distances[slot], indices[slot] = distances[child], indices[child]
         slot, child = child, child + child + np.uintp(1)

@@ -1,17 +1,18 @@
 """A network over all rows: its scores, or its loss and gradient from one fused pass."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.lbfgs import LBFGS, inner
+from fastcls.kernels.linear.design import Sparse
 from fastcls.kernels.linear.scores import Answers, answers, not_finite
-from fastcls.kernels.network.layout import Layout
+from fastcls.kernels.network.layout import Layout, line_of
 from fastcls.kernels.network.passes import (
     Examples,
+    add_input_gradient,
     backward,
     forward,
-    line_of,
     total_loss,
     weight_gradient,
 )
@@ -32,7 +33,9 @@ class _Scratch(NamedTuple):
 
 
 def row_nanoseconds(net: Layout) -> float:
-    return 20 + int(net.starts[-1]) * net.centre.itemsize / 200
+    """Sparse inputs are taken to have 200 entries a row."""
+    unread = 0 if net.widths[0] else max(0, net.starts[1] - 200 * net.widths[1])
+    return 20 + int(net.starts[-1] - unread) * net.centre.itemsize / 200
 
 
 @worker
@@ -62,13 +65,15 @@ def _score(
 def outputs(
     net: Layout,
     parameters: np.ndarray,
-    rows: np.ndarray,
+    rows: Any,
     team: Team,
     picks: np.ndarray | None = None,
     only_winners: bool = False,
 ) -> np.ndarray:
     """The last layer's inputs in float64, or their arg-max. It checks that rows are finite."""
-    count = len(rows if picks is None else picks)
+    count = (
+        len(picks) if picks is not None else rows.n_rows if isinstance(rows, Sparse) else len(rows)
+    )
     out, allocate = (
         answers(count, net.sizes[-1], only_winners, team),
         aligned if count > _CHUNK else np.empty,
@@ -77,7 +82,7 @@ def outputs(
     picks, nanoseconds = np.arange(count) if picks is None else picks, count * row_nanoseconds(net)
     team.run(_score, -(-count // _CHUNK), nanoseconds, net, parameters, rows, picks, units, out)
     if not out.is_finite[0]:
-        raise not_finite(rows)
+        raise not_finite(rows.values if isinstance(rows, Sparse) else rows)
     return out.winners if only_winners else out.scores
 
 
@@ -92,7 +97,7 @@ def _accumulate(
     losses: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
-    (picks, units, deltas, terms), n_rows, loss = own(scratches, thread), len(examples.rows), 0.0
+    (picks, units, deltas, terms), n_rows, loss = own(scratches, thread), len(examples.weights), 0.0
     start, stop = n_rows * task // len(losses), n_rows * (task + 1) // len(losses)
     for first in range(start, stop, _CHUNK):
         count = minimum(_CHUNK, stop - first)
@@ -101,7 +106,9 @@ def _accumulate(
         forward(net, parameters[0], examples.rows, picks[:count], units)
         backward(net, parameters[1], examples, picks[:count], units, deltas, terms, 0)
         loss += total_loss(terms, count)
-        for layer in range(len(net.sizes) - 1):
+        inputs = as_matrix(gradients[task], net.matrix(0))
+        add_input_gradient(examples.rows, net, picks[:count], deltas, inputs, first > start)
+        for layer in range(net.widths[0] == 0, len(net.sizes) - 1):
             out = as_matrix(gradients[task], net.matrix(layer))
             weight_gradient(net, layer, 0, units[:count], deltas[:count], out, first > start)
     losses[task] = loss
@@ -111,7 +118,7 @@ class Loss:
     """The weighted sum of the cross-entropies, as a function of flat parameters."""
 
     def __init__(self, net: Layout, examples: Examples, team: Team) -> None:
-        n_rows, size = len(examples.rows), int(net.starts[-1])
+        n_rows, size = len(examples.weights), int(net.starts[-1])
         self.net, self.examples, self.team, self.nanoseconds = (
             net,
             examples,

@@ -5,20 +5,22 @@ passes. Then they share out the weights: each block gets its gradient over the w
 updated at once. No sum is split between threads.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.network.batch import row_nanoseconds
-from fastcls.kernels.network.layout import Layout
+from fastcls.kernels.network.layout import Layout, line_of
 from fastcls.kernels.network.passes import (
     Examples,
     backward,
+    block_input_gradient,
     forward,
-    line_of,
+    link_entries,
     total_loss,
     weight_gradient,
 )
+from fastcls.kernels.network.sparse_inputs import Chains
 from fastcls.runtime.access import as_matrix, load, prefetch, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.target import GROUP
@@ -62,6 +64,7 @@ class _Batch(NamedTuple):
     blocks: np.ndarray  # (tasks, 2): a layer, and the first of its weight rows
     norms: np.ndarray  # each block's sum of squared weights
     gradients: np.ndarray  # a block for each thread
+    chains: Chains
 
 
 @subtasks
@@ -97,6 +100,7 @@ def _update(
     net: Layout,
     state: State,
     rule: Optimiser,
+    rows: Any,
     count: int,
     rate: float,
     share: float,
@@ -107,7 +111,12 @@ def _update(
     gradients = as_matrix(
         batch.gradients[thread], (0, minimum(_WEIGHT_ROWS, size + 1 - first), width)
     )
-    weight_gradient(net, layer, first, batch.units[:count], batch.deltas[:count], gradients, False)
+    if net.widths[layer]:
+        weight_gradient(
+            net, layer, first, batch.units[:count], batch.deltas[:count], gradients, False
+        )
+    else:
+        block_input_gradient(rows, net, first, batch.chains, batch.deltas[:count], gradients)
     for i in range(len(gradients)):
         is_weight, start = first + i < size, net.starts[layer] + (first + i) * width
         for j in range(0, width, lane_count(line)):
@@ -171,7 +180,12 @@ def _run_batches(
         n_steps += 1
         if rule.is_adam:
             rate *= sqrt(1 - rule.beta_2 ** float(n_steps)) / (1 - rule.momentum ** float(n_steps))
-        _update(crew, len(batch.blocks), (net, state, rule, len(picks), rate, 1 / total, batch))
+        link_entries(examples.rows, picks, batch.chains)
+        _update(
+            crew,
+            len(batch.blocks),
+            (net, state, rule, examples.rows, len(picks), rate, 1 / total, batch),
+        )
         for square in batch.norms:
             norm += square
         loss[0] += (
@@ -191,6 +205,9 @@ class Descent:
             for layer, size in enumerate(net.sizes[:-1])
             for first in range(0, size + 1, _WEIGHT_ROWS)
         ]
+        n_entries = (
+            0 if net.widths[0] else np.sort(np.diff(examples.rows.starts))[-batch_size:].sum()
+        )
         self._batch = _Batch(
             net.zeros(batch_size, net.columns[-1]),
             net.zeros(batch_size, net.columns[-1]),
@@ -198,8 +215,15 @@ class Descent:
             np.array(blocks),
             np.zeros(len(blocks)),
             net.zeros(team.size, _WEIGHT_ROWS * net.widths[1:].max()),
+            Chains(
+                np.empty(net.sizes[0] // _WEIGHT_ROWS + 1, np.intp),
+                np.empty((n_entries, 3), np.intp),
+                _WEIGHT_ROWS,
+            ),
         )
-        self._nanoseconds = 3 * (batch_size + 10) * row_nanoseconds(net)
+        self._nanoseconds = 3 * (batch_size + 10) * row_nanoseconds(net) + (
+            0 if net.widths[0] else 2 * int(net.starts[1])
+        )
 
     def epoch(self, rule: Optimiser, order: np.ndarray, n_steps: int) -> float:
         """The mean loss of a pass over rows[order], all of weight, after `n_steps` steps."""

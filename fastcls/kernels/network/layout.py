@@ -11,9 +11,16 @@ import numpy as np
 
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import CACHE_LINE, aligned
+from fastcls.runtime.vectors import Lanes, by_precision, fill
 
 ACTIVATIONS = "identity", "logistic", "tanh", "relu"
 IDENTITY, LOGISTIC, TANH, RELU = range(4)
+
+
+@inline
+def line_of(array: np.ndarray) -> Lanes:
+    """A cache line of zeros: the unit of every padded width."""
+    return by_precision(array, fill(array, 0.0, 16), fill(array, 0.0, 8))
 
 
 class Layout(NamedTuple):
@@ -68,14 +75,20 @@ class Layout(NamedTuple):
 
 
 def layout(
-    sizes: list[int], activation: str, is_softmax: bool, dtype: Any, centre: Any = 0
+    sizes: list[int],
+    activation: str,
+    is_softmax: bool,
+    dtype: Any,
+    centre: Any = 0,
+    is_sparse: bool = False,
 ) -> Layout:
     units, lanes = np.array(sizes), CACHE_LINE // np.dtype(dtype).itemsize
     widths = -(-(units + (np.arange(len(units)) < len(units) - 1)) // lanes) * lanes
+    widths[0] *= not is_sparse
     columns = np.append(0, widths.cumsum())
     columns[-1] += lanes * (columns[-1] // lanes % 2 == 0)  # an odd stride avoids cache conflicts
     padded = np.zeros(widths[0], dtype)
-    padded[: sizes[0]] = centre
+    padded[: sizes[0] * (not is_sparse)] = centre
     return Layout(
         units,
         widths,

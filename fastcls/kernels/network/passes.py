@@ -1,19 +1,20 @@
 """Forward and backward over a few rows, whose activations stay in the cache between the steps."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.network.layout import LOGISTIC, RELU, TANH, Layout
+from fastcls.kernels.linear.design import Sparse
+from fastcls.kernels.network import sparse_inputs
+from fastcls.kernels.network.layout import LOGISTIC, RELU, TANH, Layout, line_of
 from fastcls.kernels.softmax import exponentiate
 from fastcls.runtime.access import as_matrix, load, load_rest, prefetch, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.jit import by_kind, inline
 from fastcls.runtime.maths import exp, log, tanh
 from fastcls.runtime.memory import CACHE_LINE
 from fastcls.runtime.tile import multiply
 from fastcls.runtime.vectors import (
     Lanes,
-    by_precision,
     convert,
     fill,
     lane_count,
@@ -26,15 +27,9 @@ from fastcls.runtime.vectors import (
 
 
 class Examples(NamedTuple):
-    rows: np.ndarray
+    rows: Any  # a matrix, or `Sparse`
     targets: np.ndarray  # (rows, 1) of class numbers for a softmax; else 0 or 1 for each output
     weights: np.ndarray
-
-
-@inline
-def line_of(array: np.ndarray) -> Lanes:
-    """A cache line of zeros: the unit of every padded width."""
-    return by_precision(array, fill(array, 0.0, 16), fill(array, 0.0, 8))
 
 
 @inline
@@ -55,13 +50,12 @@ def _times_slope(kind: int, deltas: Lanes, outputs: Lanes) -> Lanes:
     return deltas * outputs * (1.0 - outputs) if kind == LOGISTIC else deltas
 
 
-@inline
-def forward(
-    net: Layout, parameters: np.ndarray, rows: np.ndarray, picks: np.ndarray, units: np.ndarray
+@by_kind(Sparse, sparse_inputs.first_layer)
+def _first_layer(
+    rows: np.ndarray, net: Layout, parameters: np.ndarray, picks: np.ndarray, units: np.ndarray
 ) -> None:
-    """Fill a row of `units` for each pick; the last layer holds scores."""
-    line, n_layers = line_of(units), len(net.sizes) - 1
-    lanes, numbers, size = lane_count(line), lane_numbers(line), net.sizes[0]
+    line, size = line_of(units), net.sizes[0]
+    lanes, numbers = lane_count(line), lane_numbers(line)
     for n in range(len(picks)):
         ahead = picks[minimum(n + 4, len(picks) - 1)]
         for j in range(0, minimum(size, 128), CACHE_LINE // rows.itemsize):
@@ -75,14 +69,32 @@ def forward(
         j = size & -lanes
         rest = convert(load_rest(rows, (picks[n], j), line), line) - load(net.centre, j, line)
         store(units, (n, j), where(numbers == size - j, 1.0, rest))
-    for layer in range(n_layers):
-        here, there, size = net.columns[layer], net.columns[layer + 1], net.sizes[layer + 1]
-        inputs = 0, len(picks), here, here + net.sizes[layer] + 1, False
-        multiply(units, inputs, as_matrix(parameters, net.matrix(layer)), units[:, there:], False)
-        for n in range(len(picks) if layer + 1 < n_layers else 0):
-            for j in range(0, net.widths[layer + 1], lanes):
-                values = _activate(net.activation, load(units, (n, there + j), line))
-                store(units, (n, there + j), where(numbers == size - j, 1.0, values))
+    _next_layer(net, parameters, 0, len(picks), units)
+
+
+@inline
+def _next_layer(
+    net: Layout, parameters: np.ndarray, layer: int, count: int, units: np.ndarray
+) -> None:
+    here, there = net.columns[layer], net.columns[layer + 1]
+    inputs = 0, count, here, here + net.sizes[layer] + 1, False
+    multiply(units, inputs, as_matrix(parameters, net.matrix(layer)), units[:, there:], False)
+
+
+@inline
+def forward(
+    net: Layout, parameters: np.ndarray, rows: Any, picks: np.ndarray, units: np.ndarray
+) -> None:
+    """Fill a row of `units` for each pick; the last layer holds scores."""
+    line = line_of(units)
+    _first_layer(rows, net, parameters, picks, units)
+    for layer in range(1, len(net.sizes) - 1):
+        here, size = net.columns[layer], net.sizes[layer]
+        for n in range(len(picks)):
+            for j in range(0, net.widths[layer], lane_count(line)):
+                values = _activate(net.activation, load(units, (n, here + j), line))
+                store(units, (n, here + j), where(lane_numbers(line) == size - j, 1.0, values))
+        _next_layer(net, parameters, layer, len(picks), units)
 
 
 @inline
@@ -180,3 +192,27 @@ def weight_gradient(
     here, there = net.columns[layer] + first, net.columns[layer + 1]
     inputs = here, here + len(out), 0, len(units), True  # the next layer's columns give the room
     multiply(units.T, inputs, deltas[:, there : there + net.widths[layer + 1]], out, add)
+
+
+@by_kind(Sparse, sparse_inputs.whole_gradient)
+def add_input_gradient(
+    rows: Any, net: Layout, picks: np.ndarray, deltas: np.ndarray, out: np.ndarray, add: bool
+) -> None:
+    """For sparse rows only, as are the next two: `weight_gradient` serves dense ones."""
+
+
+@by_kind(Sparse, sparse_inputs.link)
+def link_entries(rows: Any, picks: np.ndarray, chains: sparse_inputs.Chains) -> None:
+    pass
+
+
+@by_kind(Sparse, sparse_inputs.block_gradient)
+def block_input_gradient(
+    rows: Any,
+    net: Layout,
+    first: int,
+    chains: sparse_inputs.Chains,
+    deltas: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    pass

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.moments import class_moments
+from fastcls.kernels.moments import Moments, class_moments
 from fastcls.kernels.prototypes.nearest import (
     LANES,
     Prototypes,
@@ -17,13 +17,15 @@ from fastcls.kernels.prototypes.nearest import (
     fetch,
     least,
     measure,
+    nearest_prototypes,
     packed,
     scale_for,
     scratch_for,
     stage,
 )
 from fastcls.kernels.prototypes.seeding import choose_seeds, count_tasks
-from fastcls.kernels.samples import Samples
+from fastcls.kernels.samples import Samples, by_class
+from fastcls.kernels.training_set import Part, TrainingSet
 from fastcls.runtime.access import element, load, own, store
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import aligned, frozen
@@ -31,6 +33,7 @@ from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import (
     SLICE_NANOSECONDS,
     Crew,
+    Team,
     subtasks,
     worker,
 )
@@ -236,3 +239,35 @@ def cluster_classes(
             n_iter, is_converged = max(n_iter, found.n_iter), is_converged and found.is_converged
         loop.report(stop / len(samples.picks))
     return np.concatenate(centres), np.array(labels), n_iter, is_converged
+
+
+def _owned_moments(part: Part, team: Team, centres: np.ndarray, labels: np.ndarray) -> Moments:
+    """Of the rows that are nearest to each centre, among those of their class."""
+    owners = np.zeros(len(part.rows), np.intp)
+    for label in np.unique(labels):
+        if len(picks := np.flatnonzero(part.labels == label)):
+            own = np.flatnonzero(labels == label)
+            found = packed(centres[own], scale_for(centres[own]))
+            owners[picks] = own[nearest_prototypes(found, frozen(part.rows[picks]), team)]
+    return by_class(owners, part.weights, len(centres)).moments(part.rows, team)
+
+
+def refine_by_passes(
+    data: TrainingSet,
+    centres: np.ndarray,
+    labels: np.ndarray,
+    max_iter: int,
+    tol: float,
+    loop: Loop,
+) -> tuple[np.ndarray, int, bool]:
+    """Lloyd's iteration for all classes at once, a pass over the parts for each step."""
+    n_iter, is_converged = 0, False
+    while n_iter < max_iter and not (is_converged or (n_iter and loop.is_overdue)):
+        moments = data.merged(Moments.merged, _owned_moments, centres, labels)
+        means = np.where(moments.counts[:, None] > 0, moments.means, centres)
+        moves, is_converged = np.bincount(labels, ((means - centres) ** 2).sum(axis=1)), True
+        for label in np.unique(labels):
+            whole = moments.take(labels == label).pooled()
+            is_converged &= bool(moves[label] <= tol * whole.squares.mean() / whole.counts[0])
+        centres, n_iter = means, n_iter + 1
+    return centres, n_iter, is_converged

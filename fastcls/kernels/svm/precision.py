@@ -10,6 +10,7 @@ from fastcls.kernels.grid import find_grid
 from fastcls.kernels.kernel_functions import Gaussian, Lookup, Polynomial, Sigmoid
 from fastcls.kernels.kernel_sums import KernelSums
 from fastcls.kernels.moments import Moments
+from fastcls.kernels.numbered import Numbered
 from fastcls.kernels.svm.primal import has_primal
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Solution
@@ -25,7 +26,7 @@ def shortcuts(
     """Forms that may be accurate enough, the fastest first; none for a small job."""
     mean, size = pooled.means[0], pooled.squares.sum() / pooled.counts[0]
     if (
-        isinstance(function, Lookup)
+        isinstance(function, Lookup | Numbered)
         or has_primal(function, rows)
         or len(costs) ** 2 * (len(mean) + 30) < 2e8
     ):

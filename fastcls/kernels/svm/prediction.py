@@ -9,6 +9,7 @@ import numpy as np
 from fastcls.kernels.embedding import Embedding
 from fastcls.kernels.kernel_functions import lookup, overflow
 from fastcls.kernels.kernel_sums import KernelSums
+from fastcls.kernels.numbered import row_numbers
 from fastcls.runtime.memory import frozen
 from fastcls.runtime.threads import Team
 
@@ -58,6 +59,12 @@ class Predictor:
         """The same from precomputed kernel values, whose columns the support vectors number."""
         function, numbers = lookup(matrix)
         return self._collect(self.sums(numbers, team, function))
+
+    def by_number(self, function: Any, count: int, team: Team) -> np.ndarray:
+        """The same from a `Numbered` kernel between the support vectors and `count` queries."""
+        if not np.isfinite(sums := self.sums(row_numbers(count), team, function)).all():
+            raise overflow(function, np.float64)
+        return self._collect(sums)
 
     def _collect(self, sums: np.ndarray) -> np.ndarray:
         if self.cells is None:

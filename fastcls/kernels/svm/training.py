@@ -11,6 +11,7 @@ from fastcls.kernels.kernel_functions import (
     overflow,
 )
 from fastcls.kernels.moments import Moments
+from fastcls.kernels.numbered import Numbered
 from fastcls.kernels.samples import Samples
 from fastcls.kernels.svm import smo
 from fastcls.kernels.svm.calibration import fit_sigmoid
@@ -84,7 +85,9 @@ class Trainer:
             settings.tol,
             30_000_000 + 1000 * len(rows) if settings.max_iter is None else settings.max_iter,
             settings.shrinking,
-            1 + rows.strides[0] / embedding.dtype.itemsize / 12,
+            50.0
+            if isinstance(embedding.function, Numbered)
+            else 1 + rows.strides[0] / embedding.dtype.itemsize / 12,
         )
         return True
 

@@ -1,0 +1,68 @@
+"""What the kernel machines and the neighbour search need to know of CSR rows."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastcls.kernels.kernel_functions import Gaussian, KernelFunction
+from fastcls.kernels.linear.design import design
+from fastcls.kernels.numbered import LANES, SparseExtras, SparseProducts
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.threads import Team
+
+
+def canonical(rows: Any) -> Any:
+    """A float64 CSR copy with sorted columns, and without duplicates or stored zeros."""
+    rows = scipy.sparse.csr_array(rows, dtype=float, copy=True)
+    rows.sum_duplicates()
+    rows.eliminate_zeros()
+    if not np.abs(rows.data).max(initial=0) < 1e140:
+        raise ValueError("The squares of X are outside float64's range: scale the data.")
+    kind = np.int32 if max(rows.nnz, *rows.shape) < 2**31 else np.int64
+    rows.indices, rows.indptr = (
+        rows.indices.astype(kind, copy=False),
+        rows.indptr.astype(kind, copy=False),
+    )
+    return rows
+
+
+def row_sums(rows: Any, values: np.ndarray) -> np.ndarray:
+    """Of a value for each stored entry."""
+    out, is_filled = np.zeros(rows.shape[0], values.dtype), np.diff(rows.indptr) > 0
+    out[is_filled] = np.add.reduceat(values, rows.indptr[:-1][is_filled]) if rows.nnz else 0
+    return out
+
+
+def fingerprints(rows: Any) -> np.ndarray:
+    """Dense rows that are equal where the canonical ones are: a 64-bit hash, in two halves."""
+    words = rows.data.view(np.uint64) ^ (rows.indices.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
+    for _ in range(2):
+        words = (words ^ words >> 31) * 0x2545F4914F6CDD1D
+    return frozen(row_sums(rows, words ^ words >> 29).view(np.uint32).reshape(-1, 2).astype(float))
+
+
+def summed_variance(rows: Any, weights: np.ndarray) -> float:
+    """The number of features times the weighted variance of all entries."""
+    total, square = (
+        np.average(row_sums(rows, values), weights=weights) for values in (rows.data, rows.data**2)
+    )
+    return max(0.0, square - total**2 / rows.shape[1])
+
+
+def sparse_kernel(function: KernelFunction, columns: Any, team: Team) -> Any:
+    """From canonical queries to the numbered kernel between them and these canonical rows."""
+    own, squares = design(columns), row_sums(columns, columns.data**2)
+
+    def against(queries: Any) -> SparseProducts:
+        spread = aligned((team.size, columns.shape[1] + 1, LANES), float, zeroed=True)
+        extras = SparseExtras(
+            isinstance(function, Gaussian),
+            squares,
+            row_sums(queries, queries.data**2),
+            spread,
+            np.zeros((team.size, 8), np.intp),
+        )
+        return SparseProducts(function, own, design(queries), extras)
+
+    return against

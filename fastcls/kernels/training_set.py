@@ -1,0 +1,110 @@
+"""Training rows as parts, and the summaries of them that merge.
+
+In memory there is one part. A subclass that keeps its parts elsewhere only replaces `each` and
+`merged`, and every fit that reads its rows through these summaries then works on it.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.checks import as_dtype, as_rows, float_dtype
+from fastcls.kernels.moments import Moments
+from fastcls.kernels.samples import Samples, by_class, even_sample, ordered, projections
+from fastcls.kernels.scatter import Scatter, class_scatter
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.threads import Team
+
+PREVIEW_CELLS = 2**22  # of the sample on which a fit by passes finds its start
+
+
+class Part(NamedTuple):
+    rows: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+    number: int = 0
+
+    def by_class(self) -> Samples:
+        return by_class(self.labels, self.weights, self.n_classes)
+
+
+def _moments(part: Part, team: Team) -> Moments:
+    return part.by_class().moments(part.rows, team)
+
+
+def _scatter(part: Part, team: Team, pooled: bool, expand: Any) -> Scatter:
+    return class_scatter(part.rows, part.labels, part.weights, part.n_classes, pooled, team, expand)
+
+
+def _first_rows(part: Part, _: Team) -> np.ndarray:
+    return part.rows[np.flatnonzero(part.weights)[:99]]
+
+
+def _keys(part: Part, team: Team) -> tuple[np.ndarray, ...]:
+    return projections(part.rows, team), part.labels, part.weights
+
+
+def _take(part: Part, _: Team, picks: list[np.ndarray]) -> np.ndarray:
+    return part.rows[picks[part.number]]
+
+
+class TrainingSet:
+    def __init__(
+        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, team: Team
+    ) -> None:
+        self.part, self.team = Part(rows, labels, weights, n_classes), team
+        self.n_classes = n_classes
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """function(part, team, *arguments) for every part."""
+        return [function(self.part, self.team, *arguments)]
+
+    def merged(
+        self, merge: Callable[[Any, Any], Any], function: Callable[..., Any], *arguments: Any
+    ) -> Any:
+        """The same results, merged in a fixed order."""
+        return function(self.part, self.team, *arguments)
+
+    def whole(self, user: str) -> Part:
+        """For what cannot work part by part."""
+        if "part" not in vars(self):
+            raise ValueError(f"{user} needs all rows in memory.")
+        return self.part
+
+    def moments(self) -> Moments:
+        return self.merged(Moments.merged, _moments)
+
+    def scatter(self, pooled: bool, expand: Any = None) -> Scatter:
+        return self.merged(Scatter.merged, _scatter, pooled, expand)
+
+    def typical_row(self) -> np.ndarray:
+        """A median of some rows that have weight."""
+        return np.median(as_rows(self.each(_first_rows)[0], "X"), axis=0).astype(float)
+
+    def sample(self, most: int) -> tuple[np.ndarray, Samples]:
+        """About `most` distinct rows, class by class, that stand for the weight of all.
+
+        They are the same however the rows are cut into parts.
+        """
+        if "part" in vars(self):
+            rows, labels, weights = self.part[:3]
+            chosen = even_sample(ordered(rows, labels, weights, self.n_classes, self.team), most)
+            rows = rows[chosen.picks]
+        else:
+            parts = self.each(_keys)
+            keys, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+            chosen = even_sample(
+                ordered(frozen(keys[:, None]), labels, weights, self.n_classes, self.team), most
+            )
+            starts, picks = np.cumsum([0, *(len(part[0]) for part in parts)]), np.sort(chosen.picks)
+            pieces = np.split(picks, picks.searchsorted(starts[1:-1]))
+            found = self.each(
+                _take, [own - start for own, start in zip(pieces, starts, strict=False)]
+            )
+            rows = np.concatenate(found)[picks.searchsorted(chosen.picks)]
+        places = np.arange(len(rows))
+        return as_dtype(rows, float_dtype(rows.dtype)), Samples(
+            places, chosen.weights, chosen.starts, places
+        )
