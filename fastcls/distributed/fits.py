@@ -49,11 +49,11 @@ def _forest(model: Any, data: Shards) -> None:
         check_integer("n_estimators", model.n_estimators, 1),
         check_random_state(model.random_state),
     )
-    size = max(*data.sizes, min(sum(data.sizes), 2**24 // data.n_features))
+    size = max(*data.sizes, min(data.n_rows, 2**24 // data.n_features))
     size = (
         size
         if model.max_samples is None
-        else count_of("max_samples", model.max_samples, sum(data.sizes))
+        else count_of("max_samples", model.max_samples, data.n_rows)
     )
     groups, masses = (
         np.array_split(range(n_trees), min(n_trees, _MOST_SAMPLES)),
@@ -82,7 +82,7 @@ def _as_in_memory(model: Any, data: Shards) -> None:
 
 def _golub(model: Any, data: Shards) -> None:
     model._check_settings()
-    model._elect(data.moments(), data.totals.sum() / sum(data.sizes))
+    model._elect(data.moments(), data.totals.sum() / data.n_rows)
 
 
 _FITS: dict[str, Callable[[Any, Shards], None]] = {

@@ -93,7 +93,7 @@ class Shards(TrainingSet):
                 )
         if not lines:
             raise ValueError("sample_weight is zero for every row.")
-        self.part_totals = np.array(lines)
+        self.part_totals, self.n_rows = np.array(lines), sum(self.sizes)
         self.totals = self.part_totals.sum(axis=0)
 
     def delayed(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> list[Any]:

@@ -10,9 +10,9 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived, rule_out
+from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, rule_out
 from fastcls.estimators.members import check_for_members, seeded, takes_what
-from fastcls.estimators.tree import DecisionTreeClassifier
+from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor
 from fastcls.estimators.validation import (
     check_queries,
     check_targets,
@@ -163,19 +163,16 @@ n_classes_, classes_, n_features_in_, feature_names_in_
         importances = [member.feature_importances_ for member in self.estimators_]
         return np.average(importances, axis=0, weights=self.estimator_weights_[: self.n_iter_])
 
-    @derived
-    def _predictor(self) -> Predictor | None:
-        """For our trees: with each leaf's vote as its values."""
-        if type(self.estimator_) is not DecisionTreeClassifier:
-            return None
+    def _voting_trees(self) -> Predictor:
+        """With each leaf's vote as its values."""
         trees = []
         for member, say in zip(self.estimators_, self.estimator_weights_, strict=False):
             numbers = member.tree_.numbers.copy()
             numbers[:, VALUES:] = say * (
-                numbers[:, VALUES:].argmax(axis=1)[:, None] == range(self.n_classes_)
+                numbers[:, VALUES:].argmax(axis=1)[:, None] == range(numbers.shape[1] - VALUES)
             )
             trees.append(member.tree_._replace(numbers=numbers))
-        return Predictor(trees)
+        return checked_predictor(self, trees)
 
     def _staged_votes(self, X: Any) -> Iterator[np.ndarray]:
         X = check_for_members(self, X)
@@ -186,10 +183,13 @@ n_classes_, classes_, n_features_in_, feature_names_in_
 
     def _votes(self, X: Any) -> np.ndarray:
         self._require_fit()
-        if self._predictor is None:
+        if type(self.estimator_) is not DecisionTreeClassifier:
             return list(self._staged_votes(X))[-1]
         rows = check_queries(self, X, check_values=False, allow_nan=True)
-        return self._predictor.sums(rows, np.zeros(self.n_classes_), self._team())
+        predictor = self._built_for(
+            [*self.estimators_, self.estimator_weights_.tobytes()], self._voting_trees
+        )
+        return predictor.sums(rows, np.zeros(self.n_classes_), self._team())
 
     def _margins(self, votes: np.ndarray) -> np.ndarray:
         """A vote counts 1 for its class, and -1 / (n_classes - 1) for each other."""

@@ -109,6 +109,14 @@ class Estimator(BaseEstimator):
             self._derived_["packed"] = list(map(copy.copy, key)), packed
         return packed
 
+    def _built_for(self, members: list[Any], build: Callable[[], Any]) -> Any:
+        """The same for a public list of members."""
+        known, built = self._derived_.get("built", (None, None))
+        if known != members:
+            built = build()
+            self._derived_["built"] = list(members), built
+        return built
+
     def _earlier(self, warm_start: Any) -> Any:
         """During `fit`: the model as it was, if it was fitted and a warm start is wanted."""
         earlier = self._derived_["earlier"]

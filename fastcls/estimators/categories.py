@@ -35,7 +35,8 @@ def columns_of(X: Any) -> list[np.ndarray]:
         return list(array.T)
     columns: list[Any] = []
     for series in nw.from_native(X, eager_only=True).iter_columns():
-        values = series.to_numpy()
+        is_exact = series.dtype.is_integer() and series.null_count()  # NaN would make them floats
+        values: Any = np.array(series.to_list(), object) if is_exact else series.to_numpy()
         columns.append(
             np.where(series.is_null().to_numpy(), None, values)
             if values.dtype == object
@@ -59,6 +60,16 @@ def encode(columns: list[np.ndarray], categories: list[np.ndarray | None]) -> np
     """An unknown category is a missing value."""
     out = np.empty((len(columns[0]), len(columns)))
     for j, (column, known) in enumerate(zip(columns, categories, strict=True)):
+        if column.dtype.kind not in "biufOU" or not len(column):
+            raise ValueError(f"Feature {j} must hold real numbers or text, in at least one row.")
+        if known is not None and len(known):
+            seen = next(
+                (value for value in column[:999] if value is not None and value == value), known[0]
+            )
+            if isinstance(seen, str) != isinstance(known[0], str):
+                raise ValueError(
+                    f"Feature {j} had categories like {known[0]!r}, but now has {seen!r}."
+                )
         if known is None:
             out[:, j] = column
         elif len(known) and column.dtype.kind in "biuf" and known.dtype.kind in "biuf":

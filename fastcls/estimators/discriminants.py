@@ -75,6 +75,7 @@ class GaussianDiscriminant(BayesClassifier):
         """The moments of some rows. The first call fixes their form."""
         if "_origin_" not in vars(self):
             self._origin_ = data.typical_row() if self.shrinkage == "auto" else None
+        self._n_rows_: int = vars(self).get("_n_rows_", 0) + data.n_rows
         return data.scatter(
             self._is_pooled(), None if self._origin_ is None else WithSquares(self._origin_)
         )
@@ -92,7 +93,7 @@ class GaussianDiscriminant(BayesClassifier):
         self._learn(self._measure(data), given)
 
     def _learn(self, scatter: Scatter, covariances: list[Covariance] | None = None) -> None:
-        self._scatter_ = tuple(scatter)
+        self._scatter_, scatter = tuple(scatter), scatter.in_rows(self._n_rows_)[0]
         with blas_for(max(map(len, scatter.spreads)), self._team().size):
             if self._origin_ is not None:
                 covariances = covariance.ledoit_wolf(scatter, self._origin_)

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import check_random_state
 
-from fastcls.estimators.base import ProbabilityClassifier, derived
-from fastcls.estimators.tree import DecisionTreeClassifier
+from fastcls.estimators.base import ProbabilityClassifier
+from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor
 from fastcls.estimators.validation import check_queries, class_factors, count_of
 from fastcls.kernels.checks import check_flag, check_integer
 from fastcls.kernels.trees.bins import bin_rows
@@ -84,9 +84,10 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         if not callable(self.oob_score):
             check_flag("oob_score", self.oob_score)
         total = max(weights.sum(), n_rows * (weights.mean() < 1)) if self.bootstrap else n_rows
-        count = (
-            n_rows if self.max_samples is None else count_of("max_samples", self.max_samples, total)
-        )
+        share = self.max_samples
+        if self.bootstrap and isinstance(share, float) and 1 < share < np.inf:
+            share, total = 1.0, share * total
+        count = n_rows if share is None else count_of("max_samples", share, total)
         if not self.bootstrap and count > n_rows:
             raise ValueError(f"max_samples={count} must be at most {n_rows} without replacement.")
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=wanted)[
@@ -168,15 +169,17 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         """The members, with the ensemble's feature numbers."""
         return [member.tree_ for member in self.estimators_]
 
-    @derived
+    @property
     def _predictor(self) -> Predictor:
-        return Predictor(self._trees())
+        return self._built_for(self.estimators_, lambda: checked_predictor(self, self._trees()))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The mean of the members' probabilities."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
-        sums = self._predictor.sums(rows, np.zeros(len(self.classes_)), self._team())
-        return sums / len(self.estimators_)
+        predictor = self._predictor
+        return predictor.sums(rows, np.zeros(len(self.classes_)), self._team()) / len(
+            predictor.forks.roots
+        )
 
     def __len__(self) -> int:
         return len(self.estimators_)

@@ -27,8 +27,8 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
     Parameters
     ----------
     basis : {"auto", "linear", "polynomial", "spline", "kernel", "mars"} or regressor
-        The default, "auto", is "polynomial" for up to 40 features or if `degree` is set, and
-        otherwise "kernel".
+        The default, "auto", is "polynomial" for up to 40 features or if `degree` is set; otherwise
+        "kernel", or "linear" if there are no more rows than features.
     degree : int, optional
         Of the polynomial (2), or the most factors in a MARS term (1).
     alpha : float, optional
@@ -45,7 +45,7 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
     n_landmarks : int, default=500
         About the most rows that the Gaussian kernel is centred on.
     gamma : float or "scale", default="scale"
-        Of that kernel, as in `SVC`.
+        Of that kernel, on the standardised features; "scale" is 1 over their number.
     max_terms : int, default=101
         Of MARS's forward pass, the constant among them.
     n_jobs : int, optional
@@ -98,12 +98,15 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _basis_name(self) -> str:
+    def _basis_name(self, n_rows: int) -> str:
         check_choice(
             "basis", self.basis, "auto", "linear", "polynomial", "spline", "kernel", "mars"
         )
-        is_small = self.degree is not None or self.n_features_in_ <= _MOST_AUTOMATIC_FEATURES
-        return self.basis if self.basis != "auto" else "polynomial" if is_small else "kernel"
+        if self.basis != "auto":
+            return self.basis
+        if self.degree is not None or self.n_features_in_ <= _MOST_AUTOMATIC_FEATURES:
+            return "polynomial"
+        return "kernel" if n_rows > self.n_features_in_ else "linear"
 
     def _grow_basis(self, data: TrainingSet) -> None:
         limits = check_integer("max_terms", self.max_terms, 2), self._degree(1)
@@ -136,10 +139,10 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
         self._check_settings()
         if hasattr(self.basis, "predict"):
             self._regress(data)
-        elif (name := self._basis_name()) == "mars":
+        elif (name := self._basis_name(data.n_rows)) == "mars":
             self._grow_basis(data)
             scatter = data.scatter(True, self._expand)
-            self._learn(scatter, penalties.standardised_ridge(scatter))
+            self._learn(scatter, penalties.standardised_ridge(scatter), data.n_rows)
         else:
             penalty = self._fix_basis(name, data)
-            self._learn(data.scatter(True, self._expand), penalty)
+            self._learn(data.scatter(True, self._expand), penalty, data.n_rows)

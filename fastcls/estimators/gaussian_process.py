@@ -62,6 +62,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
     X_train_, y_train_, pi_, W_sr_, L_ : ndarray
         For two classes, on the rows that have weight. The last three only in the exact mode.
     inducing_points_ : ndarray
+        For two classes; otherwise each member of `base_estimator_` has its own.
     n_iter_ : int
         The Newton steps of the last search for a mode.
     converged_ : bool
@@ -118,7 +119,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row of integer weight counts as that many repeats."""
+        """A row of integer weight counts as that many repeats, which share any white noise."""
         self._check_settings()
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
@@ -204,9 +205,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         values = functions.evaluate(
             self.kernel_.clone_with_theta(theta), frozen(self.X_train_[own]), None, team
         )
-        prior = laplace.Exact(
-            functions.as_matrix(values, len(own), len(own)), start and start.factor
-        )
+        prior = laplace.Exact(functions.as_matrix(values, len(own), len(own)))
         mode = laplace.find_mode(
             prior, self.y_train_[own], self._weights_[own], self.max_iter_predict, start
         )

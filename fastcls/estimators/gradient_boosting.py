@@ -254,10 +254,9 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
             if self.early_stopping == "auto"
             else check_flag("early_stopping", self.early_stopping)
         )
-        if (X_val is None) != (y_val is None) or (
-            X_val is not None and self.early_stopping is False
-        ):
-            raise ValueError("X_val and y_val go together, and need early stopping.")
+        is_given = any(part is not None for part in given)
+        if is_given and (X_val is None or y_val is None or self.early_stopping is False):
+            raise ValueError("Validation data needs X_val, y_val and early stopping.")
         if X_val is not None:
             check_consistent_length(X_val, y_val := column_or_1d(y_val))
             if not np.isin(y_val, self.classes_).all():

@@ -103,7 +103,7 @@ class KernelMachine(Classifier, Iterative):
         name, degree, coef0 = self._kernel_
         if name == "compiled":
             address, own = pair_address(self.kernel), as_dtype(columns, float)
-            return lambda queries: Called(address, own, as_dtype(queries, float), 0)
+            return lambda queries: Called(address, own, as_dtype(queries, float), np.zeros(1, bool))
         against = sparse_kernel(kernel_function(name, self.gamma_, degree, coef0), columns, team)
         return lambda queries: against(canonical(queries))
 

@@ -120,6 +120,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         settings, loop = self._settings(), self._loop()
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
+        weights = weights / min(1, weights[weights > 0].mean())  # light rows count as one each
         totals = np.bincount(labels, weights, len(self.classes_))
         with loop, blas_for(rows.shape[1], loop.team.size):
             samples = ordered(rows, labels, weights, len(totals), loop.team)
@@ -134,6 +135,8 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         """From the mixtures of a sample."""
         settings, (counts, by_bic), size = self._settings(), self._counts(), self.n_features_in_
         rows, sample = data.sample(max(PREVIEW_CELLS // size, 10 * size * sum(counts)))
+        unit = min(1, sample.weights.sum() / data.n_rows)
+        sample = sample._replace(weights=sample.weights / unit)
         totals = np.bincount(sample.labels, sample.weights, data.n_classes)
         with self._loop() as loop, blas_for(size, loop.team.size):
             fits, self.variance_floor_ = mixture.fit_mixtures(
@@ -147,7 +150,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
                 )
             )
             whole = em.refine_by_passes(data, start, self.variance_floor_, settings, loop)
-            self._adopt([whole], totals)
+            self._adopt([whole._replace(likelihood=whole.likelihood / unit)], totals)
         self._conclude(whole.is_converged, loop, "Raise {budget} or tol.")
 
     def _adopt(self, fits: list[em.Fit], totals: np.ndarray) -> None:

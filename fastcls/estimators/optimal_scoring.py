@@ -23,7 +23,6 @@ from fastcls.kernels.discriminant.fisher import (
     linear_rule,
     projection,
 )
-from fastcls.kernels.kernel_functions import scale_gamma
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.scatter import Scatter
 from fastcls.kernels.training_set import TrainingSet
@@ -66,9 +65,13 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
             basis, penalty = bases.splines(sample.quantiles(rows, levels), deviations)
         else:
             is_scaled = isinstance(self.gamma, str) and self.gamma == "scale"
-            gamma = scale_gamma(pooled) if is_scaled else check_real("gamma", self.gamma, 0, True)
+            gamma = (
+                1 / max(1, int(np.count_nonzero(deviations)))
+                if is_scaled
+                else check_real("gamma", self.gamma, 0, True)
+            )
             rows, _ = data.sample(check_integer("n_landmarks", self.n_landmarks, 1))
-            basis, penalty = bases.landmarks(rows, gamma, data.team)
+            basis, penalty = bases.landmarks(rows, deviations, gamma, data.team)
         self._basis_ = type(basis).__name__, tuple(basis)
         return penalty
 
@@ -95,31 +98,29 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
         return self
 
     def _check_settings(self) -> None:
+        self._degree(1)
         for name, value in ("alpha", self.alpha), ("df", self.df):
             if value is not None:
                 check_real(name, value, 0)
         if self.alpha is not None and self.df is not None:
             raise ValueError("Only one of alpha and df can be set.")
 
-    def _learn(self, scatter: Scatter, penalty: np.ndarray) -> None:
+    def _learn(self, scatter: Scatter, penalty: np.ndarray, n_rows: int) -> None:
+        scatter, unit = scatter.in_rows(n_rows)
         total = scatter.counts.sum()
         with blas_for(len(scatter.spreads[0]), self._team().size):
             spectrum = penalties.spectrum(scatter, penalty)
             if self.alpha is not None:
-                self.alpha_ = float(self.alpha)
+                alpha = self.alpha / unit
             else:
-                self.alpha_ = (
-                    spectrum.best_alpha() if self.df is None else spectrum.alpha_for(self.df)
-                )
-            self.df_, within = (
-                spectrum.df(self.alpha_),
-                penalties.penalised(scatter, penalty, self.alpha_),
+                alpha = spectrum.best_alpha() if self.df is None else spectrum.alpha_for(self.df)
+            self.alpha_, self.df_ = float(alpha * unit), spectrum.df(alpha)
+            within, freedom = (
+                penalties.penalised(scatter, penalty, alpha),
+                total - np.count_nonzero(scatter.counts),
             )
-            freedom = total - np.count_nonzero(scatter.counts)
-            self._adopt(
-                coordinates(within, scatter.means, scatter.counts / total, freedom, _TOL),
-                scatter.counts,
-            )
+            found = coordinates(within, scatter.means, scatter.counts / total, freedom, _TOL)
+        self._adopt(found, scatter.counts)
 
     def _adopt(self, found: Coordinates, counts: np.ndarray) -> None:
         self._set_priors(counts)

@@ -102,4 +102,4 @@ class PenalizedDiscriminantAnalysis(OptimalScoring):
             check_choice("basis", self.basis, "linear", "polynomial", "spline", "kernel")
             self._fix_basis(self.basis, data)
         scatter = data.scatter(True, self._expand)
-        self._learn(scatter, self._omega(scatter.means.shape[1]))
+        self._learn(scatter, self._omega(scatter.means.shape[1]), data.n_rows)

@@ -102,7 +102,8 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     @derived
     def _maps(self) -> tuple[Stretch, Stretch]:
-        (low, high, clip), is_flat = self._target_, self.data_range_ == 0
+        (low, high, clip), rounding = self._target_, 4 * np.spacing(np.abs(self.data_min_))
+        is_flat = self.data_range_ <= rounding
         starts, spans = np.array(self.data_min_), np.array(self.data_range_)
         widths, lows = np.full(len(spans), high - low), np.where(is_flat, low / 2 + high / 2, low)
         limits = (low, high) if clip else (-np.inf, np.inf)
@@ -113,7 +114,10 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> np.ndarray:
         """float32 stays float32; all else becomes float64."""
         rows = check_queries(self, X, check_values=False)
-        is_single = rows.dtype == np.float32 and getattr(X, "dtype", np.float32) == np.float32
+        is_single = (
+            rows.dtype == np.float32
+            and (X if hasattr(X, "dtype") else np.asarray(X[:1])).dtype == np.float32
+        )
         return stretch(rows if is_single else as_dtype(rows, float), self._maps[0], self._team())
 
     def inverse_transform(self, X: Any) -> np.ndarray:

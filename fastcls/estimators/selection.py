@@ -1,5 +1,6 @@
 """Keeping some of the features."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -114,6 +115,7 @@ class FeatureSelector(Selector):
     estimator : classifier, optional
         The one to cross-validate; by default `LinearDiscriminantAnalysis`.
     cv : int, splitter or iterable, default=5
+        A number of folds, to which each class's rows are dealt in turn.
     scoring : str or callable, optional
         By default the classifier's own score.
     n_jobs : int, optional
@@ -158,6 +160,28 @@ class FeatureSelector(Selector):
         moments = samples.moments(rows, self._team())
         return _RANKINGS[self.ranking](moments, min(1.0, samples.weights.mean()))
 
+    def _folds(
+        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: Any
+    ) -> list[list[np.ndarray]]:
+        """Of the rows with weight. A fold needs two classes to train on, and a row to test."""
+        cv, used = self.cv, np.flatnonzero(weights)
+        if isinstance(cv, Integral):
+            count = min(check_integer("cv", cv, 2), int(np.bincount(labels[used]).max()))
+            order = used[np.argsort(labels[used], kind="stable")]
+            splits = [
+                (np.delete(order, slice(n, None, count)), order[n::count]) for n in range(count)
+            ]
+        else:
+            splits = check_cv(cv, labels, classifier=True).split(rows, labels, groups)
+        folds = [[np.asarray(part)[weights[part] > 0] for part in split] for split in splits]
+        if not (
+            folds := [own for own in folds if len(np.unique(labels[own[0]])) > 1 and len(own[1])]
+        ):
+            raise ValueError(
+                "There are too few rows to cross-validate: change cv, or set n_features."
+            )
+        return folds
+
     def _cross_validate(
         self,
         rows: np.ndarray,
@@ -179,7 +203,7 @@ class FeatureSelector(Selector):
             else self.estimator
         )
         folds, scorer = (
-            list(check_cv(self.cv, y, classifier=True).split(rows, y, groups)),
+            self._folds(rows, labels, weights, groups),
             check_scoring(model, self.scoring),
         )
         scores = np.empty((len(folds), len(counts)))
@@ -200,6 +224,10 @@ class FeatureSelector(Selector):
             "mean_test_score": means,
             "std_test_score": scores.std(axis=0),
         }
+        if np.isnan(means).all():
+            raise ValueError(
+                "Every count has a fold without a score: change cv or scoring, or set n_features."
+            )
         best = np.nanargmax(means)
         error = scores[:, best].std() / np.sqrt(max(1, len(folds) - 1))
         return int(counts[np.argmax(means >= means[best] - error - 1e-12)])

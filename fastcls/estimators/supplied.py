@@ -1,5 +1,6 @@
 """Bayes' rule on densities that the user supplies."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -30,6 +31,9 @@ def _needs_fit(density: Any) -> bool:
 
 
 def _log_density(density: Any, rows: np.ndarray) -> np.ndarray:
+    size = getattr(density, "dim", getattr(density, "n_features_in_", rows.shape[1]))
+    if size != rows.shape[1]:
+        raise ValueError(f"A density has {size} features, but X has {rows.shape[1]}.")
     is_discrete = hasattr(getattr(density, "dist", density), "logpmf") and not hasattr(
         density, "icdf"
     )
@@ -123,6 +127,13 @@ class MAPClassifier(DensityClassifier):
                     if own.any()
                     else None
                 )
+            names = getattr(density, "feature_names_in_", None)
+            if names is not None and not np.array_equal(
+                names, getattr(self, "feature_names_in_", names)
+            ):
+                raise ValueError(
+                    "A density was fitted on other columns than X's, or in another order."
+                )
             self.densities_.append(density)
         self._log_densities(rows[:1], self._team().quiet())  # an unusable density fails now
         return self
@@ -134,4 +145,6 @@ class MAPClassifier(DensityClassifier):
                 [nothing if d is None else _log_density(d, part) for d in self.densities_]
             )
 
-        return team.map_rows(score, rows, 1e4, len(rows))
+        with warnings.catch_warnings():  # `fit` has compared the names
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return team.map_rows(score, rows, 1e4, len(rows))

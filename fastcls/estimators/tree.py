@@ -37,6 +37,21 @@ def size_limits(model: Any, min_split: int, ccp_alpha: float = 0.0) -> Limits:
     return Limits(min(leaves, 2**31), depth, min_split, ccp_alpha)
 
 
+def checked_predictor(ensemble: Any, trees: list[Tree]) -> Predictor:
+    """The caller may have changed the members, and compiled code checks no bounds."""
+    shape = 1, len(ensemble.classes_)
+    if not trees or not all(
+        isinstance(tree, Tree)
+        and tree.value.shape[1:] == shape
+        and tree.feature.max() < ensemble.n_features_in_
+        for tree in trees
+    ):
+        raise ValueError(
+            "estimators_ must hold fastcls trees on the ensemble's features and classes."
+        )
+    return Predictor(trees)
+
+
 class DecisionTreeClassifier(ProbabilityClassifier):
     """A CART tree. NaN is a missing value.
 

@@ -14,7 +14,9 @@ from fastcls.kernels.scatter import (
 )
 from fastcls.runtime.threads import Team
 
-_CONSTANT = 1e-8  # the variance of a feature that no class varies in, as a share of its whole
+# The least variance within the classes, over the squared gaps between them. Under it, one
+# direction's scores would drown all the others' in rounding.
+LEAST_SHARE = 1e-8
 
 
 class Covariance(NamedTuple):
@@ -63,8 +65,8 @@ def centred_means(means: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np
 
 def unit_variances(within: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """What floors and tolerances are relative to: positive, even for a constant feature."""
-    between = _CONSTANT * (gaps**2).max(axis=0)
-    return np.where(within > 0, within, np.where(between > 0, between, 1))
+    units = np.maximum(within, LEAST_SHARE * (gaps**2).max(axis=0))
+    return np.where(units > 0, units, units[units > 0].min() if units.any() else 1)
 
 
 def supported(own: np.ndarray, count: float, pooled: np.ndarray, extra: float) -> np.ndarray:
@@ -84,6 +86,10 @@ def cholesky(matrix: np.ndarray, tol: float) -> np.ndarray | None:
 
 def principal_axes(spread: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues above `least`, ascending, and their axes as rows."""
+    if is_factor(spread) and (sizes := diagonal_of(spread)).max() > 1e6 * np.median(sizes):
+        _, roots, axes = np.linalg.svd(spread, full_matrices=False)  # squaring would lose the small
+        is_kept = roots**2 > max(least, 1e-28 * roots.max(initial=0) ** 2)
+        return roots[is_kept][::-1] ** 2, axes[is_kept][::-1]
     values, vectors = np.linalg.eigh(spread @ spread.T if is_factor(spread) else spread)
     is_kept = values > max(least, 1e-14 * values.max(initial=0))
     values, axes = values[is_kept], vectors.T[is_kept]
@@ -109,6 +115,19 @@ def occupied_axes(
     _, sizes, others = np.linalg.svd(rest, full_matrices=False)
     others = others[sizes > tol + 1e-10 * np.abs(gaps / scales).max()]
     return np.r_[values, np.zeros(len(others))], np.r_[axes, others]
+
+
+def floored_variances(
+    values: np.ndarray, gaps: np.ndarray, is_short: bool, tol: float
+) -> tuple[np.ndarray, bool]:
+    """Along the `occupied_axes`, and whether they were too few rows' doing. `gaps` are along them.
+
+    Given enough rows, a direction without variance is real and its floor is tiny. If the rows are
+    fewer than the features, it is one that they missed, and gets the mean variance: 1.
+    """
+    is_wide = is_short and not values.all()
+    least = np.maximum(1 if is_wide else tol**2, LEAST_SHARE * (gaps**2).max(axis=0, initial=0))
+    return np.maximum(values, least), is_wide
 
 
 class WithSquares(NamedTuple):

@@ -5,6 +5,7 @@ curvature there, each Newton step solves with B = I + W^1/2 K W^1/2 (Rasmussen a
 chapters 3 and 5). All of BLAS and LAPACK is SciPy's here, so that only one pool of threads runs.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from fastcls.runtime.vectors import fma, lane_numbers, where
 _RATES = np.array([0.41, 0.4, 0.37, 0.44, 0.39])
 _AMOUNTS = np.array([-1854.8214151, 3516.89893646, 221.29346712, 128.12323805, -2010.49422654])
 _BLOCK_CELLS = 2**20
+_DIRECT_ROWS = 300
 
 
 class Mode(NamedTuple):
@@ -52,44 +54,13 @@ def _solve(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return blas.dtrsv(lower.T, blas.dtrsv(lower.T, vector, trans=1))
 
 
-class Exact:
-    """The prior K itself. A step uses conjugate gradients while they beat a new factorisation."""
-
-    def __init__(self, matrix: np.ndarray, factor: np.ndarray | None) -> None:
-        self.matrix, self.factor = matrix, factor
-
-    def times(self, vector: np.ndarray) -> np.ndarray:
-        return blas.dsymv(1.0, self.matrix.T, vector)
-
-    def factorise(self, roots: np.ndarray) -> float:
-        """Returns half of log det B."""
-        matrix = self.matrix * roots
-        matrix *= roots[:, None]
-        matrix.flat[:: len(matrix) + 1] += 1
-        self.factor = _cholesky(matrix)
-        return float(np.log(self.factor.diagonal()).sum())
-
-    def solve(self, roots: np.ndarray, target: np.ndarray) -> np.ndarray:
-        solution, residual, direction, before = np.zeros(len(target)), target, 0 * target, 1.0
-        for _ in range(len(target) // (60 if self.factor is None else 150)):
-            eased = residual if self.factor is None else _solve(self.factor, residual)
-            size = blas.ddot(residual, eased)
-            direction, before = eased + size / before * direction, size
-            image = direction + roots * self.times(roots * direction)
-            step = size / (blas.ddot(direction, image) or 1)
-            solution, residual = solution + step * direction, residual - step * image
-            if blas.dnrm2(residual) <= 1e-4 * min(blas.dnrm2(target), blas.dnrm2(solution)):
-                return solution
-        self.factorise(roots)
-        return _solve(np.asarray(self.factor), target)
-
-
 class Induced:
     """K as F F' + D: through inducing points, but for its diagonal (Snelson and Ghahramani)."""
 
     def __init__(self, own: np.ndarray, cross: np.ndarray, diagonal: np.ndarray) -> None:
         """`own` is the kernel among the points; `cross`, which is overwritten, with the rows."""
-        self.lower = _cholesky(own + np.diag(1e-8 * own.diagonal() + 1e-300))
+        # Jitter to cover rounding: more would swamp a kernel with a large constant part.
+        self.lower = _cholesky(own + np.diag(1e-15 * (10 + len(own)) * own.diagonal() + 1e-300))
         self.features = blas.dtrsm(1.0, self.lower.T, cross.T, trans_a=1, overwrite_b=True).T
         self.rest = np.maximum(0, diagonal - np.einsum("ij,ij->i", self.features, self.features))
 
@@ -116,13 +87,15 @@ class Induced:
         self.factor = _cholesky(matrix.T)
         return float(np.log(self.factor.diagonal()).sum() + np.log(damping).sum() / 2)
 
-    def solve(self, roots: np.ndarray, target: np.ndarray) -> np.ndarray:
+    def invert(self, left: np.ndarray, right: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        """(I + diag(left) K diag(right))^-1 vector, after `factorise` with W = left right."""
+        damping = 1 + left * right * self.rest
+        inner = _solve(self.factor, self._gather(right * vector / damping))
+        return (vector - left * self._spread(inner)) / damping
+
+    def newton_step(self, roots: np.ndarray, residual: np.ndarray) -> np.ndarray:
         self.factorise(roots)
-        damping = 1 + roots**2 * self.rest
-        return (
-            target
-            - roots * self._spread(_solve(self.factor, self._gather(roots * target / damping)))
-        ) / damping
+        return self.invert(roots**2, np.ones(len(roots)), residual)
 
     def summary(self, mode: Mode) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and the shrinker of a `Posterior` on the inducing points."""
@@ -138,6 +111,53 @@ class Induced:
         )
 
 
+class Exact:
+    """The prior K itself. While they are quick, steps use conjugate gradients, preconditioned by
+    the same prior through a few of its rows."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix, self.rough, step = matrix, None, max(12, len(matrix) // 400)
+        if len(matrix) > _DIRECT_ROWS:
+            with contextlib.suppress(ValueError):  # rounding may spoil it where B is still fine
+                self.rough = Induced(
+                    matrix[::step, ::step], matrix[:, ::step].copy(), matrix.diagonal()
+                )
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        return blas.dsymv(1.0, self.matrix.T, vector)
+
+    def factorise(self, roots: np.ndarray) -> float:
+        """Returns half of log det B."""
+        matrix = self.matrix * roots
+        matrix *= roots[:, None]
+        matrix.flat[:: len(matrix) + 1] += 1
+        self.factor = _cholesky(matrix)
+        return float(np.log(self.factor.diagonal()).sum())
+
+    def _iterate(self, rough: Induced, roots: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+        solution, residual, direction, before = np.zeros(len(target)), target, 0 * target, 1.0
+        rough.factorise(roots)
+        for _ in range(len(target) // 30):  # then a factorisation would have been quicker
+            eased = rough.invert(roots, roots, residual)
+            size = blas.ddot(residual, eased)
+            direction, before = eased + size / before * direction, size
+            image = direction + roots * self.times(roots * direction)
+            step = size / (blas.ddot(direction, image) or 1)
+            solution, residual = solution + step * direction, residual - step * image
+            if blas.dnrm2(residual) <= 1e-3 * min(blas.dnrm2(target), blas.dnrm2(solution)):
+                return solution
+        return None
+
+    def newton_step(self, roots: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        """(I + W K)^-1 residual."""
+        target = roots * self.times(residual)
+        if self.rough is None or (solution := self._iterate(self.rough, roots, target)) is None:
+            self.rough = None
+            self.factorise(roots)
+            solution = _solve(self.factor, target)
+        return residual - roots * solution
+
+
 def find_mode(
     prior: Any, labels: np.ndarray, weights: np.ndarray, max_iter: int, start: Mode | None
 ) -> Mode:
@@ -151,13 +171,13 @@ def find_mode(
         coefs, latent
     ):
         coefs, latent = start.coefs, guess
-    n_iter, is_converged = 0, False
+    n_iter, is_converged, length = 0, False, 1.0
     while True:
         roots = np.sqrt(weights * expit(latent) * expit(-latent))
-        if is_converged or n_iter == max_iter:
+        if is_converged or n_iter == max_iter or length < 1e-9:
             break
         residual = weights * signs * expit(-signs * latent) - coefs
-        step = residual - roots * prior.solve(roots, roots * prior.times(residual))
+        step = prior.newton_step(roots, residual)
         move, before, length = prior.times(step), height(coefs, latent), 1.0
         while (
             height(coefs + length * step, latent + length * move) < before - 1e-11 * abs(before)
@@ -165,7 +185,7 @@ def find_mode(
         ):
             length /= 2
         coefs, latent, n_iter = coefs + length * step, latent + length * move, n_iter + 1
-        is_converged = length * np.abs(move).max() < 1e-5 * max(1, 1e-2 * np.abs(latent).max())
+        is_converged = np.abs(move).max() < 1e-5 * max(1, 1e-2 * np.abs(latent).max())
     evidence = height(coefs, latent) - prior.factorise(roots)
     return Mode(coefs, expit(latent), roots, prior.factor, evidence, n_iter, bool(is_converged))
 

@@ -26,7 +26,7 @@ class Numbered(NamedTuple):
 
 
 class Called(Numbered):
-    """`function` is an address, and the two sides are float64 matrices."""
+    """`function` is an address, the sides are float64 matrices, and `extras` flags a failure."""
 
     @inline
     def write(
@@ -40,9 +40,10 @@ class Called(Numbered):
             if member == 0 or addresses[member] != addresses[member - 1]:  # not a mere filler
                 query = self.queries[members[member]]
                 for at in range(len(numbers)):
-                    out[addresses[member] + at] = call_pair(
-                        self.function, self.columns[int(numbers[at])], query
-                    )
+                    value = call_pair(self.function, self.columns[int(numbers[at])], query)
+                    out[addresses[member] + at] = value
+                    if not abs(value) < np.inf:
+                        self.extras[0] = True
 
 
 class SparseExtras(NamedTuple):

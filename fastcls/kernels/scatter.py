@@ -64,6 +64,14 @@ class Scatter(NamedTuple):
         """The pooled covariance."""
         return weighted_sum(self.spreads, [1 / self.counts.sum()] * len(self.spreads))
 
+    def in_rows(self, n_rows: int) -> tuple["Scatter", float]:
+        """With light rows counting as one each, and the weight that then counts as one."""
+        if (unit := min(1.0, self.counts.sum() / n_rows)) > 1 - 1e-12:
+            return self, 1.0
+        return Scatter(
+            self.counts / unit, self.means, [weighted_sum([s], [1 / unit]) for s in self.spreads]
+        ), unit
+
     def merged(self, other: "Scatter") -> "Scatter":
         """The scatter of both sets of rows (Chan, Golub and LeVeque)."""
         counts, gaps = self.counts + other.counts, other.means - self.means

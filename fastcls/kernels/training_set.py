@@ -55,7 +55,7 @@ class TrainingSet:
         self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, team: Team
     ) -> None:
         self.part, self.team = Part(rows, labels, weights, n_classes), team
-        self.n_classes = n_classes
+        self.n_classes, self.n_rows = n_classes, int(np.count_nonzero(weights))  # those with weight
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """function(part, team, *arguments) for every part."""

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -249,3 +250,32 @@ def test_fitted_densities_are_kept_and_others_fitted():
 def test_bad_settings_are_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
+
+
+def test_the_bandwidth_on_few_cells_and_near_copies(rng):
+    cells = rng.integers(0, 2, (2000, 2))
+    for rows, labels in (
+        (cells, cells[:, 0] ^ cells[:, 1]),
+        (cells.prod(axis=1)[:, None], cells.prod(axis=1)),
+    ):
+        assert ParzenClassifier().fit(rows, labels).score(rows, labels) == 1
+    rows = rng.normal(size=(2000, 2)) + cells[:, :1]
+    doubled = ParzenClassifier().fit(np.r_[rows, rows.astype("f4")], np.tile(cells[:, 0], 2))
+    assert 0.5 < doubled.bandwidth_ / ParzenClassifier().fit(rows, cells[:, 0]).bandwidth_ < 2
+
+
+def test_a_constant_column_has_no_unit_of_its_own():
+    model, rows = Mixtures(covariance_type="spherical", random_state=0), np.c_[X, np.zeros(len(X))]
+    assert_array_equal(
+        model.fit(rows * 1e-6, y).predict(rows * 1e-6), model.fit(rows, y).predict(rows)
+    )
+
+
+def test_supplied_densities_must_match_the_columns():
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    model = MAPClassifier([GaussianMixture().fit(frame[y == c]) for c in range(3)])
+    assert model.fit(frame, y).score(frame, y) > 0.9
+    with pytest.raises(ValueError, match="another order"):
+        model.fit(frame.iloc[:, ::-1], y)
+    with pytest.raises(ValueError, match="5 features"):
+        MAPClassifier([stats.multivariate_normal(np.zeros(5))] * 3).fit(X[:, :1], y)

@@ -5,9 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import discriminant_analysis as reference
 from sklearn.covariance import OAS
-from sklearn.datasets import load_digits, make_classification
+from sklearn.datasets import load_digits, load_iris, make_classification
 
+from fastcls import FlexibleDiscriminantAnalysis as FDA
+from fastcls import GaussianMixtureClassifier as Mixtures
 from fastcls import LinearDiscriminantAnalysis as LDA
+from fastcls import PenalizedDiscriminantAnalysis as PDA
 from fastcls import QuadraticDiscriminantAnalysis as QDA
 
 X, y = make_classification(
@@ -208,3 +211,46 @@ def test_bad_settings_are_named(kind, settings):
 def test_squares_out_of_range_are_refused(kind, scale):
     with pytest.raises(ValueError, match="scale the data"):
         kind().fit(X * scale, y)
+
+
+@pytest.mark.parametrize("model", [LDA(), QDA(), FDA("linear", alpha=0), FDA(alpha=0)], ids=str)
+@pytest.mark.parametrize("strength", [1e2, 1e4, 1e9])
+def test_a_strong_direction_does_not_drown_the_others(model, strength):
+    rows, labels = load_iris(return_X_y=True)
+    for extra in (
+        rows[:, 0] + strength * (labels == 0),
+        0.1 * (labels == 0) * rows[:, 0] / rows[:, 0],
+    ):
+        assert model.fit(np.c_[rows, extra], labels).score(np.c_[rows, extra], labels) > 0.95
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LDA(shrinkage="auto"),
+        QDA(),
+        FDA("spline"),
+        PDA(),
+        Mixtures("bic", max_components=2, random_state=0),
+    ],
+    ids=str,
+)
+def test_light_rows_count_as_one_each(model):
+    rows, labels = load_digits(n_class=4, return_X_y=True)
+    expected = model.fit(rows[::2], labels[::2]).predict_proba(rows)
+    assert_allclose(
+        model.fit(rows[::2], labels[::2], np.full(360, 2.0**-9)).predict_proba(rows),
+        expected,
+        atol=1e-6,
+    )
+
+
+@either
+def test_copies_of_columns_do_not_make_data_wide(kind, rng):
+    rows, labels = rng.normal(size=(200, 20)), np.arange(200) % 2
+    expected = kind().fit(rows[:60], labels[:60]).predict_proba(rows)
+    assert_allclose(
+        kind().fit(np.tile(rows[:60], 4), labels[:60]).predict_proba(np.tile(rows, 4)),
+        expected,
+        atol=1e-6,
+    )

@@ -165,3 +165,20 @@ def test_adaboost_stops():
         assert AdaBoost(max_time=0).fit(X, y).n_iter_ == 1
     with pytest.raises(ValueError, match="sample_weight"):
         AdaBoost(neighbors.KNeighborsClassifier()).fit(X, y)
+
+
+@pytest.mark.parametrize("model", [AdaBoost(), Forest(20, max_depth=1, max_features=None)], ids=str)
+def test_a_rare_class_inside_one_bin(model, rng):
+    rows = rng.normal(size=(40_000, 2))
+    labels = rows[:, 0] > 3.1
+    assert model.fit(rows[:20_000], labels[:20_000]).predict(rows[labels]).mean() > 0.9
+
+
+@pytest.mark.parametrize("model", [Forest(9), Bagging(), AdaBoost()], ids=str)
+def test_members_may_be_changed(model):
+    model.fit(X, y).predict(queries)
+    model.estimators_ = model.estimators_[:1]
+    assert_array_equal(model.predict(queries), model.estimators_[0].predict(queries))
+    model.estimators_ = [DecisionTreeClassifier().fit(X, y % 2)]
+    with pytest.raises(ValueError, match="estimators_ must"):
+        model.predict(queries)

@@ -169,3 +169,14 @@ def test_bad_settings_are_named(model, message):
 def test_too_large_a_basis_is_refused(rng):
     with pytest.raises(MemoryError, match="monomials"):
         FDA(degree=5).fit(rng.normal(size=(9, 900)), np.arange(9) % 2)
+
+
+@pytest.mark.parametrize(("model", "size"), [(FDA(), 45), (PDA(), 200)], ids=str)
+def test_one_huge_column(model, size, rng):
+    labels = np.arange(600) % 2
+    rows = rng.normal(size=(600, size)) + labels[:, None] * (np.arange(size) < 10)
+    expected = model.fit(rows[:80], labels[:80]).score(rows[80:], labels[80:])
+    rows[:, -1] *= 1e8
+    assert model.fit(rows[:80], labels[:80]).score(rows[80:], labels[80:]) > max(
+        0.75, expected - 0.03
+    )

@@ -108,3 +108,12 @@ def test_budgets_warn(settings):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Process(**settings).fit(X, y)
+
+
+def test_inducing_points_with_a_large_constant_part():
+    exact, induced = (
+        Process(DotProduct(), optimizer=None, n_inducing=n).fit(X + 1e3, y % 2) for n in (None, 50)
+    )
+    assert_allclose(
+        induced.predict_proba(queries + 1e3), exact.predict_proba(queries + 1e3), atol=0.01
+    )

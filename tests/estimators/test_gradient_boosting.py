@@ -163,3 +163,26 @@ def test_rare_classes_do_not_make_it_diverge(real):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Boosting(**settings).fit(X, y)
+
+
+def test_rare_values_get_their_bins():
+    rows = np.r_[np.eye(20).repeat(3, axis=0), np.zeros((150_000, 20))]
+    model = Boosting(max_iter=9, min_samples_leaf=1, early_stopping=False, learning_rate=0.5)
+    assert model.fit(rows, rows.any(axis=1)).predict(rows[:60]).all()
+
+
+@pytest.mark.parametrize("scale", [2.0**-20, 2.0**600])
+def test_the_weights_unit_does_not_matter(scale):
+    assert_array_equal(
+        Boosting(max_iter=3).fit(X, y, np.full(len(y), scale)).predict(X),
+        Boosting(max_iter=3).fit(X, y).predict(X),
+    )
+
+
+def test_categories_are_checked():
+    frame = pl.DataFrame({"w": [2**60, 2**60 + 1] * 50 + [None], "x": 0.0})
+    model = Boosting(categorical_features=["w"]).fit(frame, np.arange(101) % 2)
+    assert_array_equal(model.predict(frame[:2]), [0, 1])
+    for rows, message in (frame[:0], "one row"), (frame.cast({"w": pl.String}), "had categories"):
+        with pytest.raises(ValueError, match=message):
+            model.predict(rows)

@@ -121,3 +121,15 @@ def test_feature_names(model, names):
     assert list(model.set_output(transform="pandas").fit_transform(frame, [0, 1, 0, 1])) == list(
         names
     )
+
+
+def test_the_selector_on_few_rows(rng):
+    rows = rng.normal(size=(51, 4))
+    for labels in np.arange(51) % 17, np.arange(51) == 0:
+        assert FeatureSelector().fit(rows, labels, np.arange(51) != 7).n_features_ >= 1
+    with pytest.raises(ValueError, match="set n_features"):
+        FeatureSelector().fit(rows[:2], [0, 1])
+
+
+def test_rounding_is_no_range():
+    assert not RangeScaler().fit_transform([[0.1 + 0.2], [0.3]]).any()

@@ -187,3 +187,12 @@ def test_text():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         Tree(**settings).fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_large_nodes_hold_the_rows_that_prediction_sends_them(seed):
+    rng = np.random.default_rng(seed)
+    rows = messy(rng, 70_000, 3)
+    labels = (np.nan_to_num(rows) @ [1, 2, 3] + rng.normal(size=70_000) > 0) ^ np.isnan(rows[:, 1])
+    model = Tree(max_depth=7, min_samples_leaf=1 + 9 * (seed % 2)).fit(rows, labels)
+    assert_array_equal(np.ravel(model.decision_path(rows).sum(axis=0)), model.tree_.n_node_samples)

@@ -13,6 +13,7 @@ from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
 
 _SAMPLE = 1000
+_COPY = 1e-5  # of the spread: rounding to float32 must not make a copy a neighbour
 
 
 def local_scales(rows: np.ndarray, samples: Samples, k: int, team: Team) -> np.ndarray:
@@ -26,6 +27,30 @@ def local_scales(rows: np.ndarray, samples: Samples, k: int, team: Team) -> np.n
     return np.where(scales > 0, scales, np.median(scales[scales > 0]) if scales.any() else 1)
 
 
+def _search_range(
+    rows: np.ndarray, samples: Samples, queries: np.ndarray, team: Team
+) -> tuple[float, float, float]:
+    """The widest and narrowest bandwidths to try, and the distance within which a row is a copy."""
+    size, pooled = rows.shape[1], samples.moments(rows, team).pooled()
+    gaps = np.linalg.norm(
+        queries - np.roll(queries, len(queries) // 3 + 1, axis=0).astype(float), axis=1
+    )
+    spread = np.sqrt(pooled.squares.mean() / pooled.counts[0]) or 1.0
+    spread = (
+        min(spread, np.median(gaps[gaps > 0]) / size**0.5) if gaps.any() else spread
+    )  # outliers aside
+    index, count = (
+        NeighborIndex(rows[samples.picks]),
+        min(len(samples.picks), len(samples.starts) + 3),
+    )
+    distances = index.search(
+        queries, count, team, index.choose_method(count, len(queries))
+    ).distances
+    widest, copy = spread * size**0.25, _COPY * spread
+    nearest = np.median(np.where(distances > copy, distances, np.inf).min(axis=1))
+    return widest, min(widest / 2, copy if nearest == np.inf else nearest / 2 / size**0.5), copy
+
+
 def leave_one_out_bandwidths(
     rows: np.ndarray, samples: Samples, priors: np.ndarray, scales: np.ndarray, team: Team
 ) -> np.ndarray:
@@ -33,28 +58,21 @@ def leave_one_out_bandwidths(
     posteriors of the least squared error. Of nearly equal multiples it takes the widest."""
     team, held = team.quiet(), even_sample(samples, _SAMPLE)
     queries, labels = as_dtype(rows[held.picks], rows.dtype), held.labels
-    index, count = NeighborIndex(rows[samples.picks]), min(len(samples.picks), len(priors) + 1)
-    distances = index.search(
-        queries, count, team, index.choose_method(count, len(queries))
-    ).distances
-    if not distances.any():
-        return scales / np.median(scales)
-    nearest = np.median(np.where(distances > 0, distances, np.inf).min(axis=1))
-    start = scales * (nearest / np.median(scales) / rows.shape[1] ** 0.25)
-    model = Parzen(rows, samples, precision_for(rows, start), team)
+    widest, narrowest, copy = _search_range(rows, samples, queries, team)
+    start, depth = scales * (widest / np.median(scales)), np.log2(widest / narrowest)
+    model = Parzen(rows, samples, precision_for(rows, np.r_[start, start / 2**depth]), team)
     weights = held.weights * priors[labels] / np.bincount(labels, held.weights)[labels]
 
     @functools.cache
     def cost(octaves: float) -> float:
-        logs = model.log_densities(model.windows(start * 2**octaves, True), queries, team)
+        logs = model.log_densities(model.windows(start / 2**octaves, copy**2), queries, team)
         with np.errstate(divide="ignore"):
             errors = softmax(np.maximum(logs, -1e300) + np.log(priors), team)
         errors[np.arange(len(labels)), labels] -= 1
-        return float(np.einsum("r,rk,rk", weights, errors, errors)) - 2e-4 * octaves
+        return float(np.einsum("r,rk,rk", weights, errors, errors)) + 2e-4 * octaves
 
-    best = min([-1.0, 0.0, 1.0], key=cost)
-    while abs(best) < 6 and (better := min([best, best - 1, best + 1], key=cost)) != best:
-        best = better
-    for step in 0.5, 0.25:
-        best = min([best, best - step, best + step], key=cost)
-    return start * 2**best
+    step = 1.0 if depth < 8 else 2.0
+    best = min(np.arange(0, depth + step / 2, step), key=cost)
+    while (step := step / 2) >= 0.25:
+        best = min([best, max(0, best - step), best + step], key=cost)
+    return start / 2**best

@@ -45,7 +45,7 @@ class _Exact(NamedTuple):
     lowest: float  # a finite number below every exponent that matters
     unit: float
     negligible: float  # the log of the precision
-    skips_copies: bool
+    copy_square: float  # rows within this squared distance are left out, unless it is negative
 
     @inline
     def totals(self, at: int, queries: np.ndarray, group: tuple[int, ...]) -> Tile:
@@ -54,7 +54,7 @@ class _Exact(NamedTuple):
     @inline
     def exponent(self, square: Lanes, at: int) -> Lanes:
         value = fma(square, load(self.slopes, at), load(self.heights, at))
-        return where(square == 0.0, -np.inf, value) if self.skips_copies else value
+        return value if self.copy_square < 0 else where(square <= self.copy_square, -np.inf, value)
 
     @inline
     def add_power(self, total: Lanes, gap: Lanes) -> Lanes:
@@ -177,17 +177,14 @@ class Parzen(_Layout):
         super().__init__(samples, rows.shape[1], dtype)
         self.panels = pack(as_dtype(rows, dtype), team, samples.picks[self.places])
 
-    def windows(self, bandwidths: np.ndarray, skips_copies: bool = False) -> tuple[_Exact, float]:
-        """And the part of the heights that is left out of them, to keep float32's digits.
-
-        `skips_copies` leaves out the rows that equal the query.
-        """
+    def windows(self, bandwidths: np.ndarray, copy_square: float = -1.0) -> tuple[_Exact, float]:
+        """And the part of the heights that is left out of them, to keep float32's digits."""
         widths, dtype = bandwidths[self.places], self.panels.dtype
         heights = self.log_shares - self.size * np.log(widths * math.sqrt(2 * math.pi))
         level, limits = float(heights.max()), np.finfo(dtype)
         slopes, heights = (-0.5 / widths**2).astype(dtype), (heights - level).astype(dtype)
         lowest, negligible = float(limits.min) / 4, math.log(limits.eps) - 8
-        return _Exact(self.panels, slopes, heights, lowest, 1.0, negligible, skips_copies), level
+        return _Exact(self.panels, slopes, heights, lowest, 1.0, negligible, copy_square), level
 
     def log_densities(
         self, windows: tuple[_Exact, float], queries: np.ndarray, team: Team

@@ -18,6 +18,10 @@ _LANES = 8
 _PER_TASK = 64
 
 
+def _inverses(deviations: np.ndarray) -> np.ndarray:
+    return np.divide(1, deviations, out=np.zeros(len(deviations)), where=deviations > 0)
+
+
 def _expand(
     work: Any, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], team: Team
 ) -> np.ndarray:
@@ -63,7 +67,7 @@ def polynomial(means: np.ndarray, deviations: np.ndarray, degree: int) -> Produc
     terms = np.array(list(combinations_with_replacement(range(-1, size), degree))[1:], np.int32)
     features = np.ascontiguousarray(terms.T)
     is_used = features >= 0
-    slopes = np.divide(1, deviations, out=np.zeros(size), where=deviations > 0)[features] * is_used
+    slopes = _inverses(deviations)[features] * is_used
     return Products(features * is_used, means[features], slopes, np.where(is_used, -np.inf, 1.0))
 
 
@@ -104,7 +108,7 @@ def splines(quantiles: np.ndarray, deviations: np.ndarray) -> tuple[Splines, np.
     The line is charged a thousandth of the gentlest curve, so that wide data has a solution.
     """
     size, most = quantiles.shape
-    slopes = np.divide(1, deviations, out=np.zeros(size), where=deviations > 0)
+    slopes = _inverses(deviations)
     is_new = np.diff(quantiles, prepend=-np.inf) > 1e-3 * deviations[:, None]
     table = np.full((size, -(-most // _LANES) * _LANES), np.inf)
     table[:, 0] = quantiles[:, 0]
@@ -145,19 +149,23 @@ def _natural_splines(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Landmarks(NamedTuple):
-    """The Gaussian kernel's values with some rows."""
+    """The Gaussian kernel's values with some rows, once all are centred and scaled."""
 
-    rows: np.ndarray
-    gamma: float
+    centre: np.ndarray
+    scales: np.ndarray
+    points: np.ndarray
 
     def __call__(self, rows: np.ndarray, team: Team) -> np.ndarray:
-        function = Gaussian(self.gamma, 0.0, 0)
-        return evaluate(function, as_dtype(rows, float), frozen(self.rows), team, may_expand=False)
+        scaled = as_dtype((rows - self.centre) * self.scales, float)
+        return evaluate(Gaussian(1.0, 0.0, 0), scaled, frozen(self.points), team, may_expand=False)
 
 
-def landmarks(rows: np.ndarray, gamma: float, team: Team) -> tuple[Landmarks, np.ndarray]:
+def landmarks(
+    rows: np.ndarray, deviations: np.ndarray, gamma: float, team: Team
+) -> tuple[Landmarks, np.ndarray]:
     """And the penalty, which is the kernel's own norm: its matrix of these rows."""
-    basis = Landmarks(rows.astype(float), gamma)
+    centre, scales = rows.mean(axis=0, dtype=float), math.sqrt(gamma) * _inverses(deviations)
+    basis = Landmarks(centre, scales, (rows - centre) * scales)
     return basis, basis(rows, team) + 1e-8 * np.eye(len(rows))
 
 

@@ -13,6 +13,7 @@ from fastcls.kernels.covariance import (
     Covariance,
     centred_means,
     cholesky,
+    floored_variances,
     occupied_axes,
     principal_axes,
     unit_variances,
@@ -56,22 +57,23 @@ def _signed(
 
 
 def _solve(within: Covariance, gaps: np.ndarray, freedom: float, tol: float) -> np.ndarray:
-    """gaps W^-1. Where W is singular, its correlations get a floor on their eigenvalues.
-
-    Given enough rows, a direction without variance is real and the floor is tiny. With fewer
-    degrees of `freedom` than features, it is one that the rows missed, and gets the mean: 1.
-    """
-    is_flat, units = within.diagonal == 0, unit_variances(within.diagonal, gaps)
-    scales, filled = np.sqrt(units), Covariance(within.spread, within.ridge + is_flat * units)
+    """gaps W^-1, with floors where W is singular. `freedom` is the rows less the classes."""
+    units = unit_variances(within.diagonal, gaps)
+    scales, filled = (
+        np.sqrt(units),
+        Covariance(within.spread, within.ridge + (units - within.diagonal)),
+    )
     if is_factor(within.spread) and (filled.ridge > tol**2 * units).all():
         roots = np.sqrt(filled.ridge)
         values, axes = principal_axes(within.spread / roots, 0)
-        return (gaps / roots - (gaps / roots) @ axes.T * (values / (1 + values)) @ axes) / roots
+        along = gaps / roots @ axes.T
+        rest = gaps / roots - along @ axes
+        return (rest - rest @ axes.T @ axes + along / (1 + values) @ axes) / roots
     if not is_factor(within.spread) and (lower := cholesky(filled.matrix, tol)) is not None:
         return cho_solve((lower.T, False), gaps.T, check_finite=False).T
     values, axes = occupied_axes(within, gaps, scales, tol)
-    floor = 1 if freedom < np.count_nonzero(~is_flat) else tol**2
-    return (gaps / scales) @ axes.T / np.maximum(values, floor) @ axes / scales
+    along, is_short = gaps / scales @ axes.T, bool(freedom < np.count_nonzero(within.diagonal))
+    return along / floored_variances(values, along, is_short, tol)[0] @ axes / scales
 
 
 def coordinates(

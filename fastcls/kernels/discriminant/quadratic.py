@@ -7,6 +7,7 @@ from fastcls.kernels.covariance import (
     average,
     centred_means,
     cholesky,
+    floored_variances,
     occupied_axes,
     supported,
     unit_variances,
@@ -66,8 +67,8 @@ def class_gaussians(
             means[:, :1] * 0, np.ones((len(means), 1))
         )
     n_varied = int(np.count_nonzero(within.diagonal))
-    is_wide = counts.sum() - np.count_nonzero(counts) < n_varied
-    values = np.maximum(values, 1 if is_wide else tol**2)
+    is_short = counts.sum() - np.count_nonzero(counts) < n_varied
+    values, is_wide = floored_variances(values, gaps / scales @ axes.T, is_short, tol)
     basis = axes / scales / np.sqrt(values)[:, None]
     lowers, pooled = [], np.eye(len(basis))
     for own, count in zip(covariances, counts, strict=True):

@@ -11,7 +11,7 @@ from fastcls.kernels.kernel_functions import (
     overflow,
 )
 from fastcls.kernels.moments import Moments
-from fastcls.kernels.numbered import Numbered
+from fastcls.kernels.numbered import Called, Numbered
 from fastcls.kernels.samples import Samples
 from fastcls.kernels.svm import smo
 from fastcls.kernels.svm.calibration import fit_sigmoid
@@ -163,6 +163,8 @@ class Trainer:
                 break
             solution = self._solve(self.costs, start)
             n_iter += solution.n_iter
+            if isinstance(function, Called) and function.extras[0]:
+                break
             if not (all_finite(solution.gradients) and all_finite(solution.intercepts)):
                 continue
             if forms is EXACT or self._has_served(solution, n_iter):

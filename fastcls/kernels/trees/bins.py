@@ -42,12 +42,12 @@ def _cut(
     columns: np.ndarray,
     weights: np.ndarray,
     most: int,
-    lows: np.ndarray,
-    highs: np.ndarray,
-    sizes: np.ndarray,
+    features: np.ndarray,
+    bins: Bins,
 ) -> None:
     """A bin closes once it has its share of the weight that is left, or before a value that has."""
     values, own = columns[task], weights[minimum(task, len(weights) - 1)]
+    lows, highs = bins.lows[features[task]], bins.highs[features[task]]
     stop, n_distinct, rest = 0, 0, 0.0
     while stop < len(values) and values[stop] == values[stop]:  # NaN sorts last
         n_distinct += stop == 0 or values[stop] != values[stop - 1]
@@ -61,9 +61,9 @@ def _cut(
         if size == 0 or (
             size < most and (held >= share or mass >= share or n_distinct <= most - size)
         ):
-            lows[task, size], size, rest, held = value, size + 1, rest - held, 0.0
-        highs[task, size - 1], held, n_distinct = value, held + mass, n_distinct - 1
-    sizes[task] = size
+            lows[size], size, rest, held = value, size + 1, rest - held, 0.0
+        highs[size - 1], held, n_distinct = value, held + mass, n_distinct - 1
+    bins.sizes[features[task]] = size + (size == 0)
 
 
 @worker
@@ -94,61 +94,76 @@ def bin_rows(
     n_categories: np.ndarray | None = None,
 ) -> Bins:
     """A feature with categories holds their numbers, and each gets a bin."""
-    (n_rows, size), picks = rows.shape, np.flatnonzero(weights)
+    (n_rows, size), everyone = rows.shape, np.flatnonzero(weights)
     if n_rows >= 2**31:
         raise ValueError(f"Trees take fewer than 2^31 rows, got {n_rows:,}.")
-    if len(picks) > (count := int(np.clip(len(picks) // 5, *_SAMPLE))):
+    picks, count = everyone, int(np.clip(len(everyone) // 5, *_SAMPLE))
+    if len(picks) > count:
         picks = picks[
             np.sort(
                 np.random.default_rng(0).choice(len(picks), count, replace=False, shuffle=False)
             )
         ]
-    (lows, highs), sizes = np.zeros((2, size, 256)), np.zeros(size, np.intp)
-    own, step = weights[picks][None], max(team.size, _BLOCK_CELLS // len(picks))
-    for block in (slice(at, at + step) for at in range(0, size, step)):
-        columns, masses = columns_of(rows, picks, block, team), own
-        if np.ptp(own):
-            masses = own[0, columns.argsort()]
-        columns.sort()
-        team.run(
-            _cut,
-            len(columns),
-            4 * columns.size,
-            columns,
-            masses,
-            most,
-            lows[block],
-            highs[block],
-            sizes[block],
-        )
-    if n_categories is not None:
-        is_categorical = n_categories > 0
-        lows[is_categorical] = highs[is_categorical] = np.arange(256)
-        sizes[is_categorical] = n_categories[is_categorical]
-    middles, edges = highs[:, :-1] / 2 + lows[:, 1:] / 2, np.full((size, 256 + 16), np.inf)
-    middles = np.where((highs[:, :-1] <= middles) & (middles < lows[:, 1:]), middles, highs[:, :-1])
-    np.copyto(edges[:, :255], middles, where=np.arange(1, 256) < sizes[:, None])
-    edges[:, 256:] = edges[:, 15:256:16]
     codes = aligned((n_rows, -(-size // QUAD) * QUAD), np.uint8)
     codes[:, size:] = 0
-    bins = Bins(codes, lows, highs, np.maximum(sizes, 1), *np.zeros((2, size), bool))
-    team.run(_encode, -(-n_rows // _PER_TASK), 3 * rows.size, rows, edges, bins)
+    lows, highs = np.zeros((2, size, 256))
+    bins = Bins(
+        codes, lows, highs, np.ones(size, np.intp), np.zeros(size, bool), np.zeros(size, bool)
+    )
+    n_categories = np.zeros(size, int) if n_categories is None else n_categories
+    is_categorical = n_categories > 0
+    lows[is_categorical] = highs[is_categorical] = np.arange(256)
+    bins.sizes[is_categorical] = n_categories[is_categorical]
+    _set_cuts(bins, rows, weights, picks, np.flatnonzero(~is_categorical), most, team)
+    # A feature with bins to spare, yet a value without one, has rare values that the sample missed.
+    if len(picks) < len(everyone) and len(
+        missed := np.flatnonzero(bins.is_lossy & (bins.sizes < most))
+    ):
+        _set_cuts(bins, rows, weights, everyone, missed, most, team)
     return bins
+
+
+def _set_cuts(
+    bins: Bins,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    picks: np.ndarray,
+    features: np.ndarray,
+    most: int,
+    team: Team,
+) -> None:
+    """Cut these features by these rows, and encode all."""
+    own, step = weights[picks][None], max(team.size, _BLOCK_CELLS // len(picks))
+    for block in (features[at : at + step] for at in range(0, len(features), step)):
+        columns = np.empty((len(block), len(picks)), rows.dtype)
+        team.run(
+            _gather_columns,
+            -(-len(picks) // _PER_TASK),
+            2 * columns.size,
+            rows,
+            picks,
+            block,
+            columns,
+        )
+        masses = own[0, columns.argsort()] if np.ptp(own) else own
+        columns.sort()
+        team.run(_cut, len(columns), 4 * columns.size, columns, masses, most, block, bins)
+    lows, highs, edges = (
+        bins.lows[:, 1:],
+        bins.highs[:, :-1],
+        np.full((len(bins.sizes), 256 + 16), np.inf),
+    )
+    middles = highs / 2 + lows / 2
+    middles = np.where((highs <= middles) & (middles < lows), middles, highs)
+    np.copyto(edges[:, :255], middles, where=np.arange(1, 256) < bins.sizes[:, None])
+    edges[:, 256:], bins.is_lossy[:] = edges[:, 15:256:16], False
+    team.run(_encode, -(-len(rows) // _PER_TASK), 3 * rows.size, rows, edges, bins)
 
 
 @worker
 def _gather_columns(
-    task: int, _: int, rows: np.ndarray, picks: np.ndarray, first: int, out: np.ndarray
+    task: int, _: int, rows: np.ndarray, picks: np.ndarray, features: np.ndarray, out: np.ndarray
 ) -> None:
     for j in range(len(out)):
         for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(picks))):
-            out[j, at] = element(rows, (picks[at], first + j))
-
-
-def columns_of(rows: np.ndarray, picks: np.ndarray, block: slice, team: Team) -> np.ndarray:
-    """rows[picks, block].T"""
-    out = np.empty((min(block.stop, rows.shape[1]) - block.start, len(picks)), rows.dtype)
-    team.run(
-        _gather_columns, -(-len(picks) // _PER_TASK), 2 * out.size, rows, picks, block.start, out
-    )
-    return out
+            out[j, at] = element(rows, (picks[at], features[j]))

@@ -32,7 +32,7 @@ _MOST_STEP = 10.0
 _LANES = 16
 _PER_TASK = 4096
 _SLOT_BYTES = 2**28  # for the histograms of a tree's open leaves
-_APART_CELLS = 2**21  # up to this much data, the classes' trees each take one thread
+_APART_CELLS = 2**25  # up to this much data, the classes' trees may each take one thread
 
 
 class Settings(NamedTuple):
@@ -121,13 +121,17 @@ class Booster:
         constraints: Constraints,
         team: Team,
     ) -> None:
+        # Light rows count as one each, as the floor on a leaf's Hessian is absolute.
+        unit = mean if not 1 <= (mean := weights.sum() / np.count_nonzero(weights)) < 1e30 else 1
+        weights, settings = weights / unit, settings._replace(l2=settings.l2 / unit)
         self.labels, self.weights, self.scores, self.team = labels, weights, scores, team
         picks, (n_trees, n_rows), size = (
             np.flatnonzero(weights).astype(np.int32),
             scores.shape,
             bins.codes.shape[1],
         )
-        is_apart = n_trees >= team.size and n_trees > 1 and rows.size <= _APART_CELLS
+        is_even = n_trees >= 0.7 * -(-n_trees // team.size) * team.size
+        is_apart = n_trees > 1 and rows.size <= _APART_CELLS and (is_even or rows.size < 2**19)
         self.batch_size, self.has_categories = (
             n_trees if is_apart else 1,
             bool(constraints.is_categorical.any()),

@@ -1,7 +1,8 @@
 """The rule of classification trees (Breiman, Friedman, Olshen and Stone, 1984).
 
 A large node is split between the bins of the whole data. A small one, or one that those bins cannot
-split, gets a bin for each of its own values, so any two distinct values can be separated.
+split, gets a bin for each of its own values, so any two distinct values can be separated. A tree
+that may stop early also looks inside the two bins beside each cut.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 
 from fastcls.kernels.trees.bins import MISSING, Bins, threshold_between
 from fastcls.kernels.trees.grower import BY_VALUE, CUT, Grower, Limits, Nodes
+from fastcls.kernels.trees.histograms import count_afresh, count_codes
 from fastcls.kernels.trees.impurity import (
     ABOVE,
     BELOW,
@@ -30,7 +32,7 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
     Tree,
 )
-from fastcls.runtime.access import element, own, prefetch
+from fastcls.runtime.access import element, own
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.random import below
@@ -39,8 +41,8 @@ from fastcls.runtime.vectors import maximum, minimum
 
 _FEW = 40  # rows, up to which comparing all pairs is the fastest
 EXACT_ROWS = 5000  # a lone tree on no more rows tries every threshold; also the most fresh bins
-_AHEAD = 12
-_FEATURE, _THRESHOLD, _CUT, _SIDE = range(1, 5)  # after SCORE, in a batch's best split
+_ALL = 0, MISSING  # as the bins in focus
+_FEATURE, _THRESHOLD, _CUT, _NEXT, _SIDE = range(1, 6)  # after SCORE, in a batch's best split
 
 
 class Settings(NamedTuple):
@@ -69,22 +71,6 @@ class _Scratch(NamedTuple):
     bests: np.ndarray  # for each batch of features
 
 
-@inline
-def _sort(keys: np.ndarray, owners: np.ndarray) -> None:
-    """Shell's method: the runs here are mostly a few values long."""
-    gap = 1
-    while gap < len(keys) // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for i in range(gap, len(keys)):
-            key, owner, at = element(keys, i), element(owners, i), np.uintp(i)
-            while at >= np.uintp(gap) and keys[at - np.uintp(gap)] > key:
-                keys[at], owners[at] = keys[at - np.uintp(gap)], owners[at - np.uintp(gap)]
-                at -= np.uintp(gap)
-            keys[at], owners[at] = key, owner
-        gap //= 3
-
-
 class ClassRule(NamedTuple):
     rows: np.ndarray
     bins: Bins
@@ -92,6 +78,7 @@ class ClassRule(NamedTuple):
     by_class: np.ndarray  # the row numbers
     settings: Settings
     exact_rows: int  # the largest node that gets fresh bins
+    refines: bool  # whether a cut between bins is tried again within those two
     weights: np.ndarray  # (trees, rows)
     seeds: np.ndarray
     features: np.ndarray  # (trees, those it may use), shuffled as it goes
@@ -135,134 +122,91 @@ class ClassRule(NamedTuple):
             impurity += self.settings.criterion.impurity(share)
         numbers[IMPURITY], numbers[WEIGHT] = impurity, weight
         least = self.settings.criterion.min_weight_share * nodes.numbers[0, WEIGHT]
-        return Members(rows, weights, scratch.starts, scratch.totals[:n_classes], weight, least)
+        return Members(
+            rows, weights, scratch.starts, scratch.totals[:n_classes], scratch.places, weight, least
+        )
+
+    @inline
+    def _find(
+        self,
+        crew: Crew,
+        thread: int,
+        node: Members,
+        features: np.ndarray,
+        seed: int,
+        bests: np.ndarray,
+    ) -> int:
+        """The line of `bests` that holds the best split, or -1.
+
+        It draws further features while none has a split, and then all again with fresh bins.
+        """
+        is_fresh, focus, tried = (
+            self.settings.is_random or len(node.rows) <= self.exact_rows,
+            _ALL,
+            0,
+        )
+        while True:
+            count = (
+                minimum(self.settings.max_features, len(features) - tried) if focus == _ALL else 1
+            )
+            for at in range(tried, tried + count * (focus == _ALL)):
+                other = at + below(seed, at, len(features) - at)
+                features[at], features[other] = features[other], features[at]
+            n_batches, drawn = (count + LANES - 1) // LANES, features[tried : tried + count]
+            helpers = crew if len(node.rows) * n_batches > 400 else Crew(0, 1)
+            _search(helpers, n_batches, (self, thread, node, drawn, is_fresh, focus, seed, bests))
+            best, score = -1, -np.inf
+            for batch in range(n_batches):
+                if bests[batch, SCORE] > score + TIE * node.weight:
+                    best, score = batch, bests[batch, SCORE]
+            if best < 0 and tried + count == len(features):
+                if is_fresh:
+                    return -1
+                tried, is_fresh = 0, True
+            elif best < 0:
+                tried += count
+            elif (
+                self.refines
+                and bests[best, _CUT] != BY_VALUE
+                and self.bins.is_lossy[int(bests[best, _FEATURE])]
+            ):
+                while features[tried] != bests[best, _FEATURE]:
+                    tried += 1
+                is_fresh, focus = (
+                    True,
+                    (int(bests[best, _CUT]), minimum(int(bests[best, _NEXT]), MISSING - 1)),
+                )
+            else:
+                return best
 
     @inline
     def open(
         self, crew: Crew, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
-        scratch, settings, features = (
-            own(self.scratch, thread),
-            self.settings,
-            self.features[number],
-        )
+        scratch, settings = own(self.scratch, thread), self.settings
         for node in range(first, stop):
             members = self._describe(nodes, node, self.weights[number], scratch)
             if len(members.totals) < 2 or not nodes.may_split(node):
                 continue
-            whole, seed = nodes.numbers[0, WEIGHT], self.seeds[number] + (node << 32)
-            best, tried, is_fresh = (
-                -1,
-                0,
-                settings.is_random or len(members.rows) <= self.exact_rows,
+            best = self._find(
+                crew,
+                thread,
+                members,
+                self.features[number],
+                self.seeds[number] + (node << 32),
+                scratch.bests,
             )
-            # Draw further features while none has a split; then all again with fresh bins.
-            while best < 0 and (tried < len(features) or not is_fresh):
-                tried, is_fresh = (0, True) if tried == len(features) else (tried, is_fresh)
-                count = minimum(settings.max_features, len(features) - tried)
-                for at in range(tried, tried + count):
-                    other = at + below(seed, at, len(features) - at)
-                    features[at], features[other] = features[other], features[at]
-                n_batches, drawn = (count + LANES - 1) // LANES, features[tried : tried + count]
-                helpers = crew if len(members.rows) * n_batches > 400 else Crew(0, 1)
-                _search(
-                    helpers,
-                    n_batches,
-                    (self, thread, members, drawn, is_fresh, seed, scratch.bests),
-                )
-                tried, score = tried + count, -np.inf
-                for batch in range(n_batches):
-                    if scratch.bests[batch, SCORE] > score + TIE * members.weight:
-                        best, score = batch, scratch.bests[batch, SCORE]
-            if best >= 0:
-                found, risk = scratch.bests[best], members.weight * nodes.numbers[node, IMPURITY]
-                gain = risk - settings.criterion.risk(found[SCORE], members.weight)
-                if gain / whole + 1e-14 >= settings.min_gain or settings.min_gain == 0:
-                    nodes.gains[node], nodes.numbers[node, THRESHOLD] = gain, found[_THRESHOLD]
-                    nodes.links[node, FEATURE], nodes.links[node, CUT] = (
-                        found[_FEATURE],
-                        found[_CUT],
-                    )
-                    nodes.links[node, MISSING_LEFT] = found[_SIDE]
-
-    @inline
-    def count_codes(
-        self, node: Members, features: np.ndarray, n_bins: int, width: int, table: np.ndarray
-    ) -> None:
-        codes, last, cells = self.bins.codes, len(node.rows) - 1, table.reshape(-1)
-        for c in range(width):
-            is_count = c == len(node.totals)
-            for at in range(
-                0 if is_count else node.starts[c], last + 1 if is_count else node.starts[c + 1]
+            if best < 0:
+                continue
+            found, risk = scratch.bests[best], members.weight * nodes.numbers[node, IMPURITY]
+            gain = risk - settings.criterion.risk(found[SCORE], members.weight)
+            if (
+                gain / nodes.numbers[0, WEIGHT] + 1e-14 >= settings.min_gain
+                or settings.min_gain == 0
             ):
-                row = element(node.rows, at)
-                prefetch(codes, (element(node.rows, minimum(at + _AHEAD, last)), features[0]))
-                weight = 1.0 if is_count else element(node.weights, row)
-                for lane in range(LANES):  # a fixed count unrolls
-                    if lane < len(features):
-                        code = minimum(
-                            np.intp(element(codes, (row, element(features, lane)))), n_bins
-                        )
-                        cells[np.uintp(code * (width * LANES) + c * LANES + lane)] += weight
-
-    @inline
-    def count_afresh(
-        self,
-        node: Members,
-        feature: int,
-        lane: int,
-        shape: tuple[int, int],
-        places: np.ndarray,
-        seed: int,
-        scratch: _Scratch,
-    ) -> None:
-        """Sort by code and then by value, and give each value a bin, as far as the bins go."""
-        (n_bins, width), codes, keys, owners, ends = (
-            shape,
-            self.bins.codes,
-            scratch.keys,
-            scratch.owners,
-            scratch.ends,
-        )
-        for code in range(len(ends)):
-            ends[code] = 0
-        for row in node.rows:
-            ends[np.uintp(np.intp(element(codes, (row, feature))) + 1)] += 1
-        for code in range(MISSING):
-            ends[code + 1] += ends[code]
-        for row in node.rows:
-            code = element(codes, (row, feature))
-            keys[np.uintp(ends[code])], owners[np.uintp(ends[code])] = (
-                element(self.rows, (row, feature)),
-                row,
-            )
-            ends[code] += 1
-        first, n_known, n_distinct = 0, ends[MISSING - 1], 0
-        for code in range(self.bins.sizes[feature] * self.bins.is_lossy[feature]):
-            if ends[code] > first + 1:
-                _sort(keys[first : ends[code]], owners[first : ends[code]])
-            first = ends[code]
-        for at in range(n_known):
-            n_distinct += at == 0 or element(keys, at) != element(keys, at - 1)
-        share = below(seed, ~feature, 2**50) / 2**50
-        limit = keys[0] * (1 - share) + keys[maximum(n_known - 1, 0)] * share
-        rank, previous = -1, -1
-        for at in range(len(node.rows)):
-            key, row = element(keys, at), element(owners, at)
-            rank += at == 0 or key != element(keys, at - 1)
-            slot = rank if n_distinct <= n_bins else rank * n_bins // n_distinct
-            if self.settings.is_random:
-                slot, key = (
-                    int(key > limit or (rank > 0 and rank == n_distinct - 1)),
-                    minimum(limit, np.nextafter(keys[maximum(n_known - 1, 0)], -np.inf)),
-                )
-            slot = slot if at < n_known else n_bins
-            if slot != previous:
-                scratch.lows[lane, slot], previous = key, slot
-            scratch.highs[lane, slot] = key
-            scratch.table[slot * width + places[self.labels[row]], lane] += node.weights[row]
-            if width > len(node.totals):
-                scratch.table[slot * width + width - 1, lane] += 1
+                nodes.gains[node], nodes.numbers[node, THRESHOLD] = gain, found[_THRESHOLD]
+                nodes.links[node, FEATURE], nodes.links[node, CUT] = found[_FEATURE], found[_CUT]
+                nodes.links[node, MISSING_LEFT] = found[_SIDE]
 
 
 @subtasks
@@ -274,6 +218,7 @@ def _search(
     node: Members,
     drawn: np.ndarray,
     is_fresh: bool,
+    focus: tuple[int, int],
     seed: int,
     bests: np.ndarray,
 ) -> None:
@@ -308,25 +253,23 @@ def _search(
         compare_pairs(criterion, node, scratch.values, found)
     else:
         if is_fresh:
-            n_bins = 2 if rule.settings.is_random else minimum(n_rows, scratch.lows.shape[1] - 1)
+            n_bins = 2 + minimum(
+                n_rows if focus == _ALL else n_rows // 32 + 8, scratch.lows.shape[1] - 3
+            )
+            n_bins = 4 if rule.settings.is_random else n_bins
             for lane in range(len(features)):
-                rule.count_afresh(
-                    node,
-                    features[lane],
-                    lane,
-                    (n_bins, width),
-                    rule.scratch.places[thread],
-                    seed,
-                    scratch,
+                count_afresh(
+                    rule, node, features[lane], focus, (lane, n_bins, width), seed, scratch
                 )
         else:
-            rule.count_codes(node, features, n_bins, width, scratch.table)
+            count_codes(bins.codes, node, features, (n_bins, width), scratch.table)
         scan_bins(criterion, node, scratch.table, n_bins, scratch.sums, found)
     lane, best = 0, bests[batch]
     for other in range(1, len(features)):
         lane = other if found[SCORE, other] > found[SCORE, lane] + TIE * node.weight else lane
     best[SCORE], best[_FEATURE], best[_SIDE] = found[SCORE, lane], features[lane], found[SIDE, lane]
     low, high, best[_CUT] = found[BELOW, lane], found[ABOVE, lane], BY_VALUE
+    best[_NEXT] = high
     if not by_pairs:
         left, right = int(low), int(high)
         if is_fresh:
@@ -366,7 +309,7 @@ class ClassGrower:
             (n_classes, 0, 0),
             team,
         )
-        n_fresh = max(256, min(n_rows, EXACT_ROWS)) + 1
+        n_fresh = max(256, min(n_rows, EXACT_ROWS)) + 3
         table = aligned((n, n_fresh * (n_classes + 1), LANES), float, zeroed=True)
         scratch = _Scratch(
             table,
@@ -395,6 +338,7 @@ class ClassGrower:
             by_class,
             settings,
             exact_rows,
+            n_trees == 1 or settings.limits.max_leaves > 0 or settings.limits.max_depth < 2**31,
             nothing,
             nothing,
             nothing,

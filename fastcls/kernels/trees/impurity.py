@@ -70,6 +70,7 @@ class Members(NamedTuple):
     weights: np.ndarray  # by row number
     starts: np.ndarray  # of each class in `rows`
     totals: np.ndarray  # each class's weight
+    places: np.ndarray  # each label's number among the node's classes
     weight: float
     min_weight: float  # of a side
 
