@@ -5,7 +5,10 @@ from importlib import import_module
 import numba
 import numpy as np
 from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import pairwise_distances_argmin
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 
 class KMeansPerClass:
@@ -25,7 +28,7 @@ class KMeansPerClass:
 
 
 @numba.njit
-def _lvq1(X, y, prototypes, labels, order, rate):
+def plain_lvq1(X, y, prototypes, labels, order, rate):
     for step, row in enumerate(order):
         nearest, least = 0, np.inf
         for p in range(len(prototypes)):
@@ -48,7 +51,7 @@ class PlainLVQ(KMeansPerClass):
     def fit(self, X, y):
         self.prototypes, self.labels = self.init[0].copy(), self.init[1]
         order = np.random.default_rng(0).integers(len(X), size=self.max_iter * len(X))
-        _lvq1(X, y, self.prototypes, self.labels, order, 0.03)
+        plain_lvq1(X, y, self.prototypes, self.labels, order, 0.03)
         return self
 
 
@@ -111,6 +114,13 @@ class TorchMLP:
 
         with torch.inference_mode():
             return self.net(torch.from_numpy(X)).argmax(1).numpy()
+
+
+def quadratic_lda():
+    """FDA of degree 2."""
+    return make_pipeline(
+        PolynomialFeatures(include_bias=False), LinearDiscriminantAnalysis("eigen", 1e-9)
+    )
 
 
 class MixturePerClass:

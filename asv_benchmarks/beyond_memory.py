@@ -40,8 +40,9 @@ def main():
             start = time.perf_counter()
             score = fastcls.distributed.fit(model, X, y).score(test, np.arange(CHUNK_ROWS) % 2)
             held = max(client.run(lambda: psutil.Process().memory_info().rss).values())
+            seconds = time.perf_counter() - start
             print(
-                f"{type(model).__name__} on {X.nbytes / 1e9:.0f} GB: {time.perf_counter() - start:.0f} s, "
+                f"{type(model).__name__} on {X.nbytes / 1e9:.0f} GB: {seconds:.0f} s, "
                 f"accuracy {score:.4f}, a worker then holds {held / 1e6:.0f} MB",
                 flush=True,
             )

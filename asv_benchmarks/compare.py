@@ -9,12 +9,12 @@ import time
 import tracemalloc
 import warnings
 
-import numba
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from .datasets import MissingData
 from .limits import limit
+from .timing import best_time, duration, on_threads, table_row
 from .workloads import FIRST_CALL, WORKLOADS
 
 HEADINGS = (
@@ -30,17 +30,6 @@ HEADINGS = (
 )
 
 
-def best_time(call, count=3, seconds=1.5):
-    """The best of at least `count` calls; of more, while they are quick."""
-    time.sleep(0.3)  # lets the last library's threads stop spinning
-    times = []
-    while len(times) < count or sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def measure(workload, data, prepare, to_beat=float("inf")):
     """Seconds and quality. A peer whose first call is far behind another's best is not repeated."""
     call = prepare(data)
@@ -54,15 +43,6 @@ def measure(workload, data, prepare, to_beat=float("inf")):
     return min(first, best_time(call, 1 if first > 2 else 3)), quality
 
 
-def single_thread_time(call):
-    everyone = numba.get_num_threads()
-    numba.set_num_threads(1)
-    try:
-        return best_time(call, 2)
-    finally:
-        numba.set_num_threads(everyone)
-
-
 def traced(workload, data, call):
     """Peak bytes beyond the input, all of them NumPy's and so traced, and the quality."""
     small = data.head(3000, 100)
@@ -72,10 +52,6 @@ def traced(workload, data, call):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak, workload.quality(data, answer)
-
-
-def duration(seconds):
-    return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
 def compare(name, workload):
@@ -96,7 +72,7 @@ def compare(name, workload):
         f"**{best[0] / ours:.1f}x**" if workload.peers else "",
         f"{workload.goal:g}x" if workload.peers else "",
         f"{quality:.6g} / {best[1]:.6g}" if workload.peers else f"{quality:.6g}",
-        f"{single_thread_time(call) / ours:.2f}x" if ours < 3 else "",
+        f"{best_time(on_threads(call, 1), 2) / ours:.2f}x" if ours < 3 else "",
         f"{peak / 1e6:.1f} MB",
         bound,
     )
@@ -119,10 +95,10 @@ def main(parts):
     warnings.simplefilter("ignore", ConvergenceWarning)  # some rows fix the number of epochs
     names = [name for name in WORKLOADS if not parts or any(part in name for part in parts)]
     for cells in HEADINGS, ["---"] * len(HEADINGS):
-        print("|", " | ".join(cells), "|")
+        print(table_row(*cells))
     for name in tqdm(names, disable=None, leave=False):
         try:
-            tqdm.write(f"| {' | '.join(compare(name, WORKLOADS[name]))} |")
+            tqdm.write(table_row(*compare(name, WORKLOADS[name])))
             sys.stdout.flush()
         except MissingData as reason:
             tqdm.write(f"Skipped {name}: {reason}", sys.stderr)

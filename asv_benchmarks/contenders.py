@@ -18,14 +18,14 @@ import fastcls
 from .datasets import MissingData
 
 
-def _build(path, parameters):
+def build(path, parameters):
     module, name = path.rsplit(".", 1)
     return getattr(import_module(module), name)(**parameters)
 
 
 def fit_and_predict(path, **parameters):
     def prepare(data):
-        model = _build(path, parameters)
+        model = build(path, parameters)
         return lambda: model.fit(data.X, data.y).predict(data.X_test)
 
     return prepare
@@ -33,15 +33,23 @@ def fit_and_predict(path, **parameters):
 
 def fit(path, **parameters):
     def prepare(data):
-        model = _build(path, parameters)
+        model = build(path, parameters)
         return lambda: model.fit(data.X, data.y)
+
+    return prepare
+
+
+def lvq_from_first_rows(path, **parameters):
+    def prepare(data):
+        picks = np.concatenate([np.flatnonzero(data.y == c)[:20] for c in np.unique(data.y)])
+        return fit(path, init=(data.X[picks], data.y[picks]), **parameters)(data)
 
     return prepare
 
 
 def _on_all_rows(method, path, **parameters):
     def prepare(data):
-        model = _build(path, parameters).fit(data.X, data.y)
+        model = build(path, parameters).fit(data.X, data.y)
         return lambda: getattr(model, method)(data.X_test)
 
     return prepare
@@ -49,7 +57,7 @@ def _on_all_rows(method, path, **parameters):
 
 def _on_each_row(method, path, **parameters):
     def prepare(data):
-        model = _build(path, parameters).fit(data.X, data.y)
+        model = build(path, parameters).fit(data.X, data.y)
         rows = [data.X_test[n : n + 1] for n in range(data.X_test.shape[0])]
         return lambda: np.concatenate([getattr(model, method)(row) for row in rows])
 

@@ -78,6 +78,7 @@ def fashion_mnist(n_rows=60_000, n_queries=10_000):
 
 def standardised(data):
     mean, spread = data.X.mean(axis=0), data.X.std(axis=0)
+    spread[spread == 0] = 1
     return data._replace(X=(data.X - mean) / spread, X_test=(data.X_test - mean) / spread)
 
 

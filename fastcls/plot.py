@@ -119,10 +119,8 @@ def local_ellipses(
     """
     ax = _axes(model, "local_metric", ax)
     pair, angles = _rows_on(ax, model, X, y, features, 0.6), np.linspace(0, 2 * np.pi, 100)
-    metrics, radii = (
-        model.local_metric(queries)[:, pair][:, :, pair],
-        model.kneighbors(queries)[0][:, -1],
-    )
+    metrics = model.local_metric(queries)[:, pair][:, :, pair]
+    radii = model.kneighbors(queries)[0][:, -1]
     ax.autoscale_view()
     for centre, metric, radius in zip(
         np.asarray(queries, float)[:, pair], metrics, radii, strict=True

@@ -148,7 +148,8 @@ WORKLOADS = {
     **_parzen("letter", partial(real, "letter"), (None, 10, 5), 1.0, _KERNEL_DENSITY),
     **_scaler("500k x 50", _TALL, (2, 2, 5)),
     **_scaler("Fashion-MNIST", fashion_mnist, (2, 2)),
-    "Filter 1,000 x 20,000": _filter(1_000, 20_000),
+    "Filter 1,000 x 20,000": _filter(1_000, 20_000)._replace(peers={}),  # corrcoef crashes on it
+    "Filter 1,000 x 12,000": _filter(1_000, 12_000),
     "Filter 5,000 x 2,000": _filter(5_000, 2_000),
     "Filter 200k x 100": _filter(200_000, 100),
     **_selector("500k x 50", _TALL, (2, 2, 5), 20),

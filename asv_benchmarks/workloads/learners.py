@@ -2,9 +2,7 @@
 
 from functools import partial
 
-import numpy as np
-
-from ..contenders import fit
+from ..contenders import lvq_from_first_rows
 from ..datasets import fashion_mnist, real, synthetic, text_like
 from ..qualities import (
     fitted_accuracy,
@@ -26,17 +24,9 @@ def _kmeans(name, data, goals, count):
 
 
 def _lvq(data):
-    def from_first_rows(path, **parameters):
-        def prepare(data):
-            picks = np.concatenate([np.flatnonzero(data.y == c)[:20] for c in np.unique(data.y)])
-            return fit(path, init=(data.X[picks], data.y[picks]), max_iter=5, **parameters)(data)
-
-        return prepare
-
-    peers = {"plain loop": from_first_rows("asv_benchmarks.baselines.PlainLVQ")}
-    return Workload(
-        5, data, from_first_rows("fastcls.LVQClassifier", random_state=0), peers, fitted_accuracy
-    )
+    ours = lvq_from_first_rows("fastcls.LVQClassifier", max_iter=5, random_state=0)
+    peer = lvq_from_first_rows("asv_benchmarks.baselines.PlainLVQ", max_iter=5)
+    return Workload(5, data, ours, {"plain loop": peer}, fitted_accuracy)
 
 
 def _perceptron(name, data, goals):

@@ -23,10 +23,8 @@ def _draw(
     part: Part, _: Team, counts: np.ndarray, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """This part's rows and labels for each of a forest's samples."""
-    random, chances = (
-        np.random.default_rng([seed, part.number]),
-        part.weights / (part.weights.sum() or 1),
-    )
+    random = np.random.default_rng([seed, part.number])
+    chances = part.weights / (part.weights.sum() or 1)
     picks: list[Any] = [
         random.choice(len(chances), n, p=chances) if n else [] for n in counts[:, part.number]
     ]
@@ -45,20 +43,16 @@ def _forest(model: Any, data: Shards) -> None:
     """The trees are in groups. Each group bootstraps from its own sample of all the chunks."""
     if model.oob_score or model.warm_start or not model.bootstrap:
         raise ValueError("On Dask a forest needs bootstrap, and has no oob_score or warm_start.")
-    n_trees, random = (
-        check_integer("n_estimators", model.n_estimators, 1),
-        check_random_state(model.random_state),
-    )
+    n_trees = check_integer("n_estimators", model.n_estimators, 1)
+    random = check_random_state(model.random_state)
     size = max(*data.sizes, min(data.n_rows, 2**24 // data.n_features))
     size = (
         size
         if model.max_samples is None
         else count_of("max_samples", model.max_samples, data.n_rows)
     )
-    groups, masses = (
-        np.array_split(range(n_trees), min(n_trees, _MOST_SAMPLES)),
-        data.part_totals @ data.factors,
-    )
+    groups = np.array_split(range(n_trees), min(n_trees, _MOST_SAMPLES))
+    masses = data.part_totals @ data.factors
     counts = random.multinomial(size, masses / masses.sum(), len(groups))
     drawn, jobs = data.delayed(_draw, counts, random.randint(2**31 - 1), nout=len(groups)), []
     for at, group in enumerate(groups):

@@ -76,10 +76,8 @@ class Shards(TrainingSet):
         labels = beside(X, ones.astype(int) if y is None else y, "y")
         weights = beside(X, ones if sample_weight is None else sample_weight, "sample_weight")
         found = dask.compute(*map(dask.delayed(_census), labels, weights))
-        self.classes, self.n_features = (
-            np.unique(np.concatenate([own for own, *_ in found])),
-            X.shape[1],
-        )
+        self.classes = np.unique(np.concatenate([own for own, *_ in found]))
+        self.n_features = X.shape[1]
         self.n_classes, self.factors = len(self.classes), np.ones(len(self.classes))
         self.chunks, lines, self.sizes = [], [], []
         for *chunk, (classes, totals, count) in zip(

@@ -113,10 +113,8 @@ n_classes_, classes_, n_features_in_, feature_names_in_
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Members get weights that sum to 1."""
         count, loop = check_integer("n_estimators", self.n_estimators, 1), self._loop()
-        rate, random = (
-            check_real("learning_rate", self.learning_rate, 0, strict=True),
-            check_random_state(self.random_state),
-        )
+        rate = check_real("learning_rate", self.learning_rate, 0, strict=True)
+        random = check_random_state(self.random_state)
         self.estimator_ = self._template()
         is_ours = type(self.estimator_) is DecisionTreeClassifier
         X, y = (

@@ -118,10 +118,8 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         return DecisionTreeClassifier() if self.estimator is None else self.estimator
 
     def _draw_features(self, seeds: np.ndarray) -> np.ndarray:
-        size, replaces = (
-            self.n_features_in_,
-            check_flag("bootstrap_features", self.bootstrap_features),
-        )
+        size = self.n_features_in_
+        replaces = check_flag("bootstrap_features", self.bootstrap_features)
         if (count := count_of("max_features", self.max_features, size)) > size:
             raise ValueError(f"max_features={count} must be at most the {size} features.")
         drawn = [np.random.default_rng([seed, 1]).choice(size, count, replaces) for seed in seeds]
@@ -194,10 +192,8 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
     @available_if(lambda self: hasattr(self._template(), "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """The mean of the members' own. `predict` follows `predict_proba`, not this."""
-        X, pairs = (
-            check_for_members(self, X),
-            zip(self.estimators_, self.estimators_features_, strict=True),
-        )
+        X = check_for_members(self, X)
+        pairs = zip(self.estimators_, self.estimators_features_, strict=True)
         return np.asarray(
             sum(member.decision_function(_columns(X, own)) for member, own in pairs)
         ) / len(self)

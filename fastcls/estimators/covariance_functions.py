@@ -108,10 +108,8 @@ def pull_back(values: Values, weights: np.ndarray) -> np.ndarray:
         return np.array([weights.trace() * kernel.noise_level])
     if kind is RBF:
         # The sum of G_ij (x_i - x_j)^2, where the diagonal adds nothing but rounding.
-        rows, weighted = (
-            _in_lengths(kernel, values.rows, values.rows.mean(axis=0)),
-            weights * values.matrix,
-        )
+        rows = _in_lengths(kernel, values.rows, values.rows.mean(axis=0))
+        weighted = weights * values.matrix
         np.fill_diagonal(weighted, 0)
         pulls = weighted.sum(axis=1)[:, None] * rows - blas.dgemm(1.0, weighted.T, rows)
         gradient = 2 * np.einsum("ij,ij->j", pulls, rows)

@@ -63,10 +63,8 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
 
     def _plan(self, n_rows: int, weights: np.ndarray) -> Draws:
         """Take over the members of a warm start, and say how to draw rows for the rest."""
-        wanted, earlier = (
-            check_integer("n_estimators", self.n_estimators, 1),
-            self._kept(self.warm_start),
-        )
+        wanted = check_integer("n_estimators", self.n_estimators, 1)
+        earlier = self._kept(self.warm_start)
         self.estimators_, self._draws_ = (
             (list(earlier.estimators_), list(earlier._draws_)) if earlier is not None else ([], [])
         )

@@ -118,10 +118,8 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         if self.max_samples is not None and not self.bootstrap:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
         rows, y = check_training(self, X, y, allow_nan=True)
-        class_weight, self.estimator_ = (
-            None if self._is_each_balanced() else self.class_weight,
-            self._template(),
-        )
+        class_weight = None if self._is_each_balanced() else self.class_weight
+        self.estimator_ = self._template()
         targets, template = check_targets(self, y, sample_weight, class_weight), self.estimator_
         draws, classes = self._plan(len(rows), targets.weighted), np.arange(len(self.classes_))
         with Loop(self._team()) as loop:

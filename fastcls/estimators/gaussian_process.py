@@ -127,16 +127,12 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
             self._fit_coded(rows, labels, weights)
             return self
         used, loop = np.flatnonzero(weights), self._loop()
-        self.X_train_, self.y_train_, self._weights_ = (
-            rows[used].astype(float, copy=False),
-            labels[used],
-            weights[used],
-        )
+        self.X_train_ = rows[used].astype(float, copy=False)
+        self.y_train_ = labels[used]
+        self._weights_ = weights[used]
         default = ConstantKernel(1.0, "fixed") * RBF(1.0, "fixed")
-        self.kernel_, self._tuning_rows_ = (
-            default if self.kernel is None else clone(self.kernel),
-            np.arange(len(used)),
-        )
+        self.kernel_ = default if self.kernel is None else clone(self.kernel)
+        self._tuning_rows_ = np.arange(len(used))
         if self.n_inducing is not None:
             self._choose_inducing_points(loop)
         is_tuned = self.optimizer is not None and self.kernel_.n_dims > 0
@@ -171,10 +167,8 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         self.log_marginal_likelihood_value_ = float(
             np.mean([m.log_marginal_likelihood_value_ for m in members] or 0)
         )
-        self.n_iter_, self.converged_ = (
-            max((m.n_iter_ for m in members), default=0),
-            all(m.converged_ for m in members),
-        )
+        self.n_iter_ = max((m.n_iter_ for m in members), default=0)
+        self.converged_ = all(m.converged_ for m in members)
 
     def _members(self) -> list[Any]:
         return [member for member in self._coded_.estimators_ if not isinstance(member, float)]
@@ -186,10 +180,8 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
     def _choose_inducing_points(self, loop: Loop) -> None:
         rows, count = frozen(self.X_train_), int(self.n_inducing or 0)
         samples = ordered(rows, self.y_train_, self._weights_, 2, loop.team)
-        some, random = (
-            even_sample(samples, 30 * count),
-            np.random.default_rng(draw_seed(self.random_state)),
-        )
+        some = even_sample(samples, 30 * count)
+        random = np.random.default_rng(draw_seed(self.random_state))
         self.inducing_points_ = kmeans(
             frozen(rows[some.picks]), some.weights, count, (1, 10, 1e-4), random, loop
         ).centres
@@ -255,12 +247,10 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
 
     def _fit_exactly(self, start: laplace.Mode | None, team: Team) -> laplace.Mode:
         mode = self._evidence(self.kernel_.theta, False, start, team)[0]
-        self._coefs_, self.pi_, self.W_sr_, self.L_ = (
-            mode.coefs,
-            mode.chances,
-            mode.roots,
-            mode.factor,
-        )
+        self._coefs_ = mode.coefs
+        self.pi_ = mode.chances
+        self.W_sr_ = mode.roots
+        self.L_ = mode.factor
         return mode
 
     def _fit_sparsely(self, team: Team) -> laplace.Mode:
@@ -315,10 +305,8 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
     def _latent(self, X: Any, with_variance: bool) -> np.ndarray:
         """(rows, 1 or 2): the means, and the variances."""
         rows = as_dtype(check_queries(self, X), float)
-        points, posterior = (
-            frozen(vars(self).get("inducing_points_", self.X_train_)),
-            self._posterior,
-        )
+        points = frozen(vars(self).get("inducing_points_", self.X_train_))
+        posterior = self._posterior
 
         def predict(part: np.ndarray, team: Team) -> np.ndarray:
             values = functions.between(self.kernel_, part, points, team)

@@ -1,15 +1,16 @@
 """Gradient boosting on histograms."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from fastcls.estimators import categories
 from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
+from fastcls.estimators.constraints import constraints_of
+from fastcls.estimators.early_stopping import Rows, Watch
 from fastcls.estimators.tree import size_limits
 from fastcls.estimators.validation import (
     check_labels,
@@ -17,36 +18,20 @@ from fastcls.estimators.validation import (
     check_targets,
     check_training,
     draw_seed,
-    feature_positions,
-    hold_out,
-    row_weights,
 )
 from fastcls.kernels.checks import (
     check_choice,
-    check_flag,
     check_integer,
     check_real,
     refuse_infinity,
 )
 from fastcls.kernels.softmax import softmax
-from fastcls.kernels.trees.bins import MISSING, QUAD, bin_rows
-from fastcls.kernels.trees.boosting import Booster, Settings, baseline, mean_loss
-from fastcls.kernels.trees.gradients import Constraints
+from fastcls.kernels.trees.bins import MISSING, bin_rows
+from fastcls.kernels.trees.boosting import Booster, Settings, baseline
 from fastcls.kernels.trees.predictor import Predictor
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import frozen
-
-_SCORED_ROWS = 10_000  # of the training rows, for a scorer; more also turn early stopping on
-
-
-class _Watched(NamedTuple):
-    """Rows whose scores follow the trees, for early stopping."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
-    scores: np.ndarray  # (rows, trees of a round)
 
 
 class HistGradientBoostingClassifier(Classifier, Iterative):
@@ -93,6 +78,8 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
 
+    _seed_: int
+    _baseline_: np.ndarray
     _trees_: list[tuple[Any, ...]]
     _categories_: list[np.ndarray | None]
     is_categorical_: np.ndarray | None
@@ -152,59 +139,12 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         check_choice("loss", self.loss, "log_loss")
         if isinstance(self.categorical_features, str):
             check_choice("categorical_features", self.categorical_features, "from_dtype")
-        check_integer("n_iter_no_change", self.n_iter_no_change, 1)
-        check_real("tol", self.tol, 0)
         if check_integer("max_bins", self.max_bins, 2) > MISSING:
             raise ValueError(f"max_bins must be at most {MISSING}, got {self.max_bins}.")
         leaf = min(2**31, check_integer("min_samples_leaf", self.min_samples_leaf, 1))
-        l2, rate = (
-            check_real("l2_regularization", self.l2_regularization, 0),
-            check_real("learning_rate", self.learning_rate, 0, strict=True),
-        )
+        l2 = check_real("l2_regularization", self.l2_regularization, 0)
+        rate = check_real("learning_rate", self.learning_rate, 0, strict=True)
         return Settings(size_limits(self, 2 * leaf), leaf, l2, rate)
-
-    def _signs(self, is_categorical: np.ndarray) -> np.ndarray:
-        size, given = len(is_categorical), self.monotonic_cst
-        signs = np.zeros(size)
-        if isinstance(given, Mapping):
-            signs[
-                feature_positions(
-                    "monotonic_cst", list(given), vars(self).get("feature_names_in_"), size
-                )
-            ] = list(given.values())
-        elif given is not None:
-            signs = np.array(given, float)
-        if signs.shape != (size,) or not np.isin(signs, (-1, 0, 1)).all():
-            raise ValueError(f"monotonic_cst must have -1, 0 or 1 for each of {size} features.")
-        if signs[is_categorical].any() or (signs.any() and len(self.classes_) > 2):
-            raise ValueError("monotonic_cst applies only to ordered features and two classes.")
-        return np.pad(signs, (0, -size % QUAD))
-
-    def _constraints(self, size: int) -> Constraints:
-        is_categorical, given = (
-            np.array([known is not None for known in self._categories_]),
-            self.interaction_cst,
-        )
-        groups, most = np.zeros((0, size), bool), size + 1
-        if isinstance(given, str):
-            check_choice("interaction_cst", given, "no_interactions", "pairwise")
-            most = 1 + (given == "pairwise")
-        elif given is not None:
-            listed = np.array(
-                [
-                    np.isin(range(size), feature_positions("interaction_cst", group, None, size))
-                    for group in given
-                ],
-                bool,
-            ).reshape(-1, size)
-            groups = np.r_[listed, ~listed.any(axis=0, keepdims=True)]
-        if not 0 < check_real("max_features", self.max_features) <= 1:
-            raise ValueError(
-                f"max_features must be above 0 and at most 1, got {self.max_features}."
-            )
-        return Constraints(
-            is_categorical, self._signs(is_categorical), groups, most, float(self.max_features)
-        )
 
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Finds the categories, unless a warm start keeps them."""
@@ -242,99 +182,14 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         refuse_infinity(rows := categories.encode(columns, self._categories_))
         return frozen(rows)
 
-    def _split(
-        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, given: tuple[Any, Any, Any]
-    ) -> _Watched | None:
-        """The validation rows, if there are any. Those taken from `rows` lose their weight."""
-        X_val, y_val, sample_weight_val = given
-        if isinstance(self.early_stopping, str):
-            check_choice("early_stopping", self.early_stopping, "auto")
-        self.do_early_stopping_ = (
-            len(rows) > _SCORED_ROWS
-            if self.early_stopping == "auto"
-            else check_flag("early_stopping", self.early_stopping)
-        )
-        is_given = any(part is not None for part in given)
-        if is_given and (X_val is None or y_val is None or self.early_stopping is False):
-            raise ValueError("Validation data needs X_val, y_val and early stopping.")
-        if X_val is not None:
-            check_consistent_length(X_val, y_val := column_or_1d(y_val))
-            if not np.isin(y_val, self.classes_).all():
-                raise ValueError("y_val has labels that y lacks.")
-            self.do_early_stopping_ = True
-            return _Watched(
-                self._check_queries(X_val),
-                np.searchsorted(self.classes_, y_val),
-                row_weights(sample_weight_val, len(y_val)),
-                np.empty(0),
-            )
-        if not self.do_early_stopping_ or (fraction := self.validation_fraction) is None:
-            return None
-        usable = np.flatnonzero(weights)
-        held = np.sort(
-            hold_out(
-                labels,
-                usable,
-                fraction / len(usable) if isinstance(fraction, int | np.integer) else fraction,
-                self._seed_,
-            )[1]
-        )
-        held_out = _Watched(frozen(rows[held]), labels[held], weights[held], np.empty(0))
-        weights[held] = 0
-        return held_out
-
-    def _rate(self, watched: _Watched) -> float:
-        if isinstance(self.scoring, str) and self.scoring == "loss":
-            return -mean_loss(
-                np.ascontiguousarray(watched.scores.T),
-                watched.labels,
-                watched.weights,
-                self._team(),
-            )
-        self._derived_["watched"], extra = (
-            watched,
-            {"sample_weight": watched.weights} if np.ptp(watched.weights) else {},
-        )
-        return check_scoring(self, self.scoring)(
-            self, watched.rows, self.classes_[watched.labels], **extra
-        )
-
-    def _has_stalled(self, history: list[float]) -> bool:
-        count = self.n_iter_no_change
-        return len(history) > count and not max(history[-count:]) > history[-count - 1] + self.tol
-
-    def _boost(
-        self,
-        booster: Booster,
-        rows: np.ndarray,
-        held_out: _Watched | None,
-        history: list[list[float]],
-        loop: Loop,
-    ) -> bool:
+    def _boost(self, booster: Booster, watch: Watch, loop: Loop) -> bool:
         """Add rounds, and say whether time allowed all that were due."""
-        used = np.flatnonzero(booster.weights)
-        if isinstance(self.scoring, str) and self.scoring == "loss":
-            some: Any = slice(None)
-        else:
-            some = used[:: len(used) // _SCORED_ROWS + 1]
-        own = _Watched(frozen(rows[some]), booster.labels[some], booster.weights[some], np.empty(0))
-
-        def record() -> None:
-            history[0].append(self._rate(own._replace(scores=booster.scores[:, some].T)))
-            if held_out:
-                history[1].append(self._rate(held_out))
-
-        if self.do_early_stopping_ and not history[0]:
-            record()
+        watch.start(booster.scores)
         while self.n_iter_ < self.max_iter:
             trees = booster.add_round(self._seed_ + (self.n_iter_ << 31))
             self._trees_ += map(tuple, trees)
-            if held_out:
-                Predictor(trees).add_to(held_out.scores, held_out.rows, booster.team)
-            if self.do_early_stopping_:
-                record()
-                if self._has_stalled(history[held_out is not None]):
-                    break
+            if watch.has_stalled(trees, booster.scores):
+                break
             if loop.is_overdue:
                 return self.n_iter_ == self.max_iter
             loop.report(self.n_iter_ / self.max_iter)
@@ -354,48 +209,26 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         """Early stopping uses `X_val` and `y_val` if they are given."""
         settings, loop = self._settings(), self._loop()
         rows, y = self._check_training(X, y)
-        targets, earlier = (
-            check_targets(self, y, sample_weight, self.class_weight),
-            self._kept(self.warm_start),
-        )
+        targets = check_targets(self, y, sample_weight, self.class_weight)
         labels, weights, team = targets.labels.astype(np.int64), targets.weighted, loop.team.quiet()
+        earlier = self._kept(self.warm_start)
         self._seed_ = earlier._seed_ if earlier else draw_seed(self.random_state)
-        held_out = self._split(rows, labels, weights, (X_val, y_val, sample_weight_val))
-        self._baseline_ = (
-            earlier._baseline_
-            if earlier
-            else baseline(np.bincount(labels, weights, len(self.classes_)))
-        )
-        self._trees_, self.n_trees_per_iteration_ = (
-            list(earlier._trees_) if earlier else [],
-            len(self._baseline_),
-        )
+        watch = Watch(self, Rows(rows, labels, weights), (X_val, y_val, sample_weight_val), earlier)
+        totals = np.bincount(labels, weights, len(self.classes_))
+        self._baseline_ = earlier._baseline_ if earlier else baseline(totals)
+        self._trees_ = list(earlier._trees_) if earlier else []
+        self.n_trees_per_iteration_, self.do_early_stopping_ = len(self._baseline_), watch.is_on
         if check_integer("max_iter", self.max_iter, 1) < self.n_iter_:
             raise ValueError(f"max_iter must be at least the {self.n_iter_} that warm_start keeps.")
-        history = (
-            [list(earlier.train_score_), list(earlier.validation_score_)] if earlier else [[], []]
-        )
-        held_out = held_out and held_out._replace(scores=self._scores_of(held_out.rows))
+        sizes = np.array([0 if own is None else max(1, len(own)) for own in self._categories_])
+        constraints = constraints_of(self, sizes > 0)
         with loop:
-            n_categories = np.array(
-                [0 if known is None else max(1, len(known)) for known in self._categories_]
-            )
-            bins, scores = (
-                bin_rows(rows, weights, team, int(self.max_bins), n_categories),
-                np.ascontiguousarray(self._scores_of(rows).T),
-            )
-            booster = Booster(
-                rows,
-                bins,
-                labels,
-                weights,
-                scores,
-                settings,
-                self._constraints(rows.shape[1]),
-                team,
-            )
-            is_whole = self._boost(booster, rows, held_out, history, loop)
-        self.train_score_, self.validation_score_ = map(np.array, history)
+            bins = bin_rows(rows, weights, team, int(self.max_bins), sizes)
+            scores = np.ascontiguousarray(self._scores_of(rows).T)
+            booster = Booster(rows, bins, labels, weights, scores, settings, constraints, team)
+            is_whole = self._boost(booster, watch, loop)
+        self.train_score_ = np.array(watch.train_scores)
+        self.validation_score_ = np.array(watch.validation_scores)
         self._conclude(is_whole, loop, "Raise max_time.")
         return self
 
@@ -415,8 +248,8 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
     def _scores(self, X: Any) -> np.ndarray:
         self._require_fit()
         if (watched := self._derived_.get("watched")) is not None:  # a scorer is calling, in `fit`
-            if X is watched.rows:
-                return watched.scores.copy()
+            if X is watched[0]:
+                return watched[1].copy()
             self._derived_.pop("_predictor", None)
         return self._scores_of(self._check_queries(X))
 

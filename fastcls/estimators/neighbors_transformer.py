@@ -70,10 +70,8 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
 
     def transform(self, X: Any) -> Any:
         """CSR of shape (n, n_samples_fit_). Each row lists its neighbours, the nearest first."""
-        queries, k = (
-            check_queries(self, X, self._takes_sparse()),
-            self.n_neighbors + (self.mode == "distance"),
-        )
+        queries = check_queries(self, X, self._takes_sparse())
+        k = self.n_neighbors + (self.mode == "distance")
         return graph_of(
             self._index.search(queries, k, self._team()), self.mode, self.n_samples_fit_
         )

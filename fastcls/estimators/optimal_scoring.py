@@ -115,24 +115,18 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
             else:
                 alpha = spectrum.best_alpha() if self.df is None else spectrum.alpha_for(self.df)
             self.alpha_, self.df_ = float(alpha * unit), spectrum.df(alpha)
-            within, freedom = (
-                penalties.penalised(scatter, penalty, alpha),
-                total - np.count_nonzero(scatter.counts),
-            )
+            within = penalties.penalised(scatter, penalty, alpha)
+            freedom = total - np.count_nonzero(scatter.counts)
             found = coordinates(within, scatter.means, scatter.counts / total, freedom, _TOL)
         self._adopt(found, scatter.counts)
 
     def _adopt(self, found: Coordinates, counts: np.ndarray) -> None:
         self._set_priors(counts)
-        whole, found = (
-            found.ratios.sum(),
-            found.leading(count_components(self.n_components, len(found.ratios))),
-        )
+        whole = found.ratios.sum()
+        found = found.leading(count_components(self.n_components, len(found.ratios)))
         self.xbar_, self.scalings_, ratios, self.centroids_ = found
-        self.eigenvalues_, self.explained_variance_ratio_ = (
-            ratios / (1 + ratios),
-            ratios / (whole or 1),
-        )
+        self.eigenvalues_ = ratios / (1 + ratios)
+        self.explained_variance_ratio_ = ratios / (whole or 1)
         self.scores_ = self.centroids_ / np.sqrt(np.where(ratios > 0, ratios, 1))
 
     @property

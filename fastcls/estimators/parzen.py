@@ -95,11 +95,9 @@ class ParzenClassifier(DensityClassifier):
             samples = by_class(labels, weights, n_classes)
             self.bandwidth_ = widths if np.iterable(self.bandwidth) else float(widths[0])
             self._bandwidths_ = widths[samples.labels]
-        self._rows_, self._weights_, self._starts_ = (
-            rows[samples.picks],
-            samples.weights,
-            samples.starts,
-        )
+        self._rows_ = rows[samples.picks]
+        self._weights_ = samples.weights
+        self._starts_ = samples.starts
         return self
 
     @derived

@@ -202,10 +202,8 @@ class FeatureSelector(Selector):
             if self.estimator is None
             else self.estimator
         )
-        folds, scorer = (
-            self._folds(rows, labels, weights, groups),
-            check_scoring(model, self.scoring),
-        )
+        folds = self._folds(rows, labels, weights, groups)
+        scorer = check_scoring(model, self.scoring)
         scores = np.empty((len(folds), len(counts)))
         for fold, (train, test) in enumerate(folds):
             order = np.argsort(

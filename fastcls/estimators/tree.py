@@ -159,19 +159,15 @@ feature_names_in_
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """A row of integer weight counts as that many repeats, except in the limits on rows."""
         rows, y = check_training(self, X, y, allow_nan=True)
-        targets, settings = (
-            check_targets(self, y, sample_weight, self.class_weight),
-            self._settings(*rows.shape),
-        )
+        targets = check_targets(self, y, sample_weight, self.class_weight)
+        settings = self._settings(*rows.shape)
         is_fixed = (
             self.random_state is None
             and not settings.is_random
             and settings.max_features == rows.shape[1]
         )
-        weights, seeds = (
-            targets.weighted,
-            np.array([0 if is_fixed else draw_seed(self.random_state)]),
-        )
+        weights = targets.weighted
+        seeds = np.array([0 if is_fixed else draw_seed(self.random_state)])
         with Loop(self._team()) as loop:
             bins = bin_rows(rows, weights, loop.team)
             grower = ClassGrower(

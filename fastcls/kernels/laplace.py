@@ -76,11 +76,9 @@ class Induced:
     def factorise(self, roots: np.ndarray) -> float:
         """Woodbury's identity leaves I + F' (1 / W + D)^-1 F to factorise."""
         size, damping = self.features.shape[1], 1 + roots**2 * self.rest
-        matrix, scales, step = (
-            np.eye(size, order="F"),
-            roots / np.sqrt(damping),
-            1 + _BLOCK_CELLS // size,
-        )
+        matrix = np.eye(size, order="F")
+        scales = roots / np.sqrt(damping)
+        step = 1 + _BLOCK_CELLS // size
         for at in range(0, len(roots), step):
             block = self.features[at : at + step] * scales[at : at + step, None]
             matrix = blas.dsyrk(1.0, block.T, 1.0, matrix, overwrite_c=True)
@@ -194,11 +192,9 @@ def find_mode(
 def _fill_sensitivities(row: int, _: int, vectors: np.ndarray, out: np.ndarray) -> None:
     """From B^-1 in the lower triangle, and the lines W^1/2, a and u."""
     for j in range(0, row + 1, 16):
-        roots, coefs, pulls = (
-            load_rest(vectors, (0, j), 16),
-            load_rest(vectors, (1, j), 16),
-            load_rest(vectors, (2, j), 16),
-        )
+        roots = load_rest(vectors, (0, j), 16)
+        coefs = load_rest(vectors, (1, j), 16)
+        pulls = load_rest(vectors, (2, j), 16)
         value = fma(coefs, vectors[1, row] + vectors[2, row], pulls * vectors[1, row])
         value = fma(load_rest(out, (row, j), 16), roots * -vectors[0, row], value) * 0.5
         store_rest(

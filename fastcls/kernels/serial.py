@@ -61,10 +61,8 @@ def kernel_row(
     for row in range(len(X)):
         total = zeros
         for j in range(0, len(x), _LANES):
-            first, second = (
-                convert(load_rest(X, (row, j), _LANES), zeros),
-                convert(load_rest(x, j, _LANES), zeros),
-            )
+            first = convert(load_rest(X, (row, j), _LANES), zeros)
+            second = convert(load_rest(x, j, _LANES), zeros)
             total = (
                 fma(first - second, first - second, total)
                 if kernel == RBF

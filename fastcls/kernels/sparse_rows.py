@@ -20,10 +20,8 @@ def canonical(rows: Any) -> Any:
     if not np.abs(rows.data).max(initial=0) < 1e140:
         raise ValueError("The squares of X are outside float64's range: scale the data.")
     kind = np.int32 if max(rows.nnz, *rows.shape) < 2**31 else np.int64
-    rows.indices, rows.indptr = (
-        rows.indices.astype(kind, copy=False),
-        rows.indptr.astype(kind, copy=False),
-    )
+    rows.indices = rows.indices.astype(kind, copy=False)
+    rows.indptr = rows.indptr.astype(kind, copy=False)
     return rows
 
 

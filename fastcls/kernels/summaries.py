@@ -86,10 +86,8 @@ def dann_metric(
     """
     rows = as_rows(X, "X")
     labels = np.unique(as_indices(y, "y", 2**31, len(rows)), return_inverse=True)[1]
-    queries, size = (
-        as_rows(queries, "queries", rows.shape[1]),
-        min(len(rows), check_integer("neighborhood_size", neighborhood_size, 1)),
-    )
+    queries = as_rows(queries, "queries", rows.shape[1])
+    size = min(len(rows), check_integer("neighborhood_size", neighborhood_size, 1))
     share = (
         automatic_shrinkage(rows, size)
         if shrinkage is None
@@ -123,10 +121,8 @@ def kernel_product(
     function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
     if not len(queries):
         return np.empty((0, *coefs.shape[1:]))
-    embedding, ends = (
-        Embedding(function, np.zeros(rows.shape[1]), Form("float64")),
-        np.array([0, len(rows)]),
-    )
+    embedding = Embedding(function, np.zeros(rows.shape[1]), Form("float64"))
+    ends = np.array([0, len(rows)])
     sums = KernelSums(
         embedding, rows, np.arange(len(rows)), ends, coefs.reshape(len(rows), -1).T, team
     )(queries, team)

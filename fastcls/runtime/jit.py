@@ -9,31 +9,30 @@ Compiled code cannot allocate, so it counts no references and threads share no c
 There is no fastmath: code that wants a fused or reordered sum writes it out.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.core import codegen, compiler, types
-from numba.core.registry import cpu_target
+from numba.core import types
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 from fastcls.runtime.cache import KernelCache
+from fastcls.runtime.compiler import OPTIONS, Pipeline, translate
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The result's type, and emit(context, builder, *values), which returns the result's value.
 Lowering = tuple[Any, Callable[..., Any]]
 
-OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
-
 _TEMPLATES: dict[Any, Any] = {}
 
 
 def entry_point(function: Callable[..., Any], **options: Any) -> Any:
     """Compile `function` for Python callers, on first use or from the cache, without the GIL."""
-    dispatcher = numba.jit(**OPTIONS | {"nogil": True} | options)(function)
+    dispatcher = numba.jit(**OPTIONS | {"nogil": True, "pipeline_class": Pipeline} | options)(
+        function
+    )
     if str(function.__module__).startswith("fastcls."):  # the cache watches only our own sources
         dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     return dispatcher
@@ -70,27 +69,6 @@ def primitive(resolve: Callable[..., Lowering | None]) -> Callable[..., Any]:
     """Define a function by its lowering: it is written over types, and called with values."""
     define(resolve, resolve)
     return resolve
-
-
-class _Unassembled(codegen.JITCodeLibrary):
-    """IR that exists only to be linked into its callers."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-@functools.cache
-def translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """`function` as LLVM IR, for these argument types."""
-    flags = compiler.Flags()
-    cpu_target.options.parse_as_flags(flags, OPTIONS | {"forceinline": True})
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Unassembled(target.codegen(), function.__qualname__)
-    return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
 
 
 def _call(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Lowering:

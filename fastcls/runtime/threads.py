@@ -24,7 +24,8 @@ from numba import prange
 from numba.core import cgutils, types
 from tqdm import tqdm
 
-from fastcls.runtime.jit import Lowering, entry_point, inline, primitive, translate
+from fastcls.runtime.compiler import translate
+from fastcls.runtime.jit import Lowering, entry_point, inline, primitive
 
 PARALLEL_NANOSECONDS = 40e3  # below this, waking the other threads costs more than it saves
 SLICE_NANOSECONDS = 0.1e9  # how often Python gets control back, to notice Ctrl-C

@@ -148,11 +148,9 @@ def test_weights_units_and_far_queries(model, rng):
 @pytest.mark.every_target
 @pytest.mark.parametrize("bandwidth", [0.7, [0.3, 1, 2], "local"])
 def test_parzen_densities(bandwidth, dtype, rng):
-    rows, weights, queries = (
-        (X + 1000).astype(dtype),
-        rng.uniform(0.1, 2, len(y)),
-        (X[:77] + 1000.3).astype(dtype),
-    )
+    rows = (X + 1000).astype(dtype)
+    weights = rng.uniform(0.1, 2, len(y))
+    queries = (X[:77] + 1000.3).astype(dtype)
     model = ParzenClassifier(bandwidth).fit(rows, y, weights)
     widths = model.bandwidth_ if bandwidth == "local" else np.broadcast_to(bandwidth, 3)[y]
     expected = naive.parzen_logs(rows, y, weights, widths, queries)

@@ -56,10 +56,8 @@ def test_linear_attributes(n_classes):
 
 
 def test_quadratic_attributes():
-    ours, theirs = (
-        QDA(reg_param=0.2).fit(X, y),
-        reference.QuadraticDiscriminantAnalysis(reg_param=0.2).fit(X, y),
-    )
+    ours = QDA(reg_param=0.2).fit(X, y)
+    theirs = reference.QuadraticDiscriminantAnalysis(reg_param=0.2).fit(X, y)
     assert_allclose(ours.scalings_, theirs.scalings_)
     assert_allclose(np.abs(ours.rotations_), np.abs(theirs.rotations_), atol=1e-7)
     assert_allclose(ours.predict_log_proba(X), theirs.predict_log_proba(X), atol=1e-8)

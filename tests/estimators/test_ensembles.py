@@ -73,10 +73,8 @@ def test_a_member_is_the_tree_of_its_sample():
 
 
 def test_the_forest_is_as_good_as_scikit_learns():
-    ours, theirs = (
-        Forest(200, random_state=0).fit(X, y),
-        ensemble.RandomForestClassifier(200, random_state=0).fit(X, y),
-    )
+    ours = Forest(200, random_state=0).fit(X, y)
+    theirs = ensemble.RandomForestClassifier(200, random_state=0).fit(X, y)
     assert ours.score(queries, answers) > theirs.score(queries, answers) - 0.01
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=0.012)
     paths, starts = ours.decision_path(queries[:5])
@@ -131,15 +129,11 @@ def test_bagging_any_classifier_on_sparse_rows(member):
     ids=["stumps", "trees", "others"],
 )
 def test_adaboost_agrees_with_scikit_learn(ours, theirs, n_classes, rng):
-    settings, labels, weights = (
-        {"n_estimators": 12, "learning_rate": 0.7},
-        np.array(list("cab"))[y % n_classes],
-        rng.uniform(1, 2, len(y)),
-    )
-    ours, theirs = (
-        AdaBoost(ours, **settings).fit(X, labels, weights),
-        ensemble.AdaBoostClassifier(theirs, **settings).fit(X, labels, weights),
-    )
+    settings = {"n_estimators": 12, "learning_rate": 0.7}
+    labels = np.array(list("cab"))[y % n_classes]
+    weights = rng.uniform(1, 2, len(y))
+    ours = AdaBoost(ours, **settings).fit(X, labels, weights)
+    theirs = ensemble.AdaBoostClassifier(theirs, **settings).fit(X, labels, weights)
     assert_allclose(ours.estimator_errors_, theirs.estimator_errors_, 1e-5)
     assert_allclose(ours.estimator_weights_, theirs.estimator_weights_, atol=1e-5)
     for method in "decision_function", "predict_proba":

@@ -16,10 +16,8 @@ X = (4 * X).round()  # every library then has the same bins
 
 
 def agree(rows, labels, **settings):
-    weights, settings = (
-        np.random.default_rng(0).uniform(0.5, 2, len(labels)),
-        {"max_iter": 8} | settings,
-    )
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(labels))
+    settings = {"max_iter": 8} | settings
     ours, theirs = (kind(**settings).fit(rows, labels, weights) for kind in (Boosting, Reference))
     assert_allclose(ours.decision_function(rows), theirs.decision_function(rows), atol=1e-5)
     return ours, theirs
@@ -105,10 +103,8 @@ def test_categories_in_any_container(rng):
 def test_threads_and_warm_starts_change_nothing():
     rows, labels = make_classification(60_000, 37, n_informative=9, n_classes=3, random_state=0)
     settings = {"max_features": 0.5, "random_state": 0}
-    expected, model = (
-        Boosting(max_iter=4, **settings).fit(rows, labels),
-        Boosting(max_iter=2, warm_start=True, n_jobs=1, **settings),
-    )
+    expected = Boosting(max_iter=4, **settings).fit(rows, labels)
+    model = Boosting(max_iter=2, warm_start=True, n_jobs=1, **settings)
     model.fit(rows, labels).set_params(max_iter=4).fit(rows, labels)
     assert_array_equal(model.predict_proba(rows), expected.predict_proba(rows))
     assert_array_equal(model.validation_score_, expected.validation_score_)

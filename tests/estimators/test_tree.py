@@ -40,11 +40,9 @@ def test_entropy_too(seed):
 
 def check_splits(criterion, n_rows, size, min_leaf, seed):
     rng = np.random.default_rng(seed)
-    rows, labels, weights = (
-        messy(rng, n_rows, size),
-        np.r_[0, 1, rng.integers(0, 3, n_rows - 2)],
-        rng.uniform(0.1, 2, n_rows),
-    )
+    rows = messy(rng, n_rows, size)
+    labels = np.r_[0, 1, rng.integers(0, 3, n_rows - 2)]
+    weights = rng.uniform(0.1, 2, n_rows)
     model = Tree(criterion=criterion, min_samples_leaf=min_leaf, max_depth=4).fit(
         rows, labels, weights
     )
@@ -77,10 +75,8 @@ def check_splits(criterion, n_rows, size, min_leaf, seed):
 )
 def test_agrees_with_scikit_learn(settings, rng):
     weights = rng.integers(1, 9999, len(y))  # so that no splits tie, and sums are exact
-    ours, theirs = (
-        Tree(**settings).fit(X, y, weights),
-        reference.DecisionTreeClassifier(random_state=0, **settings).fit(X, y, weights),
-    )
+    ours = Tree(**settings).fit(X, y, weights)
+    theirs = reference.DecisionTreeClassifier(random_state=0, **settings).fit(X, y, weights)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
     assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-12)
     assert (ours.get_depth(), ours.get_n_leaves()) == (theirs.get_depth(), theirs.get_n_leaves())

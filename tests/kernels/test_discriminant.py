@@ -49,11 +49,9 @@ def test_scatter(n_rows, size, pooled, seed):
 @pytest.mark.parametrize(("n_rows", "size"), [(1, 1), (2, 6), (33, 7), (100, 20)])
 @pytest.mark.parametrize("form", ["full", "diagonal", "low_rank"])
 def test_gaussians(form, n_rows, size, rng):
-    rows, means, ridges = (
-        frozen(rng.normal(size=(n_rows, size))),
-        rng.normal(size=(3, size)),
-        rng.uniform(1, 2, (3, size)),
-    )
+    rows = frozen(rng.normal(size=(n_rows, size)))
+    means = rng.normal(size=(3, size))
+    ridges = rng.uniform(1, 2, (3, size))
     factors = rng.normal(size=(3, 0 if form == "diagonal" else size // 2, size))
     matrices = factors.mT @ factors + ridges[:, None] * np.eye(size)
     arguments = {
@@ -75,10 +73,8 @@ def test_gaussians(form, n_rows, size, rng):
 
 
 def test_an_emptied_component_recovers():
-    rows, start = (
-        frozen(np.array([[0.0], [1], [8], [9]])),
-        em.Start(np.zeros((2, 1)), np.array([[1.0] * 4, [0] * 4])),
-    )
+    rows = frozen(np.array([[0.0], [1], [8], [9]]))
+    start = em.Start(np.zeros((2, 1)), np.array([[1.0] * 4, [0] * 4]))
     em._revive(rows, start, Team())
     assert_array_equal(start.shares, [[1, 1, 0, 0], [0, 0, 1, 1]])
 

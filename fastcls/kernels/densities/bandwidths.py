@@ -39,10 +39,8 @@ def _search_range(
     spread = (
         min(spread, np.median(gaps[gaps > 0]) / size**0.5) if gaps.any() else spread
     )  # outliers aside
-    index, count = (
-        NeighborIndex(rows[samples.picks]),
-        min(len(samples.picks), len(samples.starts) + 3),
-    )
+    index = NeighborIndex(rows[samples.picks])
+    count = min(len(samples.picks), len(samples.starts) + 3)
     distances = index.search(
         queries, count, team, index.choose_method(count, len(queries))
     ).distances

@@ -59,10 +59,8 @@ def _signed(
 def _solve(within: Covariance, gaps: np.ndarray, freedom: float, tol: float) -> np.ndarray:
     """gaps W^-1, with floors where W is singular. `freedom` is the rows less the classes."""
     units = unit_variances(within.diagonal, gaps)
-    scales, filled = (
-        np.sqrt(units),
-        Covariance(within.spread, within.ridge + (units - within.diagonal)),
-    )
+    scales = np.sqrt(units)
+    filled = Covariance(within.spread, within.ridge + (units - within.diagonal))
     if is_factor(within.spread) and (filled.ridge > tol**2 * units).all():
         roots = np.sqrt(filled.ridge)
         values, axes = principal_axes(within.spread / roots, 0)

@@ -99,11 +99,9 @@ def _open(
     total = 0.0
     for row in range(len(parent)):
         if parent[row] != 0:
-            knot, offset, square = (
-                grid.bins[feature, row],
-                grid.offsets[feature, row],
-                parent[row] ** 2,
-            )
+            knot = grid.bins[feature, row]
+            offset = grid.offsets[feature, row]
+            square = parent[row] ** 2
             sums[knot, 0] += square
             sums[knot, 1] += square * offset
             sums[knot, 2] += square * offset * offset
@@ -131,10 +129,8 @@ def _best_knot(squares: np.ndarray, products: np.ndarray) -> tuple[float, int]:
         linear += lane_sum(load(products, (0, at), _LANES) * load(products, (0, at), _LANES))
     for knot in range(1, N_KNOTS):
         slope = squares[knot, _CROSS] * inverse
-        rest, total = (
-            squares[knot, _OWN] - slope * squares[knot, _CROSS],
-            fill(products, 0.0, _LANES),
-        )
+        rest = squares[knot, _OWN] - slope * squares[knot, _CROSS]
+        total = fill(products, 0.0, _LANES)
         if rest > _DEPENDENT * squares[knot, _WHOLE]:
             for at in range(0, products.shape[1], _LANES):
                 part = fma(
@@ -363,10 +359,8 @@ def _prune(
         losses = (coefs[kept[1:]] ** 2).sum(axis=1) / precision[kept[1:], kept[1:]]
         drop, residual = kept[1 + losses.argmin()], residual + losses.min()
         pull = precision[drop] / precision[drop, drop]
-        precision, coefs = (
-            precision - np.outer(pull, precision[drop]),
-            coefs - np.outer(pull, coefs[drop]),
-        )
+        precision = precision - np.outer(pull, precision[drop])
+        coefs = coefs - np.outer(pull, coefs[drop])
         kept = kept[kept != drop]
     return best[1][1:]
 
@@ -399,10 +393,8 @@ def choose_terms(
     basis = Products(np.zeros(shape, np.int32), np.zeros(shape), np.zeros(shape), np.ones(shape))
     for column, term in enumerate(kept):
         for at, (feature, place, slope) in enumerate(forward.terms[term]):
-            basis.features[at, column], basis.slopes[at, column] = (
-                feature,
-                slope / spans[feature, 0],
-            )
+            basis.features[at, column] = feature
+            basis.slopes[at, column] = slope / spans[feature, 0]
             basis.knots[at, column] = lows[feature, 0] + max(place, 0) * spans[feature, 0]
             basis.floors[at, column] = min(place, 0)
     return basis

@@ -86,10 +86,8 @@ class NeighborSearch:
 
     def __init__(self, X: Any, *, metric: Any = "euclidean", p: float = 2) -> None:
         X = as_rows(X, "X")
-        self._index, self._size = (
-            NeighborIndex(as_dtype(X, X.dtype, copy=True), metric, p),
-            X.shape[int(metric != "precomputed")],
-        )
+        self._index = NeighborIndex(as_dtype(X, X.dtype, copy=True), metric, p)
+        self._size = X.shape[int(metric != "precomputed")]
 
     def query(
         self, queries: Any, k: int, *, out: Pair | None = None, n_jobs: int | None = None

@@ -63,11 +63,9 @@ def link(rows: Any, picks: np.ndarray, chains: Chains) -> None:
     for n in range(len(picks)):
         for at in rows.entries(picks[n]):
             block = rows.column(at) // chains.block_rows
-            chains.links[count, 0], chains.links[count, 1], chains.links[count, 2] = (
-                chains.heads[block],
-                n,
-                at,
-            )
+            chains.links[count, 0] = chains.heads[block]
+            chains.links[count, 1] = n
+            chains.links[count, 2] = at
             chains.heads[block], count = count, count + 1
 
 

@@ -94,10 +94,8 @@ def stretch(rows: np.ndarray, rule: Stretch, team: Team) -> np.ndarray:
     """In the rows' dtype. It finds NaN and infinity itself."""
     if (fold := _fold(rows)) > 1:
         rule = Stretch._make([*np.tile(rule[:4], fold), *rule[4:]])
-    out, length = (
-        aligned(rows.shape, rows.dtype),
-        len(rule.starts) * (1 + _TASK_CELLS // len(rule.starts)),
-    )
+    out = aligned(rows.shape, rows.dtype)
+    length = len(rule.starts) * (1 + _TASK_CELLS // len(rule.starts))
     probes = np.empty(-(-rows.size // length))
     team.run(
         _stretch, len(probes), rows.size, rows.reshape(-1), rule, length, out.reshape(-1), probes

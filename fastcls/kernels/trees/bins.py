@@ -148,11 +148,9 @@ def _set_cuts(
         masses = own[0, columns.argsort()] if np.ptp(own) else own
         columns.sort()
         team.run(_cut, len(columns), 4 * columns.size, columns, masses, most, block, bins)
-    lows, highs, edges = (
-        bins.lows[:, 1:],
-        bins.highs[:, :-1],
-        np.full((len(bins.sizes), 256 + 16), np.inf),
-    )
+    lows = bins.lows[:, 1:]
+    highs = bins.highs[:, :-1]
+    edges = np.full((len(bins.sizes), 256 + 16), np.inf)
     middles = highs / 2 + lows / 2
     middles = np.where((highs <= middles) & (middles < lows), middles, highs)
     np.copyto(edges[:, :255], middles, where=np.arange(1, 256) < bins.sizes[:, None])

@@ -125,17 +125,13 @@ class Booster:
         unit = mean if not 1 <= (mean := weights.sum() / np.count_nonzero(weights)) < 1e30 else 1
         weights, settings = weights / unit, settings._replace(l2=settings.l2 / unit)
         self.labels, self.weights, self.scores, self.team = labels, weights, scores, team
-        picks, (n_trees, n_rows), size = (
-            np.flatnonzero(weights).astype(np.int32),
-            scores.shape,
-            bins.codes.shape[1],
-        )
+        picks = np.flatnonzero(weights).astype(np.int32)
+        n_trees, n_rows = scores.shape
+        size = bins.codes.shape[1]
         is_even = n_trees >= 0.7 * -(-n_trees // team.size) * team.size
         is_apart = n_trees > 1 and rows.size <= _APART_CELLS and (is_even or rows.size < 2**19)
-        self.batch_size, self.has_categories = (
-            n_trees if is_apart else 1,
-            bool(constraints.is_categorical.any()),
-        )
+        self.batch_size = n_trees if is_apart else 1
+        self.has_categories = bool(constraints.is_categorical.any())
         self.grower = Grower(
             rows, bins, settings.limits, settings.min_leaf, self.batch_size, gradients.WIDTHS, team
         )
@@ -150,11 +146,9 @@ class Booster:
             bool(constraints.signs.any()),
         )
         n_slots = 3 + min(settings.limits.max_leaves or 64, _SLOT_BYTES // (4096 * size))
-        n, n_growers, n_parts = (
-            team.size,
-            team.size if is_apart else 1,
-            0 if is_apart else -(-32 * team.size // size),
-        )
+        n = team.size
+        n_growers = team.size if is_apart else 1
+        n_parts = 0 if is_apart else -(-32 * team.size // size)
         scratch = gradients.Scratch(
             aligned((n, gradients.CHUNK, gradients.SPAN), np.int32),
             aligned((n, gradients.CHUNK, 2), np.int64),

@@ -14,11 +14,9 @@ def _draw(
     counts = out[task]
     for draw in range(count):
         if len(totals):
-            mark, row, size = (
-                below(~seeds[task], draw, 2**52) * 2.0**-52 * totals[-1],
-                0,
-                len(totals),
-            )
+            mark = below(~seeds[task], draw, 2**52) * 2.0**-52 * totals[-1]
+            row = 0
+            size = len(totals)
             while size > 1:  # to the first total above the mark
                 row += (size >> 1) * (element(totals, row + (size >> 1) - 1) <= mark)
                 size -= size >> 1

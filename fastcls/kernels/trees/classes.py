@@ -98,13 +98,11 @@ class ClassRule(NamedTuple):
 
     @inline
     def _describe(self, nodes: Nodes, node: int, weights: np.ndarray, scratch: _Scratch) -> Members:
-        rows, numbers, n_classes, weight, at = (
-            nodes.order[nodes.span(node)],
-            nodes.numbers[node],
-            0,
-            0.0,
-            0,
-        )
+        rows = nodes.order[nodes.span(node)]
+        numbers = nodes.numbers[node]
+        n_classes = 0
+        weight = 0.0
+        at = 0
         for column in range(VALUES, len(numbers)):
             numbers[column] = 0
         while at < len(rows):
@@ -140,11 +138,9 @@ class ClassRule(NamedTuple):
 
         It draws further features while none has a split, and then all again with fresh bins.
         """
-        is_fresh, focus, tried = (
-            self.settings.is_random or len(node.rows) <= self.exact_rows,
-            _ALL,
-            0,
-        )
+        is_fresh = self.settings.is_random or len(node.rows) <= self.exact_rows
+        focus = _ALL
+        tried = 0
         while True:
             count = (
                 minimum(self.settings.max_features, len(features) - tried) if focus == _ALL else 1
@@ -172,10 +168,8 @@ class ClassRule(NamedTuple):
             ):
                 while features[tried] != bests[best, _FEATURE]:
                     tried += 1
-                is_fresh, focus = (
-                    True,
-                    (int(bests[best, _CUT]), minimum(int(bests[best, _NEXT]), MISSING - 1)),
-                )
+                is_fresh = True
+                focus = (int(bests[best, _CUT]), minimum(int(bests[best, _NEXT]), MISSING - 1))
             else:
                 return best
 
@@ -223,17 +217,13 @@ def _search(
     bests: np.ndarray,
 ) -> None:
     """The best split on LANES features. Either `thread` or `helper` is 0."""
-    scratch, bins, features = (
-        own(rule.scratch, thread + helper),
-        rule.bins,
-        drawn[batch * LANES : (batch + 1) * LANES],
-    )
+    scratch = own(rule.scratch, thread + helper)
+    bins = rule.bins
+    features = drawn[batch * LANES : (batch + 1) * LANES]
     criterion = rule.settings.criterion
-    found, n_rows, width = (
-        scratch.found,
-        len(node.rows),
-        len(node.totals) + (criterion.min_leaf > 1),
-    )
+    found = scratch.found
+    n_rows = len(node.rows)
+    width = len(node.totals) + (criterion.min_leaf > 1)
     n_bins, is_lossy, has_missing = 1, False, False
     for feature in features:
         n_bins, is_lossy = maximum(n_bins, bins.sizes[feature]), is_lossy | bins.is_lossy[feature]
@@ -275,11 +265,9 @@ def _search(
         if is_fresh:
             low, high = scratch.highs[lane, left], scratch.lows[lane, right]
         else:
-            low, high, best[_CUT] = (
-                bins.highs[features[lane], left],
-                bins.lows[features[lane], right],
-                left,
-            )
+            low = bins.highs[features[lane], left]
+            high = bins.lows[features[lane], right]
+            best[_CUT] = left
         low = np.inf if right == n_bins else low  # the missing values against all others
     best[_THRESHOLD] = threshold_between(low, high)
 

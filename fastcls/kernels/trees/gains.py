@@ -56,10 +56,8 @@ class Scales(NamedTuple):
     @inline
     def gain(self, node: Node, gradient: Lanes, hessian: Lanes, signs: Lanes) -> Lanes:
         """For these sums on the left; 0 where the split is not allowed."""
-        mask, (whole, curvature) = (
-            (1 << self.count_bits) - 1,
-            self.decode(node.gradient, node.hessian),
-        )
+        mask = (1 << self.count_bits) - 1
+        whole, curvature = self.decode(node.gradient, node.hessian)
         count, g = hessian & mask, convert(gradient, np.float64) * self.gradient
         h = convert(hessian >> self.count_bits, np.float64) * self.hessian
         is_valid = (count >= self.min_leaf) & (count <= (node.hessian & mask) - self.min_leaf)
@@ -86,11 +84,9 @@ def scan_quad(
     out: Found,
 ) -> None:
     """Missing values are tried on the right, and then on the left."""
-    (found, left_sums), missing, own_signs = (
-        out,
-        load(table, (MISSING, 0), LINE),
-        load(signs, first, QUAD),
-    )
+    found, left_sums = out
+    missing = load(table, (MISSING, 0), LINE)
+    own_signs = load(signs, first, QUAD)
     best = cut = side = fill(signs, 0.0, QUAD)
     best_gradient = best_hessian = fill(table, 0, QUAD)
     has_missing = evens_and_odds(missing)[1] > 0
@@ -101,15 +97,11 @@ def scan_quad(
             gradient, hessian = evens_and_odds(sums)
             gain = scales.gain(node, gradient, hessian, own_signs)
             is_better = gain > best * (1 + 1e-7)
-            best, cut, side = (
-                where(is_better, gain, best),
-                where(is_better, code, cut),
-                where(is_better, is_left, side),
-            )
-            best_gradient, best_hessian = (
-                where(is_better, gradient, best_gradient),
-                where(is_better, hessian, best_hessian),
-            )
+            best = where(is_better, gain, best)
+            cut = where(is_better, code, cut)
+            side = where(is_better, is_left, side)
+            best_gradient = where(is_better, gradient, best_gradient)
+            best_hessian = where(is_better, hessian, best_hessian)
     store(found, (GAIN, first), best)
     store(found, (CHOICE, first), cut)
     store(found, (SIDE, first), where(has_missing, side, UNSEEN))
@@ -148,14 +140,10 @@ def scan_categories(
             gradients, hessians = evens_and_odds(sums)
             gain = lane_sum(scales.gain(node, gradients, hessians, fill(keys, 0.0, 1)))
             if gain > found[GAIN, feature] * (1 + 1e-7):
-                found[GAIN, feature], (first, stop) = (
-                    gain,
-                    (count - taken, count) if is_from_top else (0, taken),
-                )
-                left_sums[GRADIENT, feature], left_sums[HESSIAN, feature] = (
-                    lane_sum(gradients),
-                    lane_sum(hessians),
-                )
+                found[GAIN, feature] = gain
+                first, stop = (count - taken, count) if is_from_top else (0, taken)
+                left_sums[GRADIENT, feature] = lane_sum(gradients)
+                left_sums[HESSIAN, feature] = lane_sum(hessians)
     store(chosen, 0, fill(chosen, 0, 4))
     for code in ranked[first:stop]:
         chosen[code >> 6] |= 1 << (code & 63)

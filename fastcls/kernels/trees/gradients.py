@@ -166,10 +166,8 @@ class GradientRule(NamedTuple):
         self._describe(nodes, first, stop)
         free, inherited = scratch.free, links[links[first, PARENT], _SLOT] if first else -1
         small = first + (stop - first > 1 and links[first + 1, COUNT] < links[first, COUNT])
-        large, is_wanted = (
-            first + stop - 1 - small,
-            nodes.may_split(first) or nodes.may_split(stop - 1),
-        )
+        large = first + stop - 1 - small
+        is_wanted = nodes.may_split(first) or nodes.may_split(stop - 1)
         for node in range(first, stop):
             links[node, _SLOT] = inherited if node == large else -1
             if is_wanted and links[node, _SLOT] < 0:
@@ -210,16 +208,12 @@ class GradientRule(NamedTuple):
                 best, gain = j, found[GAIN, j]
         if best < 0:
             return
-        links[FEATURE], links[CUT], links[MISSING_LEFT] = (
-            best,
-            found[CHOICE, best],
-            found[SIDE, best],
-        )
+        links[FEATURE] = best
+        links[CUT] = found[CHOICE, best]
+        links[MISSING_LEFT] = found[SIDE, best]
         nodes.gains[node], cut = gain, links[CUT]
-        links[_LEFT_SUMS], links[_LEFT_SUMS + 1] = (
-            scratch.left_sums[side, GRADIENT, best],
-            scratch.left_sums[side, HESSIAN, best],
-        )
+        links[_LEFT_SUMS] = scratch.left_sums[side, GRADIENT, best]
+        links[_LEFT_SUMS + 1] = scratch.left_sums[side, HESSIAN, best]
         store(nodes.categories, (node, 0), load(scratch.sets, (side, best, 0), 4))
         if cut == BY_CATEGORY or cut + 1 >= self.bins.sizes[best]:
             nodes.numbers[node, THRESHOLD] = np.nan if cut == BY_CATEGORY else np.inf
@@ -253,10 +247,8 @@ def _count(
     for first in range(len(rows) * part // n_parts, stop, CHUNK):
         count = minimum(CHUNK, stop - first)
         for at in range(count):
-            row, later = (
-                element(rows, first + at),
-                element(rows, minimum(first + at + _AHEAD, stop - 1)),
-            )
+            row = element(rows, first + at)
+            later = element(rows, minimum(first + at + _AHEAD, stop - 1))
             prefetch(rule.quads, (later, quads.start))
             prefetch(rule.pairs, (number, later, 0))
             store(codes, (at, 0), load_rest(rule.quads, (row, quads.start), SPAN))
@@ -264,10 +256,8 @@ def _count(
         for quad in quads:
             table = tables[quad].reshape(-1)
             for at in range(count):
-                word, pair = (
-                    np.intp(element(codes, (at, quad - quads.start))),
-                    load(pairs, (at, 0), 2),
-                )
+                word = np.intp(element(codes, (at, quad - quads.start)))
+                pair = load(pairs, (at, 0), 2)
                 for lane in range(QUAD):
                     place = (word >> (8 * lane) & 255) * LINE + 2 * lane
                     store(table, place, load(table, place, 2) + pair)
@@ -308,11 +298,9 @@ def _search(
     for turn in range(1 + (sibling >= 0)):
         node = sibling if turn else counted
         if nodes.may_split(node):
-            table, numbers, side = (
-                slots[links[node, _SLOT], quad],
-                nodes.numbers[node],
-                node - first,
-            )
+            table = slots[links[node, _SLOT], quad]
+            numbers = nodes.numbers[node]
+            side = node - first
             whole = Node(
                 links[node, _SUMS],
                 links[node, _SUMS + 1],

@@ -190,10 +190,8 @@ def _keep(nodes: Nodes, alpha: float) -> None:
         left = links[node, LEFT]
         costs[node] = numbers[node, IMPURITY] * numbers[node, WEIGHT] / numbers[0, WEIGHT] + alpha
         if left >= 0 and (alpha == 0 or costs[left] + costs[left + 1] < costs[node] * (1 - 1e-13)):
-            costs[node], sizes[node] = (
-                costs[left] + costs[left + 1],
-                1 + sizes[left] + sizes[left + 1],
-            )
+            costs[node] = costs[left] + costs[left + 1]
+            sizes[node] = 1 + sizes[left] + sizes[left + 1]
         else:
             links[node, LEFT], sizes[node] = -1, 1
         links[node, PLACE] = -1 if node else 0

@@ -126,11 +126,9 @@ def count_afresh(
     """
     (lane, n_bins, width), keys, bins = place, scratch.keys, rule.bins
     low, high = focus[0], minimum(focus[1], bins.sizes[feature] - 1)
-    count, n_distinct, room = (
-        _gather(rule, node, feature, (low, high), place, scratch),
-        0,
-        n_bins - 2,
-    )
+    count = _gather(rule, node, feature, (low, high), place, scratch)
+    n_distinct = 0
+    room = n_bins - 2
     scratch.highs[lane, 0] = threshold_between(
         bins.highs[feature, maximum(low - 1, 0)], bins.lows[feature, low]
     )

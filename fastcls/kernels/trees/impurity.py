@@ -146,11 +146,9 @@ def scan_bins(
                 held, more = load(sums, (c, 0), LANES), load(table, (b * width + c, 0), LANES)
                 rest = maximum(element(node.totals, c) - held, 0.0)
                 left, left_terms = left + held, left_terms + criterion.term(held)
-                right, right_terms, inside = (
-                    right + rest,
-                    right_terms + criterion.term(rest),
-                    inside + more,
-                )
+                right = right + rest
+                right_terms = right_terms + criterion.term(rest)
+                inside = inside + more
                 store(sums, (c, 0), held + more)
                 if is_last:
                     store(table, (b * width + c, 0), zeros)

@@ -181,10 +181,8 @@ class Predictor:
         table, chosen = np.empty((len(forks), 3)), links.take(forks, axis=0)
         table[:, 0], words = numbers[forks, THRESHOLD], table.view(np.int32)
         words[:, _CHILDREN:_FEATURE] = references[chosen[:, :2] + offsets[forks, None]]
-        words[:, _FEATURE], words[:, _MISSING_RIGHT] = (
-            chosen[:, FEATURE],
-            1 - chosen[:, MISSING_LEFT],
-        )
+        words[:, _FEATURE] = chosen[:, FEATURE]
+        words[:, _MISSING_RIGHT] = 1 - chosen[:, MISSING_LEFT]
         self.forks = _Forks(
             table.ravel(),
             words.ravel(),
