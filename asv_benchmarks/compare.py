@@ -1,10 +1,7 @@
 """Print the table of ratios: python -m asv_benchmarks.compare [part of a workload's name ...]"""
 
 import logging
-import os
-import subprocess
 import sys
-import tempfile
 import time
 import tracemalloc
 import warnings
@@ -15,7 +12,7 @@ from tqdm import tqdm
 from .datasets import MissingData
 from .limits import limit
 from .timing import best_time, duration, on_threads, table_row
-from .workloads import FIRST_CALL, WORKLOADS
+from .workloads import WORKLOADS
 
 HEADINGS = (
     "Work",
@@ -78,18 +75,6 @@ def compare(name, workload):
     )
 
 
-def first_call_times():
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-
-        def call():
-            subprocess.run([sys.executable, "-c", FIRST_CALL], env=environment, check=True)
-
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start, best_time(call)
-
-
 def main(parts):
     logging.disable(logging.INFO)
     warnings.simplefilter("ignore", ConvergenceWarning)  # some rows fix the number of epochs
@@ -102,12 +87,6 @@ def main(parts):
             sys.stdout.flush()
         except MissingData as reason:
             tqdm.write(f"Skipped {name}: {reason}", sys.stderr)
-    if not parts or "first" in parts:
-        print(
-            "\nFirst kNN call in a process: {:.1f} s cold, {:.2f} s cached".format(
-                *first_call_times()
-            )
-        )
 
 
 if __name__ == "__main__":

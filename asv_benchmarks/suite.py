@@ -1,7 +1,8 @@
 """The workloads, for asv."""
 
 from .qualities import accuracy
-from .workloads import FIRST_CALL, WORKLOADS
+from .startup import NAMES, first_call
+from .workloads import WORKLOADS
 
 
 class Workloads:
@@ -25,20 +26,33 @@ class Workloads:
         return 1 - self.quality if WORKLOADS[name].quality is accuracy else self.quality
 
 
+_EMPTY_CACHE = """
+import os, tempfile
+folder = tempfile.TemporaryDirectory()
+os.environ["NUMBA_CACHE_DIR"] = folder.name
+"""
+
+
 class FirstCall:
-    timeout = 300
-    repeat = 3
-    number = 1
+    params = (NAMES,)
+    param_names = ("estimator",)
+    timeout, repeat, number = 300, 3, 1
+
+    def timeraw_cached(self, name):
+        call, setup = first_call(name)
+        exec(setup + call, {})
+        return call, setup
+
+    def timeraw_cold(self, name):
+        call, setup = first_call(name)
+        return call, _EMPTY_CACHE + setup
+
+
+class Package:
+    timeout, repeat, number = 600, 1, 1
 
     def timeraw_import(self):
         return "import fastcls"
 
-    def timeraw_cached(self):
-        exec(FIRST_CALL, {})
-        return FIRST_CALL
-
-    def timeraw_cold(self):
-        return FIRST_CALL, (
-            "import os, tempfile; folder = tempfile.TemporaryDirectory(); "
-            "os.environ['NUMBA_CACHE_DIR'] = folder.name"
-        )
+    def timeraw_warmup(self):
+        return "from fastcls.__main__ import main; main(['warmup'])", _EMPTY_CACHE

@@ -8,7 +8,6 @@ from fastcls.runtime.threads import available_threads
 
 
 def run() -> None:
-    numba.get_num_threads()  # starts the threading layer, which then has a name
     entries = len(list(cache.FOLDER.glob("fastcls.*")))
     facts = {
         "fastcls": f"{fastcls.__version__} (Numba {numba.__version__})",
@@ -16,7 +15,7 @@ def run() -> None:
         "vector width": f"{8 * target.VECTOR_BYTES} bits",
         "8-bit dot product": "yes" if target.HAS_BYTE_DOT else "no",
         "tile": f"{target.GROUP} x {target.PANEL_BYTES // 4} float32",
-        "threads": f"{available_threads()} ({numba.threading_layer()})",
+        "threads": available_threads(),
         "cache folder": f"{cache.FOLDER} ({entries} kernels)",
     }
     for name, fact in facts.items():

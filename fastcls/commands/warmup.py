@@ -1,85 +1,92 @@
 """Fill the compile cache by taking each default path once."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import product
 from typing import Any
 
+import joblib
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 import fastcls
-from fastcls.kernels import gram_matrix
-from fastcls.kernels.checks import as_rows
+from fastcls import kernels
+from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.neighbors.index import METHODS, NeighborIndex
 from fastcls.runtime import cache
-from fastcls.runtime.threads import Team, compile_driver
+from fastcls.runtime.pool import start_helpers
+from fastcls.runtime.threads import Team, available_threads
+
+_MOST_PROCESSES = 8
+# The kinds of data, beyond "small", on which an estimator takes another path. The slowest is first.
+_KINDS = {
+    "SVC": "large grid outlier sparse",
+    "DecisionTreeClassifier": "large",
+    "HistGradientBoostingClassifier": "",
+    "MLPClassifier": "sparse",
+    "LogisticRegression": "wide sparse many",
+    "LinearSVC": "wide sparse",
+    "KNeighborsClassifier": "sparse",
+    "Perceptron": "sparse",
+    "LinearDiscriminantAnalysis": "wide",
+    "QuadraticDiscriminantAnalysis": "wide",
+    "FlexibleDiscriminantAnalysis": "large",
+    "ParzenClassifier": "large",
+    "CorrelationFilter": "wide",
+    "DANNClassifier": "large",
+    "KNeighborsClassifierCV": "",
+    "GolubClassifier": "",
+    "LVQClassifier": "",
+    "KernelPerceptron": "",
+    "GaussianMixtureClassifier": "",
+    "GaussianProcessClassifier": "",
+    "RangeScaler": "",
+    "FeatureSelector": "",
+    "RandomForestClassifier": "",
+    "AdaBoostClassifier": "",
+}
 
 
-def _use(name: str, X: Any, y: np.ndarray) -> None:
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = getattr(fastcls, name)().fit(X, y)
-    for method in "predict", "predict_proba", "decision_function", "transform":
-        if hasattr(model, method):
-            getattr(model, method)(X)
-            getattr(model, method)(X[:1])
+def _rows(kind: str, dtype: str) -> Any:
+    shape = {"small": (300, 10), "many": (300, 10), "wide": (300, 900), "sparse": (300, 900)}
+    rows = np.random.default_rng(0).normal(size=shape.get(kind, (2000, 64))).astype(dtype)
+    rows[-1] *= 50 if kind == "outlier" else 1
+    if kind == "sparse":
+        return csr_array(rows * (rows > 1))
+    return as_dtype(rows.round() if kind == "grid" else rows, dtype)
 
 
-def _steps(dtype: str) -> Iterator[tuple[str, Callable[[], Any]]]:
-    random = np.random.default_rng(0)
-    X, large, wide = (
-        as_rows(random.normal(size=shape).astype(dtype), "X")
-        for shape in ((300, 10), (2000, 64), (300, 900))
-    )
-    for method in METHODS:
-        yield f"neighbours by {method}", partial(NeighborIndex(X).search, X, 5, Team(), method)
+def _use_estimator(name: str, dtype: str) -> None:
+    for kind, n_classes in product(["small", *_KINDS[name].split()], (2, 3)):
+        rows = _rows(kind, dtype)
+        labels = np.arange(rows.shape[0]) % (n_classes + 30 * (kind == "many"))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model = getattr(fastcls, name)().fit(rows, labels)
+        for method in "predict", "predict_proba", "decision_function", "transform":
+            if hasattr(model, method):
+                getattr(model, method)(rows)
+                getattr(model, method)(rows[:1])
+
+
+def _use_kernels(dtype: str) -> None:
+    small, large = _rows("small", dtype), _rows("large", dtype)
+    start_helpers(1)
+    as_dtype(np.asfortranarray(large), dtype, team=Team())
+    for method, k in product(METHODS, (5, 50)):
+        NeighborIndex(small).search(small, k, Team(), method)
     for kernel in "linear", "poly", "rbf", "sigmoid":
-        yield f"{kernel} kernel", partial(gram_matrix, X[:50], kernel=kernel)
-    yield "large rbf kernel", partial(gram_matrix, large)
-    outliers, either = np.r_[large[:-1], 50 * large[-1:]], [X, csr_array(X)]
-    cases = {
-        "KNeighborsClassifierCV": [X],
-        "DANNClassifier": [X],
-        "SVC": [X, large, large.round(), outliers],
-        "LinearSVC": [*either, wide, csr_array(wide)],
-        "GolubClassifier": [wide],
-        "LVQClassifier": [X],
-        "Perceptron": either,
-        "KernelPerceptron": [X],
-        "LogisticRegression": [*either, wide, csr_array(wide)],
-        "MLPClassifier": [X],
-        "LinearDiscriminantAnalysis": [X, wide],
-        "QuadraticDiscriminantAnalysis": [X, wide],
-        "FlexibleDiscriminantAnalysis": [X, large],
-        "GaussianMixtureClassifier": [X],
-        "ParzenClassifier": [X, large],
-        "RangeScaler": [X],
-        "CorrelationFilter": [X, wide],
-        "FeatureSelector": [X],
-        "DecisionTreeClassifier": [X, large],
-        "RandomForestClassifier": [X],
-        "AdaBoostClassifier": [X],
-        "HistGradientBoostingClassifier": [X],
-        "GaussianProcessClassifier": [X],
-    }
-    for name, sets in cases.items():
-        for rows, n_classes in product(sets, (2, 3)):
-            yield name, partial(_use, name, rows, np.arange(rows.shape[0]) % n_classes)
+        kernels.gram_matrix(small[:50], kernel=kernel)
+    kernels.gram_matrix(large)
 
 
 def run() -> None:
-    steps: list[tuple[str, Callable[[], Any]]] = [("threads", compile_driver)]
-    steps += [
-        (f"{name}, {dtype}", step)
-        for dtype in ("float32", "float64")
-        for name, step in _steps(dtype)
-    ]
-    for name, step in (bar := tqdm(steps, unit="step")):
-        bar.set_postfix_str(name)
-        step()
+    dtypes = "float64", "float32"
+    jobs = [joblib.delayed(_use_kernels)(dtype) for dtype in dtypes]
+    jobs += [joblib.delayed(_use_estimator)(*job) for job in product(_KINDS, dtypes)]
+    size = min(available_threads(), _MOST_PROCESSES)
+    pool = joblib.Parallel(size, batch_size=1, return_as="generator_unordered")
+    list(tqdm(pool(jobs), total=len(jobs), unit="step"))
     if not any(cache.FOLDER.glob("fastcls.*")):
         raise SystemExit(
             f"Cannot write to {cache.FOLDER}: set NUMBA_CACHE_DIR to a writable folder."

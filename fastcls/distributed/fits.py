@@ -11,7 +11,8 @@ from sklearn.utils import check_random_state
 import fastcls
 from fastcls.distributed.shards import Shards, shared
 from fastcls.estimators.base import all_or_nothing
-from fastcls.estimators.validation import check_targets, count_of
+from fastcls.estimators.parameters import count_of
+from fastcls.estimators.targets import check_targets
 from fastcls.kernels.checks import check_integer
 from fastcls.kernels.training_set import Part
 from fastcls.runtime.threads import Team

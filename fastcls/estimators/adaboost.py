@@ -12,13 +12,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, rule_out
 from fastcls.estimators.members import check_for_members, seeded, takes_what
+from fastcls.estimators.targets import check_targets, class_factors
 from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor
-from fastcls.estimators.validation import (
-    check_queries,
-    check_targets,
-    check_training,
-    class_factors,
-)
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_integer, check_real
 from fastcls.kernels.softmax import softmax
 from fastcls.kernels.trees.bins import bin_rows

@@ -11,8 +11,10 @@ from sklearn.utils.validation import has_fit_parameter
 from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.ensemble import Draws, Ensemble
 from fastcls.estimators.members import check_for_members, run_jobs, seeded, takes_what
+from fastcls.estimators.parameters import count_of
+from fastcls.estimators.targets import check_targets
 from fastcls.estimators.tree import DecisionTreeClassifier
-from fastcls.estimators.validation import check_targets, check_training, count_of
+from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_flag
 from fastcls.kernels.trees.tree import FEATURE, Tree
 from fastcls.runtime.loop import Loop

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastcls.estimators.base import Classifier, derived
-from fastcls.estimators.validation import check_queries, per_class
+from fastcls.estimators.parameters import per_class
+from fastcls.estimators.validation import check_queries
 from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
 

@@ -1,6 +1,7 @@
 """What the output-coding wrappers share: training the members of a code, and decoding them."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -13,14 +14,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import assert_all_finite, validate_data
 
 from fastcls.estimators.base import Classifier, all_or_nothing, continuing, derived, rule_out
+from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.members import columns_for, confidence, rows_of, run_jobs, takes_what
-from fastcls.estimators.validation import (
-    check_labels,
-    check_sample_weight,
-    check_targets,
-    declare_classes,
-)
+from fastcls.estimators.targets import check_sample_weight, check_targets, declare_classes
+from fastcls.estimators.validation import check_labels, check_queries, is_plain_for
 from fastcls.kernels import coding
+from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.softmax import softmax
 from fastcls.runtime.loop import Loop
 
@@ -88,6 +87,8 @@ class Coded(MetaEstimatorMixin, Classifier):
         """Members check the values: X may hold anything that they understand."""
         if not reset:
             self._require_fit()
+        if not reset and self.pairwise_indices_ is None and is_plain_for(self, X):
+            return X
         if get_tags(self).input_tags.pairwise:  # we cut its columns, so we must check it
             X = validate_data(self, X, reset=reset, accept_sparse="csr")
             if reset and X.shape[0] != X.shape[1]:
@@ -177,15 +178,39 @@ class Coded(MetaEstimatorMixin, Classifier):
         )
         return self
 
+    def _as_one_model(self) -> LinearScores | None:
+        """The members side by side, if they are all plain linear models of ours."""
+        members = self.estimators_
+        if not all(
+            getattr(type(member), "decision_function", None) is LinearClassifier.decision_function
+            and isinstance(member.coef_, np.ndarray)
+            and not any(member._is_absent_.tolist())
+            for member in members
+        ):
+            return None
+        coef = np.concatenate([member.coef_ for member in members])
+        intercept = np.array([member.intercept_ for member in members], float).reshape(-1)
+        return self._packed_from([coef, intercept], lambda: LinearScores(coef, intercept))
+
     def _confidences(self, X: Any) -> np.ndarray:
+        self._require_fit()
+        if (linear := self._as_one_model()) is not None:
+            rows = check_queries(self, X, sparse=True, check_values=False)
+            return linear.scores(rows, self._team())
+        return self._ask(X, confidence, float)
+
+    def _ask(
+        self, X: Any, question: Callable[..., Any], of_sign: Callable[[float], Any]
+    ) -> np.ndarray:
+        """A column for each member. One that saw a single side is only that side's sign."""
         X = self._check_rows(X, reset=False)
         out = np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), len(self.estimators_)))
         for n, member in enumerate(self.estimators_):
             if isinstance(member, float):
-                out[:, n] = member
+                out[:, n] = of_sign(member)
             elif not self._is_absent_.any() or not self._is_absent_[self._signs(n) != 0].all():
                 rows = None if self.pairwise_indices_ is None else self.pairwise_indices_[n]
-                out[:, n] = confidence(member, columns_for(member, X, rows))
+                out[:, n] = question(member, columns_for(member, X, rows))
         return out
 
     def _scores(self, X: Any) -> np.ndarray:

@@ -133,13 +133,13 @@ feature_names_in_
 
         Where they are missing or would disagree with `predict`, a row comes from the confidences.
         """
-        confidences = self._confidences(X)
-        shares = np.zeros_like(confidences)
         if has_own := hasattr(self.estimator, "predict_proba"):
-            for n, member in enumerate(self.estimators_):
-                shares[:, n] = (
-                    member > 0 if isinstance(member, float) else member.predict_proba(X)[:, 1]
-                )
+            shares = self._ask(
+                X, lambda member, rows: member.predict_proba(rows)[:, 1], lambda sign: sign > 0
+            )
+        is_all_there_is = has_own and not hasattr(self.estimator, "decision_function")
+        confidences = 2 * shares - 1 if is_all_there_is else self._confidences(X)
+        shares = shares if has_own else np.zeros_like(confidences)
         if self.multilabel_:
             return np.where(
                 has_own & ((shares > 0.5) == (confidences > 0)), shares, expit(confidences)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.estimators.validation import feature_positions
+from fastcls.estimators.parameters import feature_positions
 from fastcls.kernels.checks import check_choice, check_real
 from fastcls.kernels.trees.bins import QUAD
 from fastcls.kernels.trees.gradients import Constraints

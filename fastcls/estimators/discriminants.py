@@ -8,12 +8,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from fastcls.estimators.base import all_or_nothing, continuing, derived
 from fastcls.estimators.bayes import BayesClassifier
 from fastcls.estimators.linear import LinearClassifier
-from fastcls.estimators.validation import (
-    check_queries,
-    check_training,
-    declare_classes,
-    training_set,
-)
+from fastcls.estimators.targets import declare_classes, training_set
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import covariance
 from fastcls.kernels.checks import (
     as_dtype,

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from fastcls.estimators.validation import hold_out, row_weights
+from fastcls.estimators.targets import hold_out, row_weights
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
 from fastcls.kernels.trees.boosting import mean_loss
 from fastcls.kernels.trees.predictor import Predictor

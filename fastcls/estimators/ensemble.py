@@ -9,8 +9,10 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import check_random_state
 
 from fastcls.estimators.base import ProbabilityClassifier
+from fastcls.estimators.parameters import count_of
+from fastcls.estimators.targets import class_factors
 from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor
-from fastcls.estimators.validation import check_queries, class_factors, count_of
+from fastcls.estimators.validation import check_queries
 from fastcls.kernels.checks import check_flag, check_integer
 from fastcls.kernels.trees.bins import bin_rows
 from fastcls.kernels.trees.bootstrap import bootstrap_counts

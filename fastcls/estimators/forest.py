@@ -7,8 +7,9 @@ import scipy.sparse
 
 from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.ensemble import Ensemble
+from fastcls.estimators.targets import check_targets
 from fastcls.estimators.tree import DecisionTreeClassifier
-from fastcls.estimators.validation import check_queries, check_targets, check_training, csr
+from fastcls.estimators.validation import check_queries, check_training, csr
 from fastcls.kernels.trees.predictor import Predictor
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import frozen

@@ -11,7 +11,9 @@ from sklearn.utils import check_random_state
 from fastcls.estimators import covariance_functions as functions
 from fastcls.estimators.base import Iterative, ProbabilityClassifier, all_or_nothing, derived
 from fastcls.estimators.coding import OneVsOneClassifier, OneVsRestClassifier
-from fastcls.estimators.validation import check_queries, check_targets, check_training, draw_seed
+from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import laplace
 from fastcls.kernels.checks import as_dtype, check_choice, check_flag, check_integer
 from fastcls.kernels.prototypes.kmeans import kmeans

@@ -6,11 +6,8 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcls.estimators.base import Classifier, all_or_nothing, derived, rule_out
-from fastcls.estimators.validation import (
-    check_queries,
-    check_targets,
-    check_training,
-)
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import coding, golub
 from fastcls.kernels.checks import check_choice, check_integer, check_real
 from fastcls.kernels.moments import Moments

@@ -11,14 +11,10 @@ from fastcls.estimators import categories
 from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
 from fastcls.estimators.constraints import constraints_of
 from fastcls.estimators.early_stopping import Rows, Watch
+from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.targets import check_targets
 from fastcls.estimators.tree import size_limits
-from fastcls.estimators.validation import (
-    check_labels,
-    check_queries,
-    check_targets,
-    check_training,
-    draw_seed,
-)
+from fastcls.estimators.validation import check_labels, check_queries, check_training
 from fastcls.kernels.checks import (
     check_choice,
     check_integer,

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.kernel_machine import KernelMachine
-from fastcls.estimators.validation import check_targets, draw_seed
+from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.targets import check_targets
 from fastcls.kernels.checks import check_flag, check_integer
 from fastcls.kernels.perceptron.kernel import KernelPerceptrons
 from fastcls.kernels.perceptron.stopping import Patience

@@ -6,11 +6,9 @@ import numpy as np
 
 from fastcls.estimators.base import Iterative, all_or_nothing
 from fastcls.estimators.linear import LinearClassifier
-from fastcls.estimators.validation import (
-    check_targets,
-    check_training,
-    draw_seed,
-)
+from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
 from fastcls.kernels.linear import svm
 

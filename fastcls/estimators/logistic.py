@@ -7,7 +7,8 @@ import numpy as np
 
 from fastcls.estimators.base import Iterative, all_or_nothing
 from fastcls.estimators.linear import LinearClassifier
-from fastcls.estimators.validation import check_queries, check_targets, check_training
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real, check_share
 from fastcls.kernels.linear import logistic
 from fastcls.kernels.linear.logistic_loss import Passes

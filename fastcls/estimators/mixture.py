@@ -7,7 +7,9 @@ from sklearn.utils import check_random_state
 
 from fastcls.estimators.base import Iterative, all_or_nothing, derived
 from fastcls.estimators.bayes import DensityClassifier
-from fastcls.estimators.validation import check_targets, check_training, draw_seed, per_class
+from fastcls.estimators.parameters import draw_seed, per_class
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
 from fastcls.kernels.densities import em, mixture
 from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs

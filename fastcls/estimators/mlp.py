@@ -9,14 +9,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, continuing, derived
-from fastcls.estimators.validation import (
-    check_queries,
-    check_targets,
-    check_training,
-    declare_classes,
-    hold_out,
-    row_weights,
-)
+from fastcls.estimators.targets import check_targets, declare_classes, hold_out, row_weights
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import (
     check_choice,
     check_flag,

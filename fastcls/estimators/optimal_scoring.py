@@ -14,7 +14,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.bayes import BayesClassifier
 from fastcls.estimators.discriminants import count_components
-from fastcls.estimators.validation import check_queries, check_training, training_set
+from fastcls.estimators.targets import training_set
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import as_rows, check_integer, check_real
 from fastcls.kernels.discriminant import bases, penalties
 from fastcls.kernels.discriminant.fisher import (

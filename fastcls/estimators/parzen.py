@@ -6,7 +6,9 @@ import numpy as np
 
 from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.bayes import DensityClassifier
-from fastcls.estimators.validation import check_queries, check_targets, check_training, per_class
+from fastcls.estimators.parameters import per_class
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_choice, check_integer, check_real
 from fastcls.kernels.densities import bandwidths, parzen
 from fastcls.kernels.samples import Samples, by_class, ordered

@@ -6,14 +6,9 @@ import numpy as np
 
 from fastcls.estimators.base import Iterative, all_or_nothing, continuing
 from fastcls.estimators.linear import LinearClassifier
-from fastcls.estimators.validation import (
-    Targets,
-    check_targets,
-    check_training,
-    declare_classes,
-    draw_seed,
-    hold_out,
-)
+from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.targets import Targets, check_targets, declare_classes, hold_out
+from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real, check_share
 from fastcls.kernels.linear.design import design, padded_width
 from fastcls.kernels.perceptron import linear

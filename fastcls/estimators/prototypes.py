@@ -5,13 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
-from fastcls.estimators.validation import (
-    check_queries,
-    check_targets,
-    check_training,
-    draw_seed,
-    per_class,
-)
+from fastcls.estimators.parameters import draw_seed, per_class
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_integer, check_real
 from fastcls.kernels.prototypes import nearest
 from fastcls.kernels.prototypes.kmeans import cluster_classes, refine_by_passes

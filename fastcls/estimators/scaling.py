@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastcls.estimators.base import Estimator, all_or_nothing, continuing, derived
-from fastcls.estimators.validation import check_queries, check_rows, row_weights
+from fastcls.estimators.targets import row_weights
+from fastcls.estimators.validation import check_queries, check_rows
 from fastcls.kernels.checks import as_dtype, as_rows, check_flag, check_real
 from fastcls.kernels.preparation.ranges import Stretch, column_ranges, stretch
 from fastcls.kernels.training_set import Part, TrainingSet

@@ -12,15 +12,9 @@ from sklearn.model_selection import check_cv
 from fastcls.estimators.base import Estimator, all_or_nothing, derived
 from fastcls.estimators.discriminants import LinearDiscriminantAnalysis
 from fastcls.estimators.members import fit_weighted
-from fastcls.estimators.validation import (
-    check_queries,
-    check_rows,
-    check_training,
-    encode_labels,
-    require_two_classes,
-    row_weights,
-)
-from fastcls.kernels.checks import check_choice, check_integer, check_share
+from fastcls.estimators.targets import encode_labels, require_two_classes, row_weights
+from fastcls.estimators.validation import check_queries, check_rows, check_training, is_plain_for
+from fastcls.kernels.checks import check_choice, check_integer, check_share, require_finite
 from fastcls.kernels.preparation import correlation, ranking
 from fastcls.kernels.samples import by_class
 from fastcls.runtime.loop import Loop
@@ -42,8 +36,13 @@ class Selector(SelectorMixin, Estimator):
 
     def transform(self, X: Any) -> Any:
         """The kept columns, in their order and dtype."""
-        if type(X) is not np.ndarray or X.dtype.char not in "fd" or not X.flags.c_contiguous:
+        self._require_fit()
+        if not is_plain_for(self, X) or X.dtype.kind not in "biuf":
             return super().transform(X)
+        if X.dtype not in (np.float32, np.float64) or not X.flags.c_contiguous:
+            if X.dtype.kind == "f":
+                require_finite(X)
+            return X[:, self._columns]
         rows = check_queries(self, X, check_values=False)
         return ranking.take_columns(rows, self._columns, self._team())
 

@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.bayes import DensityClassifier
 from fastcls.estimators.members import fit_weighted
-from fastcls.estimators.validation import check_targets, check_training, per_class
+from fastcls.estimators.parameters import per_class
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_training
 from fastcls.runtime.threads import Team
 
 _METHODS = "score_samples", "logpdf", "logpmf", "__call__"

@@ -10,10 +10,8 @@ from sklearn.utils.metaestimators import available_if
 
 from fastcls.estimators.base import all_or_nothing, derived, rule_out
 from fastcls.estimators.kernel_machine import KernelMachine
-from fastcls.estimators.validation import (
-    check_targets,
-    draw_seed,
-)
+from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.targets import check_targets
 from fastcls.kernels import coding
 from fastcls.kernels.checks import (
     check_choice,

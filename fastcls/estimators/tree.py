@@ -9,14 +9,9 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from fastcls.estimators.base import ProbabilityClassifier, all_or_nothing, derived
-from fastcls.estimators.validation import (
-    check_queries,
-    check_targets,
-    check_training,
-    count_of,
-    csr,
-    draw_seed,
-)
+from fastcls.estimators.parameters import count_of, draw_seed
+from fastcls.estimators.targets import check_targets
+from fastcls.estimators.validation import check_queries, check_training, csr
 from fastcls.kernels.checks import check_choice, check_integer, check_real
 from fastcls.kernels.trees.bins import bin_rows
 from fastcls.kernels.trees.classes import ClassGrower, Settings

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from fastcls.estimators.base import Classifier
-from fastcls.estimators.validation import (
+from fastcls.estimators.targets import (
     check_sample_weight,
-    check_training,
     class_factors,
     encode_labels,
     require_two_classes,
 )
+from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
 from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.kernels.neighbors.voting import inverse_distances, seat_shares, tally

@@ -1,5 +1,6 @@
 """Argument checks for the public kernels. Compiled code trusts what passes them."""
 
+import functools
 import math
 from numbers import Integral, Real
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 from fastcls.runtime.access import load_rest, store
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import panel_width
+from fastcls.runtime.tile import panel_width, transpose
 from fastcls.runtime.vectors import fill, fma, minimum
 
-_PROBE_CELLS = 2**18
+_PROBE_CELLS = 2**17
+_REORDERED = 256  # rows of a task
 
 
+@functools.cache
 def float_dtype(dtype: np.dtype) -> type:
     """float32 where it holds every value of `dtype` exactly, else float64."""
     return np.float32 if np.can_cast(dtype, np.float32) else np.float64
@@ -31,7 +34,7 @@ def _probe(task: int, _: int, values: np.ndarray, out: np.ndarray) -> None:
 
 
 def all_finite(array: np.ndarray, team: Team | None = None) -> bool:
-    if array.size < _PROBE_CELLS:
+    if array.size < _PROBE_CELLS // 2:
         return bool(np.isfinite(array).all())
     if array.dtype not in (np.float32, np.float64) or not (
         array.flags.forc and array.flags.aligned
@@ -79,7 +82,9 @@ def as_csr(rows: Any, name: str, team: Team | None = None) -> Any:
     return rows
 
 
-def as_rows(rows: Any, name: str, n_features: int | None = None) -> np.ndarray:
+def as_rows(
+    rows: Any, name: str, n_features: int | None = None, team: Team | None = None
+) -> np.ndarray:
     """`rows` as a finite, read-only, C-ordered float matrix; a view if it is one already."""
     if hasattr(rows, "tocsr"):
         raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray().")
@@ -90,17 +95,34 @@ def as_rows(rows: Any, name: str, n_features: int | None = None) -> np.ndarray:
         raise ValueError(f"{name} must have shape (rows, features), got {array.shape}.")
     if n_features is not None and array.shape[1] != n_features:
         raise ValueError(f"{name} has {array.shape[1]} features, but {n_features} are expected.")
-    array = as_dtype(array, float_dtype(array.dtype))
-    require_finite(array, name)
+    array = as_dtype(array, float_dtype(array.dtype), team=team)
+    require_finite(array, name, team)
     return array
 
 
-def as_dtype(array: np.ndarray, dtype: Any, copy: bool = False) -> np.ndarray:
+@worker
+def _reorder(task: int, _: int, columns: np.ndarray, rows: np.ndarray) -> None:
+    for first in range(task * _REORDERED, minimum((task + 1) * _REORDERED, len(rows)), 64):
+        transpose(
+            columns, (0, first), (len(columns), minimum(64, len(rows) - first)), rows, (first, 0)
+        )
+
+
+def as_dtype(
+    array: np.ndarray, dtype: Any, copy: bool = False, team: Team | None = None
+) -> np.ndarray:
     """`array` as kernels take it: read-only, aligned and C-ordered."""
-    if copy or array.dtype != dtype or not (array.flags.c_contiguous and array.flags.aligned):
-        require_memory(array.size * np.dtype(dtype).itemsize, f"A copy of shape {array.shape}")
-        array = np.array(array, dtype, order="C")
-    return frozen(np.asarray(array))
+    flags = array.flags
+    if not copy and array.dtype == dtype and flags.c_contiguous and flags.aligned:
+        return frozen(np.asarray(array))
+    require_memory(array.size * np.dtype(dtype).itemsize, f"A copy of shape {array.shape}")
+    if team and flags.fnc and flags.aligned and array.dtype == dtype and array.size > 2**14:
+        rows = np.empty(array.shape, dtype)  # data frames come column by column
+        team.run(
+            _reorder, -(-len(rows) // _REORDERED), rows.size / 2, frozen(np.asarray(array).T), rows
+        )
+        return frozen(rows)
+    return frozen(np.array(array, dtype, order="C"))
 
 
 def as_floats(values: Any, name: str, *shape: int | None) -> np.ndarray:
@@ -123,7 +145,9 @@ def as_indices(values: Any, name: str, stop: int, length: int | None = None) -> 
 
 
 def as_weights(weights: Any, n_rows: int) -> np.ndarray:
-    weights = as_floats(np.ones(n_rows) if weights is None else weights, "sample_weight", n_rows)
+    if weights is None and n_rows:
+        return np.ones(n_rows)
+    weights = as_floats(weights, "sample_weight", n_rows)
     if weights.min() < 0:
         raise ValueError("sample_weight must not be negative.")
     return weights

@@ -253,4 +253,4 @@ def mean_chances(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     terms = erf(np.abs(means)[:, None] * _RATES / np.sqrt(1 + 2 * variances[:, None] * _RATES**2))
     # Rounding must not hide the mean's sign, which decides the label.
     lead = np.clip((terms * _AMOUNTS).sum(axis=1) / 2, 2.0**-53, 0.5 - 1e-12) * np.sign(means)
-    return np.c_[0.5 - lead, 0.5 + lead]
+    return 0.5 + lead[:, None] * [-1, 1]

@@ -174,8 +174,8 @@ def group_scatter(rows: np.ndarray, groups: Groups, pooled: bool, team: Team) ->
     ranges, owners, firsts = _cut(groups.ranges, length)
     runs = np.arange(len(owners) + 1)
     if pooled:
-        runs = np.unique(np.r_[0, np.diff(ranges).cumsum().searchsorted(range(0, n_rows, length))])
-        runs = np.append(runs, len(owners))
+        runs = (ranges[:, 1] - ranges[:, 0]).cumsum().searchsorted(np.arange(0, n_rows, length))
+        runs = np.array(sorted({0, *runs.tolist(), len(owners)}))
     origins, sums = np.zeros((len(owners), width)), np.zeros((len(owners), width + _LANES))
     origins[:, :size] = groups.origins[owners]
     require_memory(8 * (len(runs) + 3 * len(firsts) ** (not pooled)) * width**2, "The covariances")
@@ -232,7 +232,7 @@ def _slab_scatter(
     # A median of a few rows is near enough to the mean, and exact for a constant feature.
     places = starts[:-1, None] + np.diff(starts)[:, None] * np.arange(1, 10, 2) // 10
     origins = np.sort(rows[picks[np.minimum(places, len(picks) - 1)]], axis=1)[:, 2].astype(float)
-    groups = Groups(picks, np.c_[starts[:-1], starts[1:]], weights[None], origins)
+    groups = Groups(picks, np.stack([starts[:-1], starts[1:]], axis=1), weights[None], origins)
     with np.errstate(over="ignore", invalid="ignore"):
         if starts[-1] < rows.shape[1]:
             found = _factors(rows, groups, pooled)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from fastcls.runtime.access import load_rest, store_rest
+from fastcls.runtime.access import load, load_rest, store, store_rest
 from fastcls.runtime.jit import inline
 from fastcls.runtime.maths import exp, log
 from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import transpose
 from fastcls.runtime.vectors import (
     Lanes,
     fill,
@@ -18,7 +19,7 @@ from fastcls.runtime.vectors import (
     where,
 )
 
-_PER_TASK = 2048
+_PER_TASK, _LANES = 1024, 32
 _LEAST = 1e-300  # only a class that is ruled out has probability 0
 _NEARLY_ONE = 1 - 2.0**-51
 
@@ -26,6 +27,12 @@ _NEARLY_ONE = 1 - 2.0**-51
 @inline
 def _scores(row: np.ndarray, at: int, count: int, like: Lanes) -> Lanes:
     return where(lane_numbers(like) < count - at, load_rest(row, at, like), -np.inf)
+
+
+@inline
+def _power(gaps: Lanes) -> Lanes:
+    """Rounding must not tie a lower score with the highest: the arg-max has to survive."""
+    return minimum(where(gaps < 0.0, fill(gaps, _NEARLY_ONE), 1.0), exp(gaps))
 
 
 @inline
@@ -39,9 +46,7 @@ def exponentiate(row: np.ndarray, count: int, like: Lanes) -> tuple[float, float
         highest = maximum(highest, _scores(row, at, count, like))
     top = lane_max(highest)
     for at in range(0, len(row), lanes):
-        gaps = _scores(row, at, count, like) - top
-        # Rounding must not tie a lower score with the highest: the arg-max has to survive.
-        powers = minimum(where(gaps < 0.0, fill(like, _NEARLY_ONE), 1.0), exp(gaps))
+        powers = _power(_scores(row, at, count, like) - top)
         store_rest(row, at, powers)
         totals += powers
     return top, lane_sum(totals)
@@ -51,33 +56,30 @@ def exponentiate(row: np.ndarray, count: int, like: Lanes) -> tuple[float, float
 def _normalise(
     task: int, thread: int, scores: np.ndarray, take_log: bool, scratch: np.ndarray
 ) -> None:
-    like, powers, count = fill(scores, 0.0, 8), scratch[thread, :-8], scores.shape[1]
-    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(scores))):
-        for at in range(0, count, 8):
-            store_rest(powers, at, load_rest(scores, (row, at), 8))
-        top, total = exponentiate(powers, count, like)
-        for at in range(0, count, 8):
-            if take_log:
-                store_rest(
-                    scores, (row, at), load_rest(scores, (row, at), 8) - top - log(like + total)
-                )
-            else:
-                least = where(load_rest(scores, (row, at), 8) > -np.inf, like + _LEAST, 0.0)
-                store_rest(
-                    scores, (row, at), maximum(least, load_rest(powers, at, 8) * (1 / total))
-                )
+    """A lane for each row, so that few classes still fill the vectors."""
+    columns, zeros = scratch[thread], fill(scores, 0.0, _LANES)
+    stop = minimum((task + 1) * _PER_TASK, len(scores))
+    for first in range(task * _PER_TASK, stop, _LANES):
+        count, top, total = minimum(_LANES, stop - first), zeros - np.inf, zeros
+        transpose(scores, (first, 0), (count, len(columns)), columns, (0, 0))
+        for c in range(len(columns)):
+            top = maximum(load(columns, (c, 0), _LANES), top)
+        for c in range(len(columns)):
+            gaps = load(columns, (c, 0), _LANES) - top
+            powers = where(gaps > -np.inf, maximum(_power(gaps), _LEAST), 0.0)
+            store(columns, (c, 0), gaps if take_log else powers)
+            total += powers
+        factor = log(total) if take_log else 1.0 / total
+        for c in range(len(columns)):
+            values = load(columns, (c, 0), _LANES)
+            store(columns, (c, 0), values - factor if take_log else values * factor)
+        transpose(columns, (0, 0), (len(columns), count), scores, (first, 0))
 
 
 def softmax(scores: np.ndarray, team: Team, take_log: bool = False) -> np.ndarray:
     """Probabilities, or their logs, with the scores' arg-max. May overwrite `scores`."""
-    scores = np.require(scores, float, ["C", "W"])
-    scratch = np.empty((team.size, -(-scores.shape[1] // 8) * 8 + 8))
-    team.run(
-        _normalise,
-        -(-len(scores) // _PER_TASK),
-        3 * scores.size + 10 * len(scores),
-        scores,
-        take_log,
-        scratch,
-    )
+    scores = scores if scores.flags.carray and scores.dtype == float else scores.astype(float, "C")
+    n_tasks = -(-len(scores) // _PER_TASK)
+    scratch = np.zeros((min(team.size, n_tasks), scores.shape[1], _LANES))
+    team.run(_normalise, n_tasks, 3 * scores.size, scores, take_log, scratch)
     return scores

@@ -19,7 +19,7 @@ from fastcls.kernels.checks import (
 )
 from fastcls.kernels.kernel_functions import kernel_function
 from fastcls.kernels.linear.design import design, padded_width
-from fastcls.kernels.linear.logistic_loss import LogLoss
+from fastcls.kernels.linear.logistic_loss import log_loss
 from fastcls.kernels.network import batch
 from fastcls.kernels.network.layout import ACTIVATIONS, Layout, layout
 from fastcls.kernels.network.passes import Examples
@@ -34,8 +34,8 @@ def _order(order: Any, n_rows: int) -> np.ndarray:
     return as_indices(np.arange(n_rows) if order is None else order, "order", n_rows)
 
 
-def _matrix(X: Any) -> Any:
-    return as_csr(X, "X") if hasattr(X, "tocsr") else as_rows(X, "X")
+def _matrix(X: Any, team: Team) -> Any:
+    return as_csr(X, "X", team) if hasattr(X, "tocsr") else as_rows(X, "X", team=team)
 
 
 def _one_against_all(n_problems: int) -> np.ndarray:
@@ -47,7 +47,7 @@ def kmeans_step(
     X: Any, centres: Any, *, sample_weight: Any = None, n_jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """One step of Lloyd's iteration: the new centres, and each row's nearest old one."""
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", team=Team(n_jobs))
     centres, weights = (
         as_floats(centres, "centres", None, rows.shape[1]),
         as_weights(sample_weight, len(rows)),
@@ -97,7 +97,7 @@ def perceptron_epoch(
 
     Row c of `coef` is class c against the rest; a single row is class 1 against class 0.
     """
-    rows = design(_matrix(X))
+    rows = design(_matrix(X, Team(n_jobs)))
     coef = as_floats(coef, "coef", None, rows.n_features)
     count = len(coef)
     models = linear.new_perceptrons(count, padded_width(rows), False, False, False)
@@ -132,7 +132,7 @@ def kernel_perceptron_epoch(
 
     Problems are as in `perceptron_epoch`. A problem's intercept is the sum of its coefficients.
     """
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", team=Team(n_jobs))
     coefs = as_floats(dual_coef, "dual_coef", None, len(rows))
     function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
     is_positive = (
@@ -157,10 +157,10 @@ def logistic_gradient(
     n_jobs: int | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The summed multinomial log loss, and its gradients in (classes, d) `coef` and `intercept`."""
-    rows = _matrix(X)
+    rows = _matrix(X, Team(n_jobs))
     (n_rows, n_features), coef = rows.shape, as_floats(coef, "coef", None, rows.shape[1])
     labels, weights = as_indices(y, "y", len(coef), n_rows), as_weights(sample_weight, n_rows)
-    loss = LogLoss(rows, labels, weights, len(coef), np.zeros(n_features), Team(n_jobs))
+    loss = log_loss(rows, labels, weights, len(coef), np.zeros(n_features), Team(n_jobs))
     value, gradient = loss(np.c_[coef, as_floats(intercept, "intercept", len(coef))].T)
     return value, gradient[:-1].T, gradient[-1]
 
@@ -184,7 +184,7 @@ def mlp_forward(
     X: Any, coefs: Any, intercepts: Any, activation: str = "relu", *, n_jobs: int | None = None
 ) -> np.ndarray:
     """The last layer's scores, before the softmax, for weights laid out as in `MLPClassifier`."""
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", team=Team(n_jobs))
     return batch.outputs(*_network(rows, coefs, intercepts, activation), rows, Team(n_jobs))
 
 
@@ -199,7 +199,7 @@ def mlp_gradient(
     n_jobs: int | None = None,
 ) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
     """The summed cross-entropy and its gradients. A single output is the log-odds of label 1."""
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", team=Team(n_jobs))
     net, flat = _network(rows, coefs, intercepts, activation)
     labels = as_indices(y, "y", max(2, net.sizes[-1]), len(rows)).astype(np.int32)
     examples = Examples(rows, labels[:, None], as_weights(sample_weight, len(rows)))

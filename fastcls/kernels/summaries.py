@@ -53,7 +53,7 @@ def class_moments(
     Moments
         `counts`, `means` and `squares`; ``a.merged(b)`` gives those of both sets of rows.
     """
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", team=Team(n_jobs))
     labels = as_indices(
         y, "y", 2**31 if n_classes is None else check_integer("n_classes", n_classes, 1), len(rows)
     )
@@ -84,7 +84,7 @@ def dann_metric(
 
     `y` holds class numbers from 0, and no `shrinkage` means the automatic one.
     """
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", team=Team(n_jobs))
     labels = np.unique(as_indices(y, "y", 2**31, len(rows)), return_inverse=True)[1]
     queries = as_rows(queries, "queries", rows.shape[1])
     size = min(len(rows), check_integer("neighborhood_size", neighborhood_size, 1))

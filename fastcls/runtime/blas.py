@@ -17,22 +17,22 @@ from threadpoolctl import ThreadpoolController
 _LARGE = 1500  # the side of a matrix whose factorisation is worth the threads
 
 
-class _Holders:
-    """The limit is the whole process's, so only the last caller to leave lifts it."""
+class _Holder:
+    """OpenBLAS has one limit for the process, and only the thread that set it can lift it."""
 
     def __init__(self) -> None:
-        self.lock, self.count = threading.Lock(), 0
+        self.lock = threading.Lock()
         self.limit: Any = None
 
     def reset(self) -> None:
-        if self.count:
+        if self.limit is not None:
             self.limit.restore_original_limits()
-        self.lock, self.count = threading.Lock(), 0
+        self.lock, self.limit = threading.Lock(), None
 
 
-_holders = _Holders()
+_holder = _Holder()
 if os.name == "posix":
-    os.register_at_fork(after_in_child=_holders.reset)
+    os.register_at_fork(after_in_child=_holder.reset)
 
 
 @functools.cache
@@ -43,16 +43,13 @@ def _pools() -> ThreadpoolController:
 @contextmanager
 def blas_for(size: int, n_threads: int) -> Iterator[None]:
     """Around work on matrices of about this side, by a caller that may use `n_threads`."""
-    if size >= _LARGE and n_threads > 1:
+    lock = _holder.lock
+    if (size >= _LARGE and n_threads > 1) or not lock.acquire(blocking=False):
         yield
         return
-    with _holders.lock:
-        _holders.limit = _holders.limit if _holders.count else _pools().limit(limits=1)
-        _holders.count += 1
     try:
-        yield
+        with _pools().limit(limits=1) as _holder.limit:
+            yield
     finally:
-        with _holders.lock:
-            _holders.count -= 1
-            if not _holders.count:
-                _holders.limit.restore_original_limits()
+        _holder.limit = None
+        lock.release()

@@ -2,10 +2,12 @@
 
 import functools
 import gc
+import os
 from collections.abc import Callable
 from typing import Any
 
 from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
@@ -19,6 +21,13 @@ _UNUSED_PASSES = (
     untyped_passes.MakeFunctionToJitFunction,
     untyped_passes.WithLifting,
 )
+
+if os.name == "posix":  # a child forked in the midst of another thread's compile would hang
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _Unassembled(codegen.JITCodeLibrary):

@@ -1,17 +1,44 @@
 """Allocation for kernels, which cannot allocate for themselves."""
 
+import ctypes
 import math
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 import psutil
 
 CACHE_LINE = 64
+_TRIFLE = 2**27  # bytes that are not worth a question to the system
+
+
+def _group_limits(root: Path, membership: Path) -> list[int]:
+    """Those of the Linux control groups that hold this process, as a container's or a job's."""
+    limits = []
+    for line in membership.read_text().splitlines():
+        _, controller, path = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controller else "memory.max"
+        for group in (own := PurePosixPath(path.lstrip("/"))), *own.parents:
+            with suppress(OSError, ValueError):  # it has no limit, or "max"
+                limits.append(int((root / controller / group / name).read_text()))
+    return limits
+
+
+def available_memory() -> int:
+    room = [psutil.virtual_memory().available]
+    with suppress(OSError, AttributeError):  # only Linux has the rest
+        used = (process := psutil.Process()).memory_info()
+        if (most := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            room.append(most - used.vms)
+        limits = _group_limits(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
+        room += [limit - (used.rss - used.shared) for limit in limits]
+    return max(0, min(room))
 
 
 def require_memory(n_bytes: float, purpose: str) -> None:
     """Refuse at once what the system would grant lazily and then kill the process for."""
-    if n_bytes > 2**27 and n_bytes > (available := psutil.virtual_memory().available):
+    if n_bytes > _TRIFLE and n_bytes > (available := available_memory()):
         raise MemoryError(
             f"{purpose} needs {n_bytes / 2**30:,.1f} GiB of memory, "
             f"but only {available / 2**30:,.1f} GiB is available."
@@ -21,9 +48,12 @@ def require_memory(n_bytes: float, purpose: str) -> None:
 def aligned(shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    require_memory(n_bytes, f"A working array of shape {shape}")
+    if n_bytes > _TRIFLE:
+        require_memory(n_bytes, f"A working array of shape {shape}")
     raw = (np.zeros if zeroed else np.empty)(n_bytes + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+    return np.ndarray(
+        shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE
+    )
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -1,83 +1,37 @@
 """Running a serial worker's tasks on all cores.
 
-One `prange` driver serves every kernel. It is handed the address of a loop that claims tasks
-from a shared counter, so a worker is compiled once for serial and parallel use, and small jobs
-never start Numba's threading layer.
+Each thread runs a loop that claims tasks from a shared counter, so a worker is compiled once for
+serial and parallel use. Small jobs never start the helpers of `pool`.
 """
 
 import functools
-import multiprocessing
-import os
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import prange
 from numba.core import cgutils, types
 from tqdm import tqdm
 
 from fastcls.runtime.compiler import translate
 from fastcls.runtime.jit import Lowering, entry_point, inline, primitive
+from fastcls.runtime.pool import ALONE, WORD, Crew, emit_call, emit_share, with_crew
 
 PARALLEL_NANOSECONDS = 40e3  # below this, waking the other threads costs more than it saves
 SLICE_NANOSECONDS = 0.1e9  # how often Python gets control back, to notice Ctrl-C
 BATCH_NANOSECONDS = 0.5e9  # how often a progress bar moves
 
-_WORD = ir.IntType(cgutils.intp_t.width)
-
-# Held during a parallel launch, as the workqueue layer aborts on a second one. Whoever finds it
-# taken runs serially. A forked child keeps it for good: GNU OpenMP does not survive a fork.
-_driver_in_use = threading.Lock()
-
-
-def _retire_driver() -> None:
-    _driver_in_use.acquire(blocking=False)
-
-
-if os.name == "posix":
-    os.register_at_fork(after_in_child=_retire_driver)
-if multiprocessing.parent_process() is not None:
-    with suppress(ValueError):  # raised unless the layer runs already, perhaps since before a fork
-        numba.threading_layer()
-        _retire_driver()
-
-
-def _call(builder: Any, address: Any, *words: Any) -> None:
-    function = ir.FunctionType(ir.VoidType(), [_WORD] * len(words))
-    builder.call(builder.inttoptr(address, function.as_pointer()), words)
-
-
-@primitive
-def _call_address(*_: Any) -> Lowering:
-    return types.none, lambda context, builder, *words: _call(builder, *words)
-
-
-def _drive(loop: int, job: int, n_threads: int) -> None:
-    for thread in prange(n_threads):
-        _call_address(loop, job, numba.intp(thread))
-
-
-@functools.cache
-def compile_driver() -> tuple[Any, int]:
-    """The compiled driver, kept alive, and the address of its C entry."""
-    driver = entry_point(_drive, parallel=True)
-    driver.compile((types.intp,) * 3)
-    (compiled,) = driver.overloads.values()
-    return driver, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name)
-
 
 def _claim_loop(context: Any, module: Any, worker: Any, job_type: Any) -> Any:
     """Emit loop(job, thread), which runs unclaimed tasks until none is left or one has failed."""
     name = module.get_unique_name("claim_loop")
-    loop = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD, _WORD]), name)
+    loop = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD, WORD]), name)
     loop.linkage = "internal"
     loop.attributes.add("noinline")
     builder = ir.IRBuilder(loop.append_basic_block())
@@ -87,48 +41,38 @@ def _claim_loop(context: Any, module: Any, worker: Any, job_type: Any) -> Any:
     claim = loop.append_basic_block()
     builder.branch(claim)
     builder.position_at_end(claim)
-    task = builder.atomic_rmw("add", cursor, _WORD(1), "monotonic")
+    task = builder.atomic_rmw("add", cursor, WORD(1), "monotonic")
     with builder.if_then(builder.icmp_signed(">=", task, builder.load(stop))):
         builder.ret_void()
     status, _ = context.call_internal_no_propagate(
         builder, worker.fndesc, worker.signature, [task, loop.args[1], *arguments]
     )
     with builder.if_then(status.is_error):
-        builder.store(_WORD(1), failed)
+        builder.store(WORD(1), failed)
         builder.ret_void()
     builder.branch(claim)
     return loop
 
 
-class Crew(NamedTuple):
-    """Threads lent to compiled code by `Team.lead`. With no driver it works alone."""
-
-    driver: int
-    size: int
-
-
-ALONE = Crew(0, 1)
-
-
 def _task_runner(function: Callable[..., None]) -> Callable[..., int]:
-    """A primitive run(driver, n_threads, first, stop, arguments), which says if a task failed."""
+    """A primitive run(board, n_threads, first, stop, arguments), which says if a task failed."""
 
     @primitive
     def run_tasks(*argument_types: Any) -> Lowering:
         compiled = translate(function, (types.intp, types.intp, *argument_types[-1]))
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
-            driver, n_threads, first, stop, arguments = values
+            board, n_threads, first, stop, arguments = values
             context.add_linking_libs([compiled.library])
-            fields = cgutils.make_anonymous_struct(builder, [first, stop, _WORD(0), arguments])
+            fields = cgutils.make_anonymous_struct(builder, [first, stop, WORD(0), arguments])
             job = cgutils.alloca_once_value(builder, fields)
             loop = _claim_loop(context, builder.module, compiled, fields.type)
-            addresses = builder.ptrtoint(loop, _WORD), builder.ptrtoint(job, _WORD)
-            with builder.if_else(cgutils.is_null(builder, driver)) as (alone, together):
+            addresses = builder.ptrtoint(loop, WORD), builder.ptrtoint(job, WORD)
+            with builder.if_else(cgutils.is_null(builder, board)) as (alone, together):
                 with alone:
-                    _call(builder, *addresses, _WORD(0))
+                    emit_call(builder, *addresses, WORD(0))
                 with together:
-                    _call(builder, driver, *addresses, n_threads)
+                    emit_share(builder, board, *addresses, n_threads)
             return builder.load(cgutils.gep_inbounds(builder, job, 0, 2))
 
         return types.intp, emit
@@ -148,8 +92,8 @@ def worker(function: Callable[..., None]) -> Any:
     """
     run_tasks = _task_runner(function)
 
-    def launch(driver: int, n_threads: int, first: int, stop: int, arguments: Any) -> int:
-        return run_tasks(driver, n_threads, first, stop, arguments)
+    def launch(board: int, n_threads: int, first: int, stop: int, arguments: Any) -> int:
+        return run_tasks(board, n_threads, first, stop, arguments)
 
     compiled = entry_point(_name_after(launch, function, "tasks"), no_cfunc_wrapper=True)
     function.launch = compiled  # type: ignore[attr-defined]
@@ -161,7 +105,7 @@ def subtasks(function: Callable[..., None]) -> Callable[[Crew, int, Any], None]:
     run_tasks = _task_runner(function)
 
     def share(crew: Crew, n_tasks: int, arguments: Any) -> None:
-        if run_tasks(crew.driver * (n_tasks > 1), crew.size, 0, n_tasks, arguments):
+        if run_tasks(crew.board * (n_tasks > 1), crew.size, 0, n_tasks, arguments):
             raise RuntimeError
 
     return inline(_name_after(share, function, "subtasks"))
@@ -203,17 +147,19 @@ class Team:
 
     def run(self, work: Any, n_tasks: int, nanoseconds: float, *arguments: Any) -> None:
         """Run the tasks of a `worker`; `nanoseconds` is a rough guess of their total time."""
-        n_threads = min(self.size, n_tasks) if nanoseconds > PARALLEL_NANOSECONDS else 1
+        if nanoseconds <= PARALLEL_NANOSECONDS:
+            return _check(work, work.launch(*ALONE, 0, n_tasks, arguments))
+        n_threads = min(self._threads_for(nanoseconds), n_tasks)
         first, rounds = 0, SLICE_NANOSECONDS * n_tasks / (nanoseconds + 1)
+
+        def launch(crew: Crew) -> int:
+            return work.launch(*crew, first, stop, arguments)
+
         while first < n_tasks:
             rounds = max(1, round(rounds))
             stop = min(n_tasks, first + rounds * n_threads)
             started = time.perf_counter_ns()
-            if n_threads == 1:
-                _launch(work, ALONE, first, stop, arguments)
-            else:
-                with _crew(n_threads) as crew:
-                    _launch(work, crew, first, stop, arguments)
+            _check(work, with_crew(n_threads, available_threads(), launch))
             rounds *= min(2, SLICE_NANOSECONDS / (time.perf_counter_ns() - started + 1))
             first = stop
 
@@ -222,8 +168,17 @@ class Team:
 
         `nanoseconds` is a rough guess of the work that it shares out at a time.
         """
-        with _crew(self.size if nanoseconds > PARALLEL_NANOSECONDS else 1) as crew:
-            _launch(work, ALONE, 0, 1, (crew, *arguments))
+
+        def launch(crew: Crew) -> int:
+            return work.launch(*ALONE, 0, 1, (crew, *arguments))
+
+        _check(work, with_crew(self._threads_for(nanoseconds), available_threads(), launch))
+
+    def _threads_for(self, nanoseconds: float) -> int:
+        """Each further thread has a fixed cost, so the best number grows as the work's root."""
+        return min(
+            self.size, 1 if nanoseconds <= PARALLEL_NANOSECONDS else int((nanoseconds / 4e3) ** 0.5)
+        )
 
     def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:
         """Even slices of at most `most` rows that take `nanoseconds` each, with a progress bar."""
@@ -257,22 +212,6 @@ class Team:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _launch(work: Any, crew: Crew, first: int, stop: int, arguments: Any) -> None:
-    if work.launch(*crew, first, stop, arguments):
+def _check(work: Any, has_failed: int) -> None:
+    if has_failed:
         raise RuntimeError(f"The kernel {work.__name__} failed: please report this.")
-
-
-@contextmanager
-def _crew(size: int) -> Iterator[Crew]:
-    if size == 1 or not _driver_in_use.acquire(blocking=False):
-        yield ALONE
-        return
-    try:
-        allowed = numba.get_num_threads()
-        try:
-            numba.set_num_threads(size := min(size, allowed))
-            yield Crew(compile_driver()[1], size) if size > 1 else ALONE
-        finally:
-            numba.set_num_threads(allowed)
-    finally:
-        _driver_in_use.release()

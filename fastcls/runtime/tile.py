@@ -15,8 +15,9 @@ import numpy as np
 from fastcls.runtime.access import element, load, load_rest, prefetch, store, transpose_square
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.pool import ALONE, Crew
 from fastcls.runtime.target import GROUP, PANEL_BYTES, VECTOR_BYTES
-from fastcls.runtime.threads import Crew, Team, subtasks, worker
+from fastcls.runtime.threads import Team, subtasks, worker
 from fastcls.runtime.vectors import (
     Lanes,
     by_precision,
@@ -195,7 +196,7 @@ def pack_panels(
     crew: Crew, rows: np.ndarray, picks: np.ndarray, staging: np.ndarray, panels: np.ndarray
 ) -> None:
     """`pack` for compiled code. `staging` is (threads, width, width)."""
-    helpers = crew if panels.size > 2**15 else Crew(0, 1)
+    helpers = crew if panels.size > 2**15 else ALONE
     _pack_shared(helpers, len(panels), (rows, picks, staging, panels))
 
 

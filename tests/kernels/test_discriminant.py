@@ -6,12 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
-from threadpoolctl import threadpool_info
 
 from fastcls.kernels.densities import em, gaussians
 from fastcls.kernels.discriminant import bases, mars
 from fastcls.kernels.scatter import class_scatter, matrix_of
-from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import frozen
 from fastcls.runtime.threads import Team
@@ -116,14 +114,3 @@ def test_the_forward_pass_is_the_exhaustive_one(degree, rng):
         )
         assert forward.step(0, 2)
         assert (forward.residuals**2).sum() == pytest.approx(expected)
-
-
-def test_the_blas_limit_is_lifted_by_the_last_to_leave():
-    def sizes():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    before, first, second = sizes(), blas_for(9, 2), blas_for(9, 2)
-    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-    assert sizes() == {1}
-    second.__exit__(None, None, None)
-    assert sizes() == before

@@ -1,3 +1,5 @@
+import time
+
 import numba
 import numpy as np
 import pytest
@@ -57,28 +59,43 @@ expected = search()
 """
 
 
-@pytest.mark.parametrize("layer", ["omp", "workqueue"])
-def test_python_threads_and_fork(layer, python):
-    if layer == "omp":
-        pytest.importorskip("numba.np.ufunc.omppool", exc_type=ImportError)
+def test_only_large_work_starts_helpers_and_a_forked_child_gets_its_own(python):
     code = """
-from concurrent.futures import ThreadPoolExecutor
-assert set(ThreadPoolExecutor(4).map(search, range(40))) == {expected}
-if (child := os.fork()) == 0:
-    os._exit(search() != expected)
-print(os.waitpid(child, 0)[1], search() == expected)
-"""
-    assert python(SEARCH + code, NUMBA_THREADING_LAYER=layer) == "0 True"
-
-
-def test_small_work_leaves_the_threading_layer_alone(python):
-    code = """
-        import numba, pytest
+        import os, joblib, psutil, numpy as np
         from fastcls.kernels import gram_matrix
-        print(gram_matrix([[1.0, 2.0]], kernel="linear"))
-        pytest.raises(ValueError, numba.threading_layer)
+        joblib.cpu_count, X = lambda: 3, np.ones((999, 9))
+
+        def added_by(rows):
+            before = psutil.Process().num_threads()
+            gram_matrix(rows, kernel="linear")
+            return psutil.Process().num_threads() - before
+
+        print(added_by(X[:2]), added_by(X), added_by(X))
+        if (child := os.fork()) == 0:
+            os._exit(added_by(X))
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
-    assert python(code) == python(code) == "[[5.]]"
+    assert python(code, NUMBA_NUM_THREADS=3).split() == ["0", "2", "0", "2"]
+
+
+def test_numbas_limit_holds():
+    counts, threads = np.zeros(10**6, int), np.zeros(10**6, int)
+    before = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        Team().run(_count, len(counts), 1e7, counts, threads)
+    finally:
+        numba.set_num_threads(before)
+    assert not threads.any()
+
+
+def test_helpers_that_sleep_or_come_late_lose_no_task(rng):
+    counts, threads = np.zeros(3, int), np.zeros(3, int)
+    for pause in rng.choice([0, 0.003], 20_000, p=[0.99, 0.01]):
+        Team().run(_count, 3, 1e6, counts, threads)
+        if pause:
+            time.sleep(pause)
+    assert (counts == 20_000).all()
 
 
 def test_ctrl_c_interrupts_a_long_search(python):

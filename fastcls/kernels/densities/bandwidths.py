@@ -32,9 +32,7 @@ def _search_range(
 ) -> tuple[float, float, float]:
     """The widest and narrowest bandwidths to try, and the distance within which a row is a copy."""
     size, pooled = rows.shape[1], samples.moments(rows, team).pooled()
-    gaps = np.linalg.norm(
-        queries - np.roll(queries, len(queries) // 3 + 1, axis=0).astype(float), axis=1
-    )
+    gaps = 2**0.5 * np.linalg.norm(queries - np.median(queries, axis=0).astype(float), axis=1)
     spread = np.sqrt(pooled.squares.mean() / pooled.counts[0]) or 1.0
     spread = (
         min(spread, np.median(gaps[gaps > 0]) / size**0.5) if gaps.any() else spread

@@ -9,7 +9,7 @@ from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.kernel_functions import Gaussian
 from fastcls.kernels.kernel_sums import pad_blocks
 from fastcls.kernels.samples import Samples
-from fastcls.runtime.access import load, store
+from fastcls.runtime.access import element, load, store
 from fastcls.runtime.integer_dots import add_word_dot
 from fastcls.runtime.jit import inline
 from fastcls.runtime.maths import exp
@@ -49,7 +49,13 @@ class _Exact(NamedTuple):
 
     @inline
     def totals(self, at: int, queries: np.ndarray, group: tuple[int, ...]) -> Tile:
-        return Gaussian(0.0, 0.0, 0).totals(self.panels[at // self.panels.shape[2]], queries, group)
+        rule, panel = Gaussian(0.0, 0.0, 0), self.panels[at // self.panels.shape[2]]
+        if group[0] != group[1]:
+            return rule.totals(panel, queries, group)
+        total = self.zeros()  # a lone query
+        for j in range(len(panel)):
+            total = rule.fold(total, load(panel, (j, 0)), element(queries, (group[0], j)))
+        return tile_of(total)
 
     @inline
     def exponent(self, square: Lanes, at: int) -> Lanes:
@@ -120,7 +126,8 @@ def _sum_windows(
             for at in range(0, length, width):
                 totals = windows.totals(left + at, queries, group)
                 for member in range(GROUP):
-                    store(logs, (member, at), windows.exponent(totals[member], left + at))
+                    if first + member < last:
+                        store(logs, (member, at), windows.exponent(totals[member], left + at))
             for member in range(minimum(GROUP, last - first)):
                 place = first + member, segment
                 before = windows.lowest if left == cuts[segment] else tops[place]
@@ -135,6 +142,27 @@ def _sum_windows(
                 tops[place], sums[place] = top, sums[place] + lane_sum(total)
 
 
+@worker
+def _join_segments(
+    task: int,
+    _: int,
+    ends: np.ndarray,
+    unit: float,
+    tops: np.ndarray,
+    sums: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Class c has the segments ends[c] to ends[c + 1]."""
+    for query in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(out))):
+        for c in range(out.shape[1]):
+            highest, total = -np.inf, 0.0
+            for top in tops[query, ends[c] : ends[c + 1]]:
+                highest = maximum(top, highest)
+            for segment in range(ends[c], ends[c + 1]):
+                total += sums[query, segment] * math.exp((tops[query, segment] - highest) * unit)
+            out[query, c] = math.log(total) + highest * unit
+
+
 class _Layout:
     """Each class's rows padded to whole panels, and cut into segments."""
 
@@ -144,30 +172,32 @@ class _Layout:
         self.cuts = np.union1d(
             starts, range(0, starts[-1], max(1, _SEGMENT_CELLS // size // width) * width)
         )
-        self.n_classes, self.present = len(starts) - 1, np.flatnonzero(np.diff(starts))
-        self.firsts = np.searchsorted(self.cuts, starts[self.present])
-        self.owners = np.searchsorted(starts[self.present], self.cuts[:-1], "right") - 1
+        self.ends = np.searchsorted(self.cuts, starts)
         shares = samples.weights / np.bincount(samples.labels, samples.weights)[samples.labels]
         self.log_shares = np.where(is_real, np.log(shares)[self.places], -np.inf)
 
     def log_sums(self, windows: Any, queries: np.ndarray, team: Team) -> np.ndarray:
         """(queries, classes)."""
-        out, n_segments = np.full((len(queries), self.n_classes), -np.inf), len(self.cuts) - 1
-        each = len(self.places) * (queries.shape[1] + 16) * windows.panels.itemsize / 200
-        scratch = aligned((team.size, GROUP, _CHUNK), windows.panels.dtype)
-        for batch in team.batches(len(queries), each, max(_PER_TASK, 2**20 // n_segments)):
-            part = as_dtype(queries[batch], scratch.dtype)
+        n_segments, dtype = len(self.cuts) - 1, windows.panels.dtype
+        each = len(self.places) * (queries.shape[1] + 16) * dtype.itemsize / 200
+        scratch = aligned((team.size, GROUP, _CHUNK), dtype)
+
+        def add(part: np.ndarray, team: Team) -> np.ndarray:
+            part, out = as_dtype(part, dtype), np.empty((len(part), len(self.ends) - 1))
             tops, sums = np.zeros((2, len(part), n_segments))
-            n_tasks, nanoseconds = -(-len(part) // _PER_TASK) * n_segments, (len(part) + 2) * each
-            team.run(
-                _sum_windows, n_tasks, nanoseconds, windows, self.cuts, part, scratch, tops, sums
+            n_batches, arguments = (
+                -(-len(part) // _PER_TASK),
+                (self.cuts, part, scratch, tops, sums),
             )
-            highest = np.maximum.reduceat(tops, self.firsts, axis=1)
-            sums *= np.exp((tops - highest[:, self.owners]) * windows.unit)
-            with np.errstate(divide="ignore"):
-                logs = np.log(np.add.reduceat(sums, self.firsts, axis=1))
-            out[batch, self.present] = logs + highest * windows.unit
-        return out
+            team.run(
+                _sum_windows, n_batches * n_segments, (len(part) + 2) * each, windows, *arguments
+            )
+            team.run(
+                _join_segments, n_batches, 15 * tops.size, self.ends, windows.unit, tops, sums, out
+            )
+            return out
+
+        return team.map_rows(add, queries, each, max(_PER_TASK, 2**20 // n_segments))
 
 
 class Parzen(_Layout):

@@ -1,6 +1,6 @@
-"""Approximate inverses of one output's Hessian, X' diag(curvatures) X + ridge, as preconditioners.
+"""Approximate inverses of each output's Hessian, X' diag(curvatures) X + ridge, as preconditioners.
 
-Each acts on a vector of weights on centred columns, the intercept last.
+They act on (outputs, weights) arrays: weights on centred columns, the intercept last.
 """
 
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from fastcls.kernels.linear.design import design
-from fastcls.kernels.linear.products import scatter
+from fastcls.kernels.scatter import Groups, group_scatter
+from fastcls.runtime.memory import frozen
 from fastcls.runtime.threads import Team
 
 Inverse = Callable[[np.ndarray], np.ndarray]
@@ -18,51 +18,58 @@ Inverse = Callable[[np.ndarray], np.ndarray]
 _FACTOR_ROWS, _MOST_FACTORS = 256, 24
 
 
-class Block(NamedTuple):
-    """The Hessian on some columns, about their own curvature-weighted mean.
+class Blocks(NamedTuple):
+    """Some outputs' Hessians on the same columns, each about its curvature-weighted mean.
 
     About that mean the intercept separates, even where outliers have dragged the centre far off.
     """
 
-    matrix: np.ndarray  # without the intercept or a ridge
-    shift: np.ndarray  # that mean less the centre
-    total: float  # the intercept's curvature
+    matrices: np.ndarray  # without the intercept or a ridge
+    shifts: np.ndarray  # those means less the centre
+    totals: np.ndarray  # the intercepts' curvatures
+
+    def on(self, used: np.ndarray) -> "Blocks":
+        return Blocks(self.matrices[:, used[:, None], used], self.shifts[:, used], self.totals)
 
 
-def sampled_block(
+def _thinned(curvatures: np.ndarray, count: int) -> np.ndarray:
+    """The same total on about `count` rows, at even steps through it."""
+    if curvatures.shape[1] <= count:
+        return curvatures
+    totals = curvatures.cumsum(axis=1)
+    steps = np.maximum(totals[:, -1:] / count, 1e-300)
+    return np.diff(np.rint(totals / steps), prepend=0) * steps
+
+
+def sampled_blocks(
     rows: Any,
     columns: np.ndarray,
     curvatures: np.ndarray,
     centre: np.ndarray | None,
     count: int,
     team: Team,
-) -> Block:
-    """From `count` rows at even steps through the curvature. No centre means no intercept."""
-    if np.count_nonzero(curvatures) > count:
-        totals = curvatures.cumsum()
-        drawn = np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))
-        curvatures = np.bincount(drawn) * (totals[-1] / count)
-    picks = np.flatnonzero(curvatures)
-    weights, shift = curvatures[picks], np.zeros(len(columns))
-    if not (len(picks) and len(columns)):
-        return Block(np.zeros((len(columns),) * 2), shift, weights.sum())
-    sample = rows[picks] if len(columns) == rows.shape[1] else rows[picks][:, columns]
-    sample = np.array(
-        sample if isinstance(sample, np.ndarray) else sample.toarray(), float, order="C"
-    )
-    if centre is not None:
-        origin = sample[weights.argmax()].copy()  # keeps a constant column exactly 0
-        sample -= origin
-        mean = np.einsum("r,rj->j", weights / weights.sum(), sample)
-        sample -= mean
-        shift = (origin - centre[columns]) + mean
-    return Block(scatter(design(sample), weights[None], team)[0, :-1, :-1], shift, weights.sum())
+) -> Blocks:
+    """From about `count` rows for each output. No centre means no intercept."""
+    weights, size = _thinned(curvatures, count), len(columns)
+    used, totals = np.flatnonzero(weights.any(axis=0)), weights.sum(axis=1)
+    if not (len(used) and size):
+        return Blocks(np.zeros((len(weights), size, size)), np.zeros((len(weights), size)), totals)
+    if size < rows.shape[1] or not isinstance(rows, np.ndarray):
+        rows, weights = rows[used][:, columns], np.ascontiguousarray(weights[:, used])
+        rows = np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray())
+    outputs, picks = np.nonzero(weights)
+    ends = outputs.searchsorted(np.arange(len(weights) + 1))
+    origins = rows[weights.argmax(axis=1)].astype(float)  # they keep a constant column exactly 0
+    groups = Groups(picks.copy(), np.stack([ends[:-1], ends[1:]], axis=1), weights, origins)
+    _, means, spreads = group_scatter(frozen(rows), groups, False, team)
+    if centre is None:
+        moments = totals[:, None, None] * means[:, None] * means[:, :, None]
+        return Blocks(np.array(spreads) + moments, 0 * means, totals)
+    return Blocks(np.array(spreads), means - centre[columns], totals)
 
 
 def _inverse(matrix: np.ndarray) -> np.ndarray:
     """Of a positive definite matrix with a unit diagonal; I, should rounding spoil it."""
-    if len(matrix) < 100:  # LAPACK's Cholesky routines would wake threads that spin against ours
-        return np.linalg.inv(matrix)
     factor, failure = lapack.dpotrf(matrix.T, lower=True)
     if failure:
         return np.eye(len(matrix))
@@ -70,25 +77,29 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
     return lower + np.tril(lower, -1).T
 
 
-def damped(block: Block, ridge: float, usual: np.ndarray) -> np.ndarray:
-    """The block's matrix made safe to invert. `usual` is each column's typical curvature."""
-    own, matrix = block.matrix.diagonal(), block.matrix.copy()
-    # A sample may miss a rare feature altogether, and collinear ones make the block singular.
+def damp(blocks: Blocks, ridge: float, usual: np.ndarray) -> None:
+    """Make the matrices safe to invert. `usual` is each column's typical curvature."""
+    own = np.einsum("kjj->kj", blocks.matrices)
+    # A sample may miss a rare feature altogether, and collinear ones make a block singular.
     floors = np.where(own > 0, 1e-13 * own + 1e-10 * usual, usual)
-    np.fill_diagonal(matrix, np.maximum(own + floors + ridge, 1e-150))
-    return matrix
+    own[:] = np.maximum(own + floors + ridge, 1e-150)
 
 
-def block_inverse(block: Block, columns: np.ndarray, has_intercept: bool) -> Inverse:
-    """For a damped block. All other columns are left as they are."""
-    scales = np.outer(*[block.matrix.diagonal() ** -0.5] * 2)
-    inverse = _inverse(block.matrix * scales) * scales
+def block_inverse(blocks: Blocks, columns: np.ndarray, has_intercept: bool) -> Inverse:
+    """For damped blocks. All other columns are left as they are."""
+    scales = blocks.matrices.diagonal(0, 1, 2) ** -0.5
+    scales = scales[:, None] * scales[:, :, None]
+    scaled, totals = blocks.matrices * scales, np.maximum(blocks.totals, 1e-150)
+    inverses = scales * (
+        np.linalg.inv(scaled) if len(columns) < 50 else list(map(_inverse, scaled))
+    )
 
-    def apply(vector: np.ndarray) -> np.ndarray:
-        out = np.zeros_like(vector)
-        out[columns] = np.einsum("ij,j->i", inverse, vector[columns] - block.shift * vector[-1])
+    def apply(vectors: np.ndarray) -> np.ndarray:
+        out = np.zeros(vectors.shape)
+        slopes = vectors[:, columns] - blocks.shifts * vectors[:, -1:]
+        out[:, columns] = steps = np.matvec(inverses, slopes)
         if has_intercept:
-            out[-1] = vector[-1] / max(block.total, 1e-150) - (block.shift * out[columns]).sum()
+            out[:, -1] = vectors[:, -1] / totals - np.vecdot(blocks.shifts, steps)
         return out
 
     return apply
@@ -123,13 +134,9 @@ def common_factors(
 def factor_inverse(factors: np.ndarray, diagonal_inverse: np.ndarray) -> Inverse:
     """Of F'F + a diagonal, for rows of factors F that leave the intercept alone."""
     if not len(factors):
-        return lambda vector: vector * diagonal_inverse
+        return lambda vectors: vectors * diagonal_inverse
     roots = np.sqrt(diagonal_inverse)
     _, sizes, axes = np.linalg.svd(np.pad(factors, ((0, 0), (0, 1))) * roots, full_matrices=False)
     cuts = sizes**2 / (1 + sizes**2 * (1 + 1e-13))
 
-    def apply(vector: np.ndarray) -> np.ndarray:
-        along = np.einsum("fj,j->f", axes, vector * roots) * cuts
-        return (vector * roots - np.einsum("fj,f->j", axes, along)) * roots
-
-    return apply
+    return lambda vectors: (vectors * roots - ((vectors * roots) @ axes.T * cuts) @ axes) * roots

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.linear.design import design, padded_width
+from fastcls.kernels.linear.lasso import best_change, solve_lasso, solve_positive
 from fastcls.kernels.linear.products import combine, project, scatter
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import copysign, maximum
 
 _MOST_FACTORED = 1500
 
@@ -19,21 +19,52 @@ def can_factor(rows: Any) -> bool:
     return size <= 128 or (size <= min(_MOST_FACTORED, 2 * rows.n_rows) and is_dense_enough)
 
 
-def _solve(matrices: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Equilibrated, so that the features' units do not matter, and regular despite rounding."""
-    scales = 1 / np.sqrt(np.maximum(np.diagonal(matrices, 0, -2, -1), 1e-300))
-    scaled = matrices * scales[..., None, :] * scales[..., None] + 1e-14 * np.eye(right.shape[-1])
-    return np.linalg.solve(scaled, (right * scales)[..., None])[..., 0] * scales
+class Hessians:
+    """Each problem's X' diag(h) X, which follows h through the few rows where it changes."""
+
+    def __init__(self, rows: Any, team: Team) -> None:
+        self.rows, self.team = rows, team
+        self.curvatures: Any = None
+
+    def at(self, curvatures: np.ndarray) -> np.ndarray:
+        rows, team, before = self.rows, self.team, self.curvatures
+        if before is None:  # with all rows curved, the problems mostly start alike
+            is_alike = (curvatures == curvatures[0]).all()
+            self.matrices = scatter(rows, curvatures[:1] if is_alike else curvatures, team)
+            self.matrices = self.matrices.repeat(len(curvatures) if is_alike else 1, axis=0)
+            self.peaks = self.matrices.diagonal(0, 1, 2).copy()
+        else:
+            changes = curvatures - before
+            is_stale = np.count_nonzero(changes, axis=1) > np.count_nonzero(curvatures, axis=1)
+            changes[is_stale] = 0
+            added, removed = np.split(scatter(rows, np.concatenate([changes, -changes]), team), 2)
+            self.peaks += added.diagonal(0, 1, 2)
+            self.matrices += added - removed
+            is_stale |= (self.matrices.diagonal(0, 1, 2) < 0.05 * self.peaks).any(
+                axis=1
+            )  # digits lost
+            if is_stale.any():
+                self.matrices[is_stale] = scatter(rows, curvatures[is_stale], team)
+                self.peaks[is_stale] = self.matrices[is_stale].diagonal(0, 1, 2)
+        self.curvatures = curvatures.copy()
+        return self.matrices
+
+    def keep(self, problems: np.ndarray) -> None:
+        self.curvatures, self.matrices, self.peaks = (
+            part[problems] for part in (self.curvatures, self.matrices, self.peaks)
+        )
 
 
 def ridge_direction(
-    rows: Any, curvatures: np.ndarray, gradients: np.ndarray, team: Team
+    rows: Any, curvatures: np.ndarray, hessians: Any, gradients: np.ndarray, team: Team
 ) -> np.ndarray:
-    """Solve (I + Hessian) d = -gradient: directly, or by scaled conjugate gradients."""
+    """Solve (I + Hessian) d = -gradient: directly, or without `hessians` by conjugate gradients."""
     directions, size = np.zeros_like(gradients), rows.n_features + 1
-    if can_factor(rows):
-        hessians = scatter(rows, curvatures, team) + np.eye(size)
-        directions[:, :size] = _solve(hessians, -gradients[:, :size])
+    if hessians is not None:
+        for direction, hessian, gradient in zip(
+            directions, hessians + np.eye(size), gradients, strict=True
+        ):
+            direction[:size] = solve_positive(hessian, -gradient[:size])
         return directions
     diagonal = 1 + combine(rows, curvatures, team, squared=True)
     residual = -gradients
@@ -64,57 +95,18 @@ def _descend(
     """One cycle of coordinate descent on g.d + |A'd|^2 / 2 + |w + d|_1; `image` is A'd."""
     progress[0] = 0.0
     for j in range(len(weights)):
-        aim = weights[j] * norms[j] - gradient[j] - features.dot(j, image)
-        change = copysign(maximum(abs(aim) - 1, 0.0), aim) / norms[j] - weights[j]
+        change = best_change(weights[j], gradient[j] + features.dot(j, image), norms[j])
         if change != 0:
             features.add_to(j, change, False, image)
             weights[j] += change
             progress[0] += change * change * norms[j]
 
 
-def _settle_support(
-    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, weights: np.ndarray
-) -> None:
-    """Go to the optimum for the present signs, dropping each weight that reaches 0 on the way.
-
-    Coordinate descent finds the signs, but crawls along correlated or shifted features.
-    """
-    for _ in range(30):
-        support = np.flatnonzero(weights)
-        slope = (gradient + hessian @ (weights - start) + np.sign(weights))[support]
-        step = _solve(hessian[np.ix_(support, support)], -slope)
-        crossing = np.flatnonzero(step * weights[support] < -(weights[support] ** 2))
-        if not len(crossing):
-            weights[support] += step
-            return
-        shares = -weights[support[crossing]] / step[crossing]
-        weights[support] += shares.min() * step
-        weights[support[crossing[shares.argmin()]]] = 0
-
-
-def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The w that minimises g.d + d'Hd / 2 + |w|_1 for d = w - start, by an active-set method."""
-    weights, deviations = start.copy(), np.sqrt(hessian.diagonal())
-    _settle_support(hessian, gradient, start, weights)
-    for _ in range(int(np.clip(2e8 / (len(start) + 1) ** 3, 4, 60))):
-        slope = gradient + hessian @ (weights - start)
-        excess = (np.abs(slope) - 1) * (weights == 0)
-        entering = np.argsort(-excess / deviations)[
-            : 1 + min(15, int(np.count_nonzero(weights)) // 4)
-        ]
-        if not len(entering := entering[excess[entering] > 1e-9]):
-            break
-        weights[entering] = (
-            -np.sign(slope[entering]) * 1e-12 * excess[entering] / deviations[entering] ** 2
-        )
-        _settle_support(hessian, gradient, start, weights)
-    return weights
-
-
 def lasso_direction(
     matrix: Any,
     rows: Any,
     curvatures: np.ndarray,
+    hessian: np.ndarray | None,
     gradient: np.ndarray,
     weights: np.ndarray,
     team: Team,
@@ -122,31 +114,24 @@ def lasso_direction(
     """One problem's proximal Newton step (Yuan, Ho and Lin, JMLR 13, 2012), on a working set."""
     excess = np.where(weights != 0, np.inf, np.abs(gradient) - 1)
     count = min(np.count_nonzero(excess > 0), 2 * np.count_nonzero(weights) + 128)
-    direction, hessian = np.zeros_like(weights), None
+    direction = np.zeros_like(weights)
     if count == 0:
         return direction
     chosen = np.sort(np.argpartition(-excess, count - 1)[:count])
-    if can_factor(rows):
-        hessian = scatter(rows, curvatures[None], team)[0][np.ix_(chosen, chosen)]
-        scales = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
-        values, vectors = np.linalg.eigh(hessian / scales / scales[:, None])
-        root = np.ascontiguousarray(scales[:, None] * vectors * np.sqrt(np.maximum(values, 1e-14)))
-    else:
-        root = _weighted_columns(matrix, rows.bias, chosen, curvatures)
+    if hessian is not None:
+        block = hessian[np.ix_(chosen, chosen)] + 1e-12 * np.eye(len(chosen))
+        direction[chosen] = solve_lasso(block, gradient[chosen], weights[chosen]) - weights[chosen]
+        return direction
+    root = _weighted_columns(matrix, rows.bias, chosen, curvatures)
     features, start = design(root), weights[chosen]
     norms = np.maximum(np.asarray((root * root).sum(axis=1)), 1e-12)
     trial, image, progress = start.copy(), np.zeros(padded_width(features)), np.zeros(1)
-    for cycle in range(200):
+    for _ in range(200):
         team.run(
             _descend, 1, features.size, features, gradient[chosen], norms, trial, image, progress
         )
         if progress[0] <= 1e-5 * np.einsum("i,i", image, image):
             break
-        if hessian is not None and cycle % 10 == 9:
-            _settle_support(hessian, gradient[chosen], start, trial)
-            image[: len(chosen)] = (trial - start) @ root
-    if hessian is not None:
-        _settle_support(hessian, gradient[chosen], start, trial)
     direction[chosen] = trial - start
     return direction
 

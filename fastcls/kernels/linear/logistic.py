@@ -8,28 +8,30 @@ that gets a diagonal and a few common factors. Under L1, each new preconditioner
 proximal Newton step, which decides what weights are in use. Two classes have one column of weights.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.lbfgs import LBFGS, inner
 from fastcls.kernels.linear.curvature import (
-    Block,
     Inverse,
     block_inverse,
     common_factors,
-    damped,
+    damp,
     factor_inverse,
-    sampled_block,
+    sampled_blocks,
     typical_spreads,
 )
 from fastcls.kernels.linear.design import design
-from fastcls.kernels.linear.directions import solve_lasso
-from fastcls.kernels.linear.logistic_loss import LogLoss, Passes
+from fastcls.kernels.linear.few_classes import are_few
+from fastcls.kernels.linear.lasso import solve_lasso
+from fastcls.kernels.linear.logistic_loss import NetworkLoss, Passes, log_loss
 from fastcls.kernels.linear.products import combine
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.moments import class_moments
 from fastcls.kernels.softmax import softmax
+from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop, closeness
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
@@ -91,22 +93,15 @@ class _Problem:
         )
         sizes = np.r_[self.spreads[self.spreads > 0], weights.max()]
         is_tame = sizes.min() > 1e-12 and sizes.max() < 1e12
-        dtypes: list[Any] = [np.float64]
-        if (
-            isinstance(rows, np.ndarray)
-            and rows.dtype == np.float32
-            and rows.size > 2**22
-            and is_tame
-            and not whole
-        ):
+        is_single = isinstance(rows, np.ndarray) and rows.dtype == np.float32 and not whole
+        starts_rough = (
+            is_single and is_tame and rows.size > 2**22 and not are_few(n_classes, rows.shape[1])
+        )
+        if starts_rough:  # float32 is twice as fast, and good for all but the last digits
             self.centre = self.centre.astype(np.float32).astype(float)
-            dtypes.insert(0, np.float32)  # twice as fast, and good for all but the last digits
-        losses: list[Any] = [
-            LogLoss(rows, labels, weights, n_classes, self.centre, team, dtype) for dtype in dtypes
-        ]
-        if whole:
-            losses = [whole.loss(self.centre)]
-        self.loss, self.exact_loss = losses[0], losses[-1]
+        arguments = rows, labels, weights, n_classes, self.centre, team
+        self.exact_loss = whole.loss(self.centre) if whole else log_loss(*arguments)
+        self.loss = NetworkLoss(*arguments, np.float32) if starts_rough else self.exact_loss
         size, n_outputs = self.shape
         self.n_sampled = max(2000, 4 * size)
         self.has_blocks = n_outputs * size**2 <= _MOST_BLOCK_CELLS
@@ -124,7 +119,7 @@ class _Problem:
         return self.shape[1] * size**2 * (min(self.n_sampled, len(self.weights)) / 40 + size / 10)
 
     def _all_classes(self, table: np.ndarray) -> np.ndarray:
-        return table if table.shape[1] > 1 else np.c_[np.zeros(len(table)), table]
+        return table if table.shape[1] > 1 else table * [0.0, 1.0]
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = self.loss(self._all_classes(x.reshape(self.shape)))
@@ -134,18 +129,21 @@ class _Problem:
             shrunk, shrunk
         ) / 2, gradient + self.settings.l2 * shrunk
 
-    def _curvatures(self, table: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Evenly spaced rows, and their share of each output's curvature."""
+    @functools.cached_property
+    def _sample(self) -> tuple[Any, np.ndarray]:
+        """Evenly spaced rows, and the weight that each stands for."""
         step = max(1, len(self.weights) // (10 * self.n_sampled)) | 1
-        rows, table = self.rows[::step], self._all_classes(table)
+        rows = self.rows[::step]
         rows = frozen(np.ascontiguousarray(rows)) if isinstance(rows, np.ndarray) else rows
+        return rows, step * self.weights[::step]
+
+    def _curvatures(self, table: np.ndarray) -> np.ndarray:
+        """(outputs, sampled rows)."""
+        (rows, weights), table = self._sample, self._all_classes(table)
         intercepts = table[-1] - np.einsum("j,jc->c", self.centre, table[:-1])
-        shares = softmax(LinearScores(table[:-1].T, intercepts).scores(rows, self.team), self.team)[
-            :, -self.shape[1] :
-        ]
-        return rows, np.ascontiguousarray((shares * (1 - shares) + 1e-30).T) * (
-            step * self.weights[::step]
-        )
+        scores = LinearScores(table[:-1].T, intercepts).scores(rows, self.team)
+        shares = np.ascontiguousarray(softmax(scores, self.team).T[-self.shape[1] :])
+        return (shares * (1 - shares) + 1e-30) * weights
 
     def _free_columns(self, weights: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:
         """A block's columns, if it is affordable: under L1, those in use and the keenest others."""
@@ -157,33 +155,38 @@ class _Problem:
             np.flatnonzero((weights == 0) & (self.spreads[:-1] > 0)),
         )
         columns = np.union1d(used, idle[np.argsort(-excess[idle])[: 64 + len(used) // 2]])
-        is_cheap = self._block_nanoseconds(len(columns)) < 30 * self.loss.nanoseconds + 3e7
+        is_cheap = self._block_nanoseconds(len(columns)) < 60 * self.loss.nanoseconds + 6e7
         return columns if is_cheap else None
 
     def _inverse(
-        self, rows: Any, curvatures: np.ndarray, weights: np.ndarray, gradient: np.ndarray
+        self, curvatures: np.ndarray, weights: np.ndarray, gradients: np.ndarray
     ) -> tuple[Inverse, np.ndarray | None]:
-        """One output's preconditioner; under L1, also its proximal Newton step."""
-        (l1, l2, has_intercept, *_), total = self.settings, curvatures.sum() + 1e-100
-        columns = self._free_columns(weights[:-1], gradient[:-1])
+        """Some outputs' preconditioner; under L1 that of one, and its proximal Newton step."""
+        (l1, l2, has_intercept, *_), totals = self.settings, curvatures.sum(axis=1) + 1e-100
+        (own, gradient), step = (weights[0], gradients[0]), None
+        columns = self._free_columns(own[:-1], gradient[:-1])
         if columns is None:
-            usual = self.rest * total
+            usual = self.rest * totals[0]
             diagonal = np.divide(
                 1, usual + l2 * self.is_penalised[:, 0], out=0 * usual, where=usual > 0
             )
-            return factor_inverse(self.factors * np.sqrt(total), diagonal), None
-        self.refresh_nanoseconds += self._block_nanoseconds(len(columns)) / self.shape[1]
+            return factor_inverse(self.factors * np.sqrt(totals[0]), diagonal), None
+        self.refresh_nanoseconds += (
+            self._block_nanoseconds(len(columns)) * len(totals) / self.shape[1]
+        )
         centre = self.centre if has_intercept else None
-        block = sampled_block(rows, columns, curvatures, centre, self.n_sampled, self.team)
-        block, step = block._replace(matrix=damped(block, l2, self.typical[columns] * total)), None
+        blocks = sampled_blocks(
+            self._sample[0], columns, curvatures, centre, self.n_sampled, self.team
+        )
+        damp(blocks, l2, self.typical[columns] * totals[:, None])
         if l1:
-            slopes, step = gradient[columns] - block.shift * gradient[-1], np.zeros_like(weights)
-            goal = solve_lasso(block.matrix / l1, slopes / l1, weights[columns])
-            step[columns] = goal - weights[columns]
-            step[-1] = (-gradient[-1] / total - block.shift @ step[columns]) * has_intercept
-            columns, used = columns[goal != 0], np.flatnonzero(goal)
-            block = Block(block.matrix[np.ix_(used, used)], block.shift[used], block.total)
-        return block_inverse(block, columns, has_intercept), step
+            shift, step = blocks.shifts[0], np.zeros(len(own))
+            slopes = gradient[columns] - shift * gradient[-1]
+            goal = solve_lasso(blocks.matrices[0] / l1, slopes / l1, own[columns])
+            step[columns] = goal - own[columns]
+            step[-1] = (-gradient[-1] / totals[0] - shift @ step[columns]) * has_intercept
+            columns, blocks = columns[goal != 0], blocks.on(np.flatnonzero(goal))
+        return block_inverse(blocks, columns, has_intercept), step
 
     def robust_gain(self, slope: np.ndarray) -> float:
         """What the columns with wild values would promise, but for those values' curvature."""
@@ -194,31 +197,26 @@ class _Problem:
     def curvature(self, x: np.ndarray, gradient: np.ndarray) -> tuple[Inverse, np.ndarray | None]:
         """A preconditioner; under L1, a proximal Newton step too, if the blocks are small."""
         table, slopes = x.reshape(self.shape), gradient.reshape(self.shape)
-        (rows, curvatures), self.refresh_nanoseconds = self._curvatures(table), 0.0
-        totals = curvatures.sum(axis=1) + 1e-100
-        if self.settings.l1 or table[:-1].any():
-            outputs = zip(curvatures, table.T, slopes.T, strict=True)
-            found, ratios = (
-                [self._inverse(rows, *output) for output in outputs],
-                np.ones(len(totals)),
-            )
-        else:  # at the start, the outputs' Hessians differ only by a factor
-            found = [self._inverse(rows, curvatures.mean(axis=0), table[:, 0], slopes[:, 0])] * len(
-                totals
-            )
-            ratios = np.clip(totals.mean() / totals, 1e-3, 1e3)
+        curvatures, self.refresh_nanoseconds = self._curvatures(table), 0.0
+        totals, ratios, parts = curvatures.sum(axis=1) + 1e-100, np.ones(1), [slice(None)]
+        if not (self.settings.l1 or table[:-1].any()):  # the Hessians differ only by a factor
+            curvatures = curvatures.mean(axis=0, keepdims=True)
+            ratios = np.clip(totals.mean() / totals, 1e-3, 1e3)[:, None]
+        elif self.settings.l1 or not (self.has_blocks and isinstance(self.rows, np.ndarray)):
+            parts = [slice(output, output + 1) for output in range(len(totals))]
+        found = [self._inverse(curvatures[part], table.T[part], slopes.T[part]) for part in parts]
         inverses, steps = zip(*found, strict=True)
         # All classes may shift together without changing the loss: stay off that flat direction.
         is_level = self.shape[1] > 1 and not self.settings.l1
 
         def level(vectors: np.ndarray) -> np.ndarray:
-            return vectors - vectors.mean(axis=0) if is_level else vectors
+            return vectors - vectors.sum(axis=0) / len(vectors) if is_level else vectors
 
         def apply(vector: np.ndarray) -> np.ndarray:
-            vectors = zip(inverses, level(vector.reshape(self.shape).T.copy()), ratios, strict=True)
-            return level(
-                np.array([inverse(part) * ratio for inverse, part, ratio in vectors])
-            ).T.ravel()
+            vectors = level(vector.reshape(self.shape).T.copy())
+            for inverse, part in zip(inverses, parts, strict=True):
+                vectors[part] = inverse(vectors[part])
+            return level(vectors * ratios).T.ravel()
 
         has_steps = all(step is not None for step in steps)
         return apply, np.array(steps).T.ravel() if has_steps else None
@@ -236,6 +234,28 @@ class _Problem:
         return table.ravel()
 
 
+def _row_space_start(
+    rows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    settings: Settings,
+    loop: Loop,
+) -> np.ndarray:
+    """Without L1 the optimum is a combination of the rows: solve for that, in few dimensions."""
+    centre = rows.mean(axis=0, dtype=float) * settings.has_intercept
+    gaps = rows - centre
+    values, vectors = np.linalg.eigh(gaps @ gaps.T)
+    is_kept = values > 1e-12 * values[-1]
+    roots, vectors = np.sqrt(values[is_kept]), vectors[:, is_kept]
+    reduced = np.ascontiguousarray(vectors * roots)
+    tight = settings._replace(tol=settings.tol / 10)
+    table = train(reduced, labels, weights, n_classes, None, tight, loop)[0]
+    coef = gaps.T @ (vectors / roots @ table[:-1])
+    return np.vstack([coef, table[-1] - centre @ coef])
+
+
+@blas_for(0, 1)
 def train(
     rows: Any,
     labels: np.ndarray,
@@ -259,6 +279,15 @@ def train(
         logs = np.log(np.bincount(labels, weights, n_classes))
         table[-1] = logs - logs.mean() if n_classes > 2 else logs[1] - logs[0]
     solver = LBFGS(problem, table.ravel(), l1)
+    is_wide = isinstance(rows, np.ndarray) and 5 * len(rows) < rows.shape[1] < 2**24 / len(rows)
+    is_wide &= len(weights) < 500 and weights.all() and 1e-100 < problem.spreads[:-1].max() < 1e100
+    if (
+        is_wide
+        and settings.l2
+        and settings.max_iter > 20
+        and not (settings.l1 or whole or start is not None)
+    ):
+        start = _row_space_start(rows, labels, weights, n_classes, settings, loop)
     if start is not None:
         table = start * (problem.spreads[:, None] > 0)
         table[-1] += problem.centre @ start[:-1]

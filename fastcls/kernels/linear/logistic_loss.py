@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.linear.design import LANES, Sparse, design
+from fastcls.kernels.linear.few_classes import FewClassLoss, are_few
 from fastcls.kernels.network.batch import Loss
 from fastcls.kernels.network.layout import layout
 from fastcls.kernels.network.passes import Examples, softmax_error
@@ -53,9 +54,55 @@ def _sparse_pass(
     losses[task] = loss
 
 
-class LogLoss:
-    """A function of (features + 1, classes) weights on rows - centre, the intercepts last."""
+def log_loss(
+    rows: Any,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    centre: np.ndarray,
+    team: Team,
+) -> Any:
+    """A function of (features + 1, classes) weights on rows - centre, the intercepts last.
 
+    It returns the loss and its gradient, and has a guess of the `nanoseconds` that this takes.
+    """
+    dense = FewClassLoss if are_few(n_classes, len(centre)) else NetworkLoss
+    kind = dense if isinstance(rows, np.ndarray) else _SparseLoss
+    return kind(rows, labels, weights, n_classes, centre, team)
+
+
+def _padded_table(n_features: int, n_classes: int, dtype: Any) -> np.ndarray:
+    lanes = CACHE_LINE // np.dtype(dtype).itemsize
+    return aligned((n_features + 1, -(-n_classes // lanes) * lanes), dtype, zeroed=True)
+
+
+class NetworkLoss:
+    """For dense rows: the model is a network without a hidden layer."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        centre: np.ndarray,
+        team: Team,
+        dtype: Any = float,
+    ) -> None:
+        net = layout([rows.shape[1], n_classes], "identity", True, dtype, centre)
+        self._loss = Loss(
+            net, Examples(frozen(rows), labels.astype(np.int32)[:, None], weights), team
+        )
+        self._table = _padded_table(rows.shape[1], n_classes, dtype)
+        self.nanoseconds = self._loss.nanoseconds
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        self._table[:, : weights.shape[1]] = weights
+        loss, gradient = self._loss(self._table.reshape(-1))
+        return loss, gradient.reshape(self._table.shape)[:, : weights.shape[1]]
+
+
+class _SparseLoss:
     def __init__(
         self,
         rows: Any,
@@ -64,45 +111,22 @@ class LogLoss:
         n_classes: int,
         centre: np.ndarray,
         team: Team,
-        dtype: Any = float,
     ) -> None:
-        self.centre, self.team, self.n_classes = centre, team, n_classes
-        targets, self._dense = labels.astype(np.int32)[:, None], None
-        lanes = CACHE_LINE // np.dtype(dtype).itemsize
-        self._table = aligned((rows.shape[1] + 1, -(-n_classes // lanes) * lanes), dtype)
-        self._table.fill(0)
-        if isinstance(rows, np.ndarray):
-            net = layout([rows.shape[1], n_classes], "identity", True, dtype, centre)
-            self._dense = Loss(net, Examples(frozen(rows), targets, weights), team)
-            self.nanoseconds = self._dense.nanoseconds
-            return
-        self._sparse = design(rows), (targets, weights, n_classes)
+        self.centre, self.team = centre, team
+        self._examples = design(rows), (labels.astype(np.int32)[:, None], weights, n_classes)
+        self._table = _padded_table(rows.shape[1], n_classes, float)
         self.nanoseconds = (rows.nnz / 3 + 5 * rows.shape[0]) * self._table.shape[1]
         n_tasks = max(1, min(32, rows.nnz // 2**15, max(2, rows.nnz // (16 * rows.shape[1]))))
-        self._losses, self._gradients = (
-            np.empty(n_tasks),
-            aligned((n_tasks, rows.shape[1] + 2, self._table.shape[1]), float),
-        )
+        self._losses = np.empty(n_tasks)
+        self._gradients = aligned((n_tasks, rows.shape[1] + 2, self._table.shape[1]), float)
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        table = self._table
-        table[:, : self.n_classes] = weights
-        if self._dense is not None:
-            loss, gradient = self._dense(table.reshape(-1))
-            return loss, gradient.reshape(table.shape)[:, : self.n_classes]
-        table[-1, : self.n_classes] -= np.einsum(
-            "j,jc->c", self.centre, weights[:-1]
-        )  # keeps the rows sparse
-        self.team.run(
-            _sparse_pass,
-            len(self._losses),
-            self.nanoseconds,
-            *self._sparse,
-            table,
-            self._losses,
-            self._gradients,
-        )
-        gradient = self._gradients[:, :-1, : self.n_classes].sum(axis=0)
+        table = self._table[:, : weights.shape[1]]
+        table[:] = weights
+        table[-1] -= np.einsum("j,jc->c", self.centre, weights[:-1])  # keeps the rows sparse
+        arguments = *self._examples, self._table, self._losses, self._gradients
+        self.team.run(_sparse_pass, len(self._losses), self.nanoseconds, *arguments)
+        gradient = self._gradients[:, :-1, : weights.shape[1]].sum(axis=0)
         gradient[:-1] -= self.centre[:, None] * gradient[-1]
         return float(self._losses.sum()), gradient
 
@@ -111,7 +135,7 @@ def _part_loss(
     part: Part, team: Team, present: np.ndarray, centre: np.ndarray, table: np.ndarray
 ) -> tuple[float, np.ndarray]:
     labels = np.minimum(np.searchsorted(present, part.labels), len(present) - 1)
-    return LogLoss(part.rows, labels, part.weights, len(present), centre, team)(table)
+    return log_loss(part.rows, labels, part.weights, len(present), centre, team)(table)
 
 
 def _add(first: Any, second: Any) -> tuple[float, np.ndarray]:

@@ -82,11 +82,11 @@ def _scatter(
 
 
 def scatter(rows: Any, weights: np.ndarray, team: Team) -> np.ndarray:
-    """X' diag(w) X for each row w of non-negative weights, the constant feature last."""
+    """X' diag(w) X for each row w of weights, negative ones as 0; the constant feature is last."""
     size = rows.n_features + 1
     shape, work = (
         (size + GROUP, -(-size // OUTER_LANES) * OUTER_LANES),
-        rows.n_rows * (size + 20) ** 2 / 8,
+        (1 + np.count_nonzero(weights > 0) / len(weights)) * (size + 20) ** 2 / 8 + 8 * rows.n_rows,
     )
     out = aligned(
         (len(weights), _count_blocks(work / 8, len(weights) * shape[0] * shape[1]), *shape), float
@@ -98,5 +98,5 @@ def scatter(rows: Any, weights: np.ndarray, team: Team) -> np.ndarray:
     team.run(
         _scatter, len(weights) * out.shape[1], work * len(weights) / 6, rows, weights, stages, out
     )
-    lower = np.tril(out.sum(axis=1)[:, :size, :size])
-    return lower + np.tril(lower, -1).transpose(0, 2, 1)
+    sums = out.sum(axis=1)[:, :size, :size]
+    return np.where(np.tri(size, dtype=bool), sums, sums.transpose(0, 2, 1))

@@ -93,7 +93,8 @@ class LinearScores:
         self.n_outputs, n_parts = len(coef), -(-len(coef) // LANES)
         table = np.zeros((n_parts * LANES, coef.shape[1] + 1))
         table[: len(coef), :-1], table[: len(coef), -1] = coef, intercept
-        self.single = np.pad(table[:1], ((0, 0), (0, -table.shape[1] % LANES)))
+        self.single = np.zeros((1, coef.shape[1] // LANES * LANES + LANES))
+        self.single[0, : table.shape[1]] = table[0]
         self.weights = aligned((n_parts, table.shape[1], LANES), float)
         self.weights[:] = table.reshape(n_parts, LANES, -1).transpose(0, 2, 1)
 

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.linear.design import design, padded_width
-from fastcls.kernels.linear.directions import can_factor, lasso_direction, ridge_direction
+from fastcls.kernels.linear.directions import Hessians, can_factor, lasso_direction, ridge_direction
 from fastcls.kernels.linear.dual_descent import descend
 from fastcls.kernels.linear.margins import Margins, Totals, move
 from fastcls.kernels.linear.products import combine, project
+from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import require_memory
 from fastcls.runtime.threads import Team
@@ -84,17 +85,22 @@ def newton(
     stiffness = np.full(len(live), 0.5 if settings.is_hinge else 2.0)
     margins = Margins(costs[live], scores, alphas[live], stiffness, changes.copy(), changes.copy())
     totals = move(margins, changes, 0 * stiffness, True, team)
+    hessians = Hessians(rows, team) if can_factor(rows) else None
     while len(live) and fit.n_iter[live].max() < settings.max_iter and not loop.is_overdue:
         gradients = -combine(rows, margins.pulls, team)
+        matrices: Any = hessians and hessians.at(margins.curvatures)
         if is_l1:
-            problems = zip(margins.curvatures, gradients, weights, strict=True)
+            each = [None] * len(live) if matrices is None else matrices
+            problems = zip(margins.curvatures, each, gradients, weights, strict=True)
             directions = np.array(
                 [lasso_direction(matrix, rows, *problem, team) for problem in problems]
             )
             penalty = np.abs(weights).sum(axis=1)
             gain = penalty - (np.abs(weights + directions) + gradients * directions).sum(axis=1)
         else:
-            directions = ridge_direction(rows, margins.curvatures, gradients + weights, team)
+            directions = ridge_direction(
+                rows, margins.curvatures, matrices, gradients + weights, team
+            )
             penalty = (weights * weights).sum(axis=1) / 2
             gain = -((gradients + weights) * directions).sum(axis=1)
         if not np.isfinite(gain).all():
@@ -119,6 +125,8 @@ def newton(
             live, weights = live[~is_done], weights[~is_done]
             margins = Margins(*(part[~is_done] for part in margins))
             totals = Totals(*(part[~is_done] for part in totals))
+            if hessians:
+                hessians.keep(~is_done)
 
 
 def train(
@@ -157,6 +165,10 @@ def train(
                 descent.progress["is_converged"],
                 descent.alphas[:, : alphas.shape[1]],
             )
-        newton(matrix, signed, alphas, fit, settings, loop)
+        with (
+            blas_for(rows.n_features * can_factor(rows), loop.team.size),
+            np.errstate(over="ignore", invalid="ignore"),
+        ):
+            newton(matrix, signed, alphas, fit, settings, loop)
         loop.report((first + size) / len(positives))
     return whole

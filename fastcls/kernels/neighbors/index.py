@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype, check_choice, check_real
-from fastcls.kernels.neighbors import integer_screen, plain, sparse, sweep, tree
+from fastcls.kernels.neighbors import integer_screen, plain, ranking, sparse, sweep, tree
 from fastcls.kernels.neighbors.float_screen import PackedRows
 from fastcls.kernels.neighbors.metrics import Euclidean, norm
-from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_neighbors
-from fastcls.kernels.selection import MOST_ROWS
+from fastcls.kernels.neighbors.shortlists import MOST_SORTED, NO_ROW, Neighbors, new_neighbors
+from fastcls.kernels.sorting import MOST_ROWS
 from fastcls.kernels.sparse_rows import canonical
 from fastcls.runtime.foreign import pair_address
 from fastcls.runtime.memory import frozen, require_memory
@@ -31,7 +31,7 @@ _POWERS = {
     "cosine": 2.0,
     "precomputed": 1.0,
 }
-METHODS = "plain", "tree", "floats", "integers"
+METHODS = "plain", "tree", "ranks", "floats", "integers"
 _MOST_TREE_FEATURES = 16
 _LEAST_POWER = 0.02  # under it, distances overflow float64
 _BATCH_CELLS = 2**22  # of queries or results, which bounds a search's working memory
@@ -105,10 +105,16 @@ class NeighborIndex:
         if n_queries <= 4:
             return "plain"
         is_euclidean, is_few = isinstance(self.norm, Euclidean), n_features <= _MOST_TREE_FEATURES
-        prunes = is_few and n_rows >= 2 * (3 if is_euclidean else 2.6) ** n_features
-        if n_queries > 200 and n_rows < MOST_ROWS and (prunes or (is_few and n_rows < 2000)):
+        prunes = is_few and n_rows >= 2 * (2.7 if is_euclidean else 2.6) ** n_features
+        if (
+            n_queries > 200
+            and 40 * k < n_rows < MOST_ROWS
+            and (prunes or (is_few and n_rows < 2000))
+        ):
             return "tree"
-        screen_pays = self.rows.size >= 2**15 and n_rows >= 30 * k and n_queries > 30
+        if n_rows <= 40 * k + 20_000 // (n_features + 8):
+            return "ranks"
+        screen_pays = self.rows.size >= 2**14 and n_queries > 30
         if is_euclidean and screen_pays and n_features <= integer_screen.MOST_FEATURES:
             return "integers"
         return "floats"
@@ -196,19 +202,26 @@ class NeighborIndex:
         packed = self._prepare("panels", PackedRows, self.norm, self.rows, team)
         return sweep.search(self.norm, packed.screen, self.rows, queries, k, NO_ROW, team)[0]
 
+    def _by_ranks(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+        if k > MOST_SORTED:
+            return self._by_floats(queries, k, team)
+        packed = self._prepare("panels", PackedRows, self.norm, self.rows, team)
+        return ranking.search(self.norm, packed.screen(queries), self.rows, queries, k, team)
+
     def _by_integers(self, queries: np.ndarray, k: int, team: Team, level: int = 0) -> Neighbors:
         """Queries for which a grid lets too many rows pass go on to the next finer screen."""
         grids = self._prepare("grids", integer_screen.choose_grids, self.rows)
         if level == len(grids):
             return self._by_floats(queries, k, team)
         coded = self._prepare(level, integer_screen.CodedRows, grids[level], self.rows, team)
-        budget = 100 + 20 * k + len(self.rows) // 100
+        has_tree = len(queries) > 200 and queries.shape[1] <= _MOST_TREE_FEATURES
+        budget = 20 + 8 * k + len(self.rows) // (1000 if has_tree else 100)
         screen = partial(coded.screen, team=team)
         found, left = sweep.search(self.norm, screen, self.rows, queries, k, budget, team)
         if left.any():
             rest = frozen(queries[left])
             # Neighbours far closer than the data's spread are what a tree finds fastest.
-            if len(rest) > 200 and rest.shape[1] <= _MOST_TREE_FEATURES:
+            if has_tree and len(rest) > 200:
                 found.distances[left], found.indices[left] = self._by_tree(rest, k, team)
             else:
                 found.distances[left], found.indices[left] = self._by_integers(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastcls.kernels.selection import ROW, entry, select
+from fastcls.kernels.sorting import ROW, entry, select
 from fastcls.runtime.access import element
 from fastcls.runtime.jit import inline
 from fastcls.runtime.threads import Team, worker

@@ -11,7 +11,7 @@ from fastcls.runtime.vectors import fill, minimum, shift_in, where
 
 NO_ROW = np.iinfo(np.intp).max
 _LANES = 8
-_MOST_SORTED = 512
+MOST_SORTED = 512
 
 
 class Neighbors(NamedTuple):
@@ -142,7 +142,7 @@ def new_shortlists(count: int, k: int) -> Any:
     shape = count, -(-k // _LANES) * _LANES
     allocate: Any = aligned if count > 16 else np.empty  # aligning costs microseconds
     arrays = allocate(shape, np.float64), allocate(shape, np.intp)
-    return SortedLists(*arrays, k, k - 1) if k <= _MOST_SORTED else Heaps(*arrays, k, 0)
+    return SortedLists(*arrays, k, k - 1) if k <= MOST_SORTED else Heaps(*arrays, k, 0)
 
 
 def new_neighbors(count: int, k: int) -> Neighbors:

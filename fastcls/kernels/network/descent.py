@@ -23,8 +23,9 @@ from fastcls.kernels.network.passes import (
 from fastcls.kernels.network.sparse_inputs import Chains
 from fastcls.runtime.access import as_matrix, load, prefetch, store
 from fastcls.runtime.jit import inline
+from fastcls.runtime.pool import Crew
 from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import SLICE_NANOSECONDS, Crew, Team, subtasks, worker
+from fastcls.runtime.threads import SLICE_NANOSECONDS, Team, subtasks, worker
 from fastcls.runtime.tile import transpose
 from fastcls.runtime.vectors import (
     Lanes,

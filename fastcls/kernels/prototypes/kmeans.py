@@ -29,10 +29,10 @@ from fastcls.kernels.training_set import Part, TrainingSet
 from fastcls.runtime.access import element, load, own, store
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.pool import Crew
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import (
     SLICE_NANOSECONDS,
-    Crew,
     Team,
     subtasks,
     worker,

@@ -16,10 +16,10 @@ from fastcls.kernels.prototypes.nearest import (
 )
 from fastcls.runtime.access import element, load, own, store
 from fastcls.runtime.jit import inline
+from fastcls.runtime.pool import Crew
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import (
     SLICE_NANOSECONDS,
-    Crew,
     Team,
     subtasks,
     worker,

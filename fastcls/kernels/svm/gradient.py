@@ -11,8 +11,9 @@ from fastcls.kernels.kernel_functions import write_values
 from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, KernelCache
 from fastcls.runtime.access import element, load, store
 from fastcls.runtime.jit import inline
+from fastcls.runtime.pool import Crew
 from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Crew, subtasks
+from fastcls.runtime.threads import subtasks
 from fastcls.runtime.vectors import convert, fma, maximum, minimum
 
 _LANES = 32

@@ -10,6 +10,7 @@ import numpy as np
 from fastcls.kernels.kernel_functions import Linear
 from fastcls.kernels.linear import svm
 from fastcls.kernels.linear.design import design, padded_width
+from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop
 
 _MOST_FEATURES = 500
@@ -19,6 +20,7 @@ def has_primal(function: Any, rows: np.ndarray) -> bool:
     return isinstance(function, Linear) and rows.shape[1] <= _MOST_FEATURES
 
 
+@blas_for(0, 1)
 def primal_start(rows: np.ndarray, costs: np.ndarray, loop: Loop) -> np.ndarray:
     """Signed coefficients for centred float64 rows with signed costs y C."""
     # So large a constant feature leaves the intercept all but unpenalised.

@@ -25,8 +25,9 @@ from fastcls.kernels.svm.state import (
 from fastcls.runtime.access import element, fetch_add, own
 from fastcls.runtime.jit import inline
 from fastcls.runtime.loop import Loop, closeness
+from fastcls.runtime.pool import ALONE, Crew
 from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import ALONE, SLICE_NANOSECONDS, Crew, worker
+from fastcls.runtime.threads import SLICE_NANOSECONDS, worker
 from fastcls.runtime.tile import pack_panels
 from fastcls.runtime.vectors import maximum, minimum
 

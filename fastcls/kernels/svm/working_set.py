@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.kernel_functions import write_values
-from fastcls.kernels.selection import ROW, entry, select
+from fastcls.kernels.sorting import ROW, entry, select
 from fastcls.kernels.svm.state import ALIGN, COEF, GRADIENT, LANES, LOWER, UPPER, WorkingSet
 from fastcls.runtime.access import element, load, store
 from fastcls.runtime.jit import inline

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load
+from fastcls.kernels.sorting import sort_values
+from fastcls.runtime.access import element, load, own
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.threads import Team, worker
@@ -35,28 +36,36 @@ def threshold_between(low: float, high: float) -> float:
     return middle if low <= middle < high else low
 
 
+class _Scratch(NamedTuple):
+    owners: np.ndarray
+    entries: np.ndarray
+    starts: np.ndarray
+    values: np.ndarray
+
+
 @worker
 def _cut(
     task: int,
-    _: int,
+    thread: int,
     columns: np.ndarray,
     weights: np.ndarray,
     most: int,
     features: np.ndarray,
+    scratch: _Scratch,
     bins: Bins,
 ) -> None:
     """A bin closes once it has its share of the weight that is left, or before a value that has."""
-    values, own = columns[task], weights[minimum(task, len(weights) - 1)]
+    owners, entries, starts, values = own(scratch, thread)
     lows, highs = bins.lows[features[task]], bins.highs[features[task]]
-    stop, n_distinct, rest = 0, 0, 0.0
-    while stop < len(values) and values[stop] == values[stop]:  # NaN sorts last
-        n_distinct += stop == 0 or values[stop] != values[stop - 1]
-        stop, rest = stop + 1, rest + own[stop]
+    stop, n_distinct, rest = sort_values(columns[task], owners, entries, starts, values), 0, 0.0
+    for at in range(stop):
+        n_distinct += at == 0 or element(values, at) != element(values, at - 1)
+        rest += element(weights, element(owners, at))
     at, size, held = 0, 0, 0.0
     while at < stop:
         value, mass = element(values, at), 0.0
         while at < stop and element(values, at) == value:
-            at, mass = at + 1, mass + element(own, at)
+            at, mass = at + 1, mass + element(weights, element(owners, at))
         share = rest / (most - size + 1)
         if size == 0 or (
             size < most and (held >= share or mass >= share or n_distinct <= most - size)
@@ -64,6 +73,20 @@ def _cut(
             lows[size], size, rest, held = value, size + 1, rest - held, 0.0
         highs[size - 1], held, n_distinct = value, held + mass, n_distinct - 1
     bins.sizes[features[task]] = size + (size == 0)
+
+
+@worker
+def _find_edges(task: int, _: int, bins: Bins, edges: np.ndarray) -> None:
+    """Each feature's thresholds, and then every sixteenth again."""
+    for j in range(task * 64, minimum((task + 1) * 64, len(edges))):
+        for code in range(256):
+            is_inside = code + 1 < bins.sizes[j]
+            edges[j, code] = (
+                threshold_between(bins.highs[j, code], bins.lows[j, code + 1])
+                if is_inside
+                else np.inf
+            )
+            edges[j, 256 + (code >> 4)] = edges[j, code]
 
 
 @worker
@@ -133,28 +156,23 @@ def _set_cuts(
     team: Team,
 ) -> None:
     """Cut these features by these rows, and encode all."""
-    own, step = weights[picks][None], max(team.size, _BLOCK_CELLS // len(picks))
+    (count, size), n = (len(picks), len(bins.sizes)), team.size
+    scratch = _Scratch(
+        np.empty((n, count), np.int32),
+        np.empty((n, 2, count), np.int64),
+        np.empty((n, 4, 256), np.int32),
+        np.empty((n, count), rows.dtype),
+    )
+    weights, step = weights[picks], max(n, _BLOCK_CELLS // count)
     for block in (features[at : at + step] for at in range(0, len(features), step)):
-        columns = np.empty((len(block), len(picks)), rows.dtype)
+        columns = np.empty((len(block), count), rows.dtype)
         team.run(
-            _gather_columns,
-            -(-len(picks) // _PER_TASK),
-            2 * columns.size,
-            rows,
-            picks,
-            block,
-            columns,
+            _gather_columns, -(-count // _PER_TASK), 2 * columns.size, rows, picks, block, columns
         )
-        masses = own[0, columns.argsort()] if np.ptp(own) else own
-        columns.sort()
-        team.run(_cut, len(columns), 4 * columns.size, columns, masses, most, block, bins)
-    lows = bins.lows[:, 1:]
-    highs = bins.highs[:, :-1]
-    edges = np.full((len(bins.sizes), 256 + 16), np.inf)
-    middles = highs / 2 + lows / 2
-    middles = np.where((highs <= middles) & (middles < lows), middles, highs)
-    np.copyto(edges[:, :255], middles, where=np.arange(1, 256) < bins.sizes[:, None])
-    edges[:, 256:], bins.is_lossy[:] = edges[:, 15:256:16], False
+        nanoseconds = len(block) * (12 * count + 1000)
+        team.run(_cut, len(block), nanoseconds, columns, weights, most, block, scratch, bins)
+    edges, bins.is_lossy[:] = np.empty((size, 256 + 16)), False
+    team.run(_find_edges, -(-size // 64), edges.size, bins, edges)
     team.run(_encode, -(-len(rows) // _PER_TASK), 3 * rows.size, rows, edges, bins)
 
 

@@ -35,8 +35,9 @@ from fastcls.kernels.trees.tree import (
 from fastcls.runtime.access import element, own
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
+from fastcls.runtime.pool import ALONE, Crew
 from fastcls.runtime.random import below
-from fastcls.runtime.threads import Crew, Team, subtasks
+from fastcls.runtime.threads import Team, subtasks
 from fastcls.runtime.vectors import maximum, minimum
 
 _FEW = 40  # rows, up to which comparing all pairs is the fastest
@@ -149,7 +150,7 @@ class ClassRule(NamedTuple):
                 other = at + below(seed, at, len(features) - at)
                 features[at], features[other] = features[other], features[at]
             n_batches, drawn = (count + LANES - 1) // LANES, features[tried : tried + count]
-            helpers = crew if len(node.rows) * n_batches > 400 else Crew(0, 1)
+            helpers = crew if len(node.rows) * n_batches > 400 else ALONE
             _search(helpers, n_batches, (self, thread, node, drawn, is_fresh, focus, seed, bests))
             best, score = -1, -np.inf
             for batch in range(n_batches):
@@ -287,7 +288,7 @@ class ClassGrower:
     ) -> None:
         """`n_trees` are due in all, or 1 if each must be as exact as a lone tree."""
         (n_rows, size), n = rows.shape, team.size
-        self.batch_size = min(n_trees, n * int(np.clip(2**22 // (n_rows * (n_classes + 8)), 1, 16)))
+        self.batch_size = min(n_trees, n * int(np.clip(2**19 // (n_rows * (n_classes + 8)), 1, 16)))
         self.grower = Grower(
             rows,
             bins,

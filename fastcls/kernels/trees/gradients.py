@@ -37,8 +37,9 @@ from fastcls.kernels.trees.tree import (
 )
 from fastcls.runtime.access import element, load, load_rest, own, prefetch, store
 from fastcls.runtime.jit import inline
+from fastcls.runtime.pool import ALONE, Crew
 from fastcls.runtime.random import below
-from fastcls.runtime.threads import Crew, subtasks
+from fastcls.runtime.threads import subtasks
 from fastcls.runtime.vectors import fill, maximum, minimum
 
 # A node's further links: its histogram's slot, its two sums, and those of its split's left side.
@@ -186,7 +187,7 @@ class GradientRule(NamedTuple):
                     n_parts * n_spans,
                     (self, thread, number, rows, n_parts, links[node, _SLOT]),
                 )
-                helpers = crew if n_parts > 1 or n_quads > 3 else Crew(0, 1)
+                helpers = crew if n_parts > 1 or n_quads > 3 else ALONE
                 _search(
                     helpers,
                     n_quads,

@@ -29,7 +29,8 @@ from fastcls.kernels.trees.tree import (
 from fastcls.runtime.access import element, load_rest, own, prefetch, store_rest
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.threads import ALONE, Crew, Team, subtasks, worker
+from fastcls.runtime.pool import ALONE, Crew
+from fastcls.runtime.threads import Team, subtasks, worker
 from fastcls.runtime.vectors import maximum, minimum
 
 # A node has the rows order[FIRST : FIRST + COUNT]. CUT is the last bin that goes left, or else:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcls.kernels.sorting import shell_sort
 from fastcls.kernels.trees.bins import MISSING, threshold_between
 from fastcls.kernels.trees.impurity import LANES, Members
 from fastcls.runtime.access import element, prefetch
@@ -36,22 +37,6 @@ def count_codes(
                 if lane < len(features):
                     code = minimum(np.intp(element(codes, (row, element(features, lane)))), n_bins)
                     cells[np.uintp(code * (width * LANES) + c * LANES + lane)] += weight
-
-
-@inline
-def _sort(keys: np.ndarray, owners: np.ndarray) -> None:
-    """Shell's method: the runs here are mostly a few values long."""
-    gap = 1
-    while gap < len(keys) // 9:
-        gap = 3 * gap + 1
-    while gap:
-        for i in range(gap, len(keys)):
-            key, owner, at = element(keys, i), element(owners, i), np.uintp(i)
-            while at >= np.uintp(gap) and keys[at - np.uintp(gap)] > key:
-                keys[at], owners[at] = keys[at - np.uintp(gap)], owners[at - np.uintp(gap)]
-                at -= np.uintp(gap)
-            keys[at], owners[at] = key, owner
-        gap //= 3
 
 
 @inline
@@ -105,7 +90,7 @@ def _gather(
     first = 0
     for code in range(low, (high + 1) * rule.bins.is_lossy[feature]):
         if ends[code] > first + 1:
-            _sort(scratch.keys[first : ends[code]], scratch.owners[first : ends[code]])
+            shell_sort(scratch.keys[first : ends[code]], scratch.owners[first : ends[code]])
         first = ends[code]
     return int(ends[high])
 

@@ -1,0 +1,138 @@
+"""Search where the neighbours are a large share of the rows, so that few rows can be passed over.
+
+A query keeps the rough totals of all rows. Bisection finds a total with nearly k rows under it;
+those are measured, and placed by counting. The other rows are offered if their totals allow.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.neighbors.float_screen import FloatScreen
+from fastcls.kernels.neighbors.metrics import Norm, distance
+from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_shortlists
+from fastcls.kernels.neighbors.sweep import scattered
+from fastcls.runtime.access import element, load, own, store
+from fastcls.runtime.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.target import GROUP
+from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.tile import group_from
+from fastcls.runtime.vectors import (
+    bits,
+    count_bits,
+    fill,
+    lane_count,
+    lane_max,
+    lane_min,
+    lane_sum,
+    lowest_bit,
+    maximum,
+    minimum,
+    where,
+)
+
+_LANES = 32
+
+
+class _Scratch(NamedTuple):
+    totals: np.ndarray  # (GROUP, places in the panels)
+    distances: np.ndarray  # of the rows under the first limit
+    indices: np.ndarray
+
+
+@inline
+def _bracket(totals: np.ndarray, k: int) -> tuple[float, float]:
+    """A limit with at most k totals under or at it, and a close one with at least k."""
+    least, most = fill(totals, np.inf), fill(totals, 0.0)
+    for at in range(0, len(totals), lane_count(least)):
+        least, most = minimum(load(totals, at), least), maximum(load(totals, at), most)
+    low, high = np.float64(lane_min(least)), np.float64(lane_max(most))
+    sure, n_sure, n_high = -1.0, 0, len(totals)
+    for _ in range(24):
+        middle, count = (low + high) / 2, 0
+        for at in range(0, len(totals), lane_count(least)):
+            count += count_bits(bits(load(totals, at) <= middle))
+        if count <= k:
+            low, sure, n_sure = middle, middle, count
+        if count >= k:
+            high, n_high = middle, count
+        if n_high - n_sure <= k // 32 + 1:
+            break
+    return sure, high
+
+
+@inline
+def _place(scratch: _Scratch, count: int, best: Any, query: int) -> None:
+    """Each measured row goes behind those that are nearer, and among its ties by number."""
+    distances, zeros = scratch.distances, fill(scratch.indices, 0, _LANES)
+    store(distances, count, fill(distances, np.inf, _LANES))
+    for at in range(count):
+        length, row, nearer = element(distances, at), element(scratch.indices, at), zeros
+        for other in range(0, count, _LANES):
+            nearer = where(load(distances, other, _LANES) < length, nearer + 1, nearer)
+        place = lane_sum(nearer)
+        while row != NO_ROW:
+            tie = element(best.indices, (query, place))
+            best.distances[query, place], best.indices[query, place] = length, minimum(row, tie)
+            row, place = maximum(row, tie), place + 1
+
+
+@worker
+def _rank(
+    task: int,
+    thread: int,
+    metric: Any,
+    screen: FloatScreen,
+    rows: np.ndarray,
+    order: np.ndarray,
+    queries: np.ndarray,
+    scratches: _Scratch,
+    best: Any,
+) -> None:
+    scratch, width = own(scratches, thread), screen.panels.shape[2]
+    first, stop = task * GROUP, minimum((task + 1) * GROUP, len(queries))
+    for panel in range(len(screen.panels)):
+        scores = screen.scores(metric, panel, group_from(first, stop))
+        for member in range(GROUP):
+            store(scratch.totals, (member, panel * width), scores[member])
+    for query in range(first, stop):
+        totals, count = scratch.totals[query - first], 0
+        for at in range(len(rows), len(totals)):
+            totals[at] = np.nan
+        limit, enough = _bracket(totals, best.k)
+        best.clear(query)
+        for stage in range(3):
+            for at in range(0, len(totals), width):
+                values = load(totals, at)
+                lanes = bits(values <= limit)
+                if lanes:
+                    store(totals, at, where(values <= limit, np.nan, values))
+                while lanes:
+                    row = element(order, at + lowest_bit(lanes))
+                    lanes &= lanes - 1
+                    length = distance(metric, rows[row], queries[query])
+                    if stage:
+                        best.offer(query, length, row)
+                    else:
+                        scratch.distances[count], scratch.indices[count] = length, row
+                        count += 1
+            if stage == 0:
+                _place(scratch, count, best, query)
+            limit = screen.limit(metric, query, best.radius(query)) if stage else enough
+
+
+def search(
+    metric: Norm, screen: FloatScreen, rows: np.ndarray, queries: np.ndarray, k: int, team: Team
+) -> Neighbors:
+    """k must be at most MOST_SORTED."""
+    best, (n_panels, _, width) = new_shortlists(len(queries), k), screen.panels.shape
+    scratch = _Scratch(
+        aligned((team.size, GROUP, n_panels * width), screen.panels.dtype),
+        np.empty((team.size, k + 2 * _LANES)),
+        np.empty((team.size, k + 2 * _LANES), np.intp),
+    )
+    nanoseconds = len(queries) * (screen.panels.nbytes / 150 + len(rows) + 30 * k)
+    arguments = metric, screen, rows, scattered(len(rows)), queries, scratch, best
+    team.run(_rank, -(-len(queries) // GROUP), nanoseconds, *arguments)
+    return best.merged()

@@ -1,0 +1,254 @@
+"""Seeded random cases for every estimator, and what must hold in each.
+
+`python -m tests.properties FIRST STOP` checks those seeds on all cores, and lists the failures.
+"""
+
+import pickle
+import sys
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import get_tags
+from tqdm import tqdm
+
+from tests.models import ESTIMATORS, TRANSFORMERS, VARIANTS, outputs
+
+MODELS = [
+    model
+    for model in ESTIMATORS + TRANSFORMERS + VARIANTS
+    if not (get_tags(model).input_tags.pairwise or "GaussianNB" in repr(model))
+]
+# A vector has 2 to 64 lanes, and a tile has 6 rows.
+WIDTHS = 1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65
+HEIGHTS = *WIDTHS[2:], 11, 18, 19, 39, 40, 41, 95, 96, 97, 127, 128, 129, 255, 256, 257
+
+# The refusals that small or extreme data may get.
+EXCUSES = (
+    "neighbours among only",
+    "scale the",
+    "overflow",
+    "no better than random",
+    "n_splits",
+    "n_features",
+)
+
+
+def _with_outlier(X, rng):
+    X[rng.integers(len(X)), rng.integers(X.shape[1])] = 1e6
+    return X
+
+
+def _extreme(X, rng):
+    return X * 10.0 ** rng.choice([-300, -100, -30, 30, 100, 300])
+
+
+KINDS = {
+    "plain": lambda X, rng: X,
+    "small integers": lambda X, rng: X.round().clip(-2, 2) + 2,
+    "duplicates": lambda X, rng: X[rng.integers(1 + len(X) // 8, size=len(X))],
+    "constant": lambda X, rng: 0 * X + rng.choice([0, 0.1]),
+    "constant columns": lambda X, rng: np.where(rng.random(X.shape[1]) < 0.5, 0.1, X),
+    "collinear": lambda X, rng: X[:, :2] @ rng.normal(size=(min(2, X.shape[1]), X.shape[1])),
+    "mostly zero": lambda X, rng: X * (rng.random(X.shape) < 0.1),
+    "mixed units": lambda X, rng: X * 10 ** rng.uniform(-5, 5, X.shape[1]),
+    "shifted": lambda X, rng: X + 1e5,
+    "heavy tails": lambda X, rng: X / rng.normal(size=X.shape),
+    "outlier": _with_outlier,
+    "extreme": _extreme,
+}
+
+
+class Case(NamedTuple):
+    model: object
+    kind: str
+    X: np.ndarray
+    y: np.ndarray
+    queries: np.ndarray
+    rng: np.random.Generator
+
+    @property
+    def name(self):
+        return type(self.model).__name__
+
+    def fitted(self, X=None, y=None, **weights):
+        X, y = self.X if X is None else X, self.y if y is None else y
+        return clone(self.model).fit(X, y, **weights)
+
+    def __str__(self):
+        shape = f"{self.X.shape} {self.X.dtype}, {self.y.max() + 1} classes"
+        return f"{' '.join(repr(self.model).split())} on {self.kind} {shape}"
+
+
+def draw(seed, dtypes):
+    rng = np.random.default_rng(seed)
+    model, kind = clone(MODELS[seed % len(MODELS)]), rng.choice(list(KINDS))
+    if "random_state" in model.get_params():
+        model.set_params(random_state=seed)
+    n_rows, n_queries, n_features = rng.choice(HEIGHTS), rng.choice(WIDTHS), rng.choice(WIDTHS)
+    n_classes = min(n_rows, rng.choice([2, 2, 2, 3, 3, 4, 7, 8, 9]))
+    y = rng.integers(n_classes, size=n_rows + n_queries)
+    y[:n_classes] = range(n_classes)
+    X = rng.normal(size=(len(y), n_features)) + rng.normal(size=(n_classes, n_features))[y]
+    X, dtype = KINDS[kind](X, rng), rng.choice(dtypes)
+    if dtype == "float32" and kind == "extreme":
+        X = X / np.abs(X).max() * rng.choice([1e-35, 1e-20, 1e20, 1e37])
+    X = X.astype(dtype)
+    return Case(model, kind, X[:n_rows], y[:n_rows], X[n_rows:], rng)
+
+
+def is_sound(case, model):
+    values = outputs(model, case.queries)
+    assert len(values) == len(case.queries)
+    assert np.isfinite(values).all()
+    assert_array_equal(outputs(model, case.queries[-1:]), values[-1:], "depends on its batch")
+    assert_array_equal(outputs(pickle.loads(pickle.dumps(model)), case.queries), values, "pickle")
+    if is_classifier(model):
+        winners = values.argmax(axis=1) if values.ndim == 2 else values > 0
+        assert_array_equal(model.predict(case.queries), winners, "predict is not the arg-max")
+    if hasattr(model, "predict_proba"):
+        assert values.min() >= 0
+        assert_allclose(values.sum(axis=1), 1, 1e-12)
+
+
+GENERIC = "plain", "shifted", "heavy tails"  # the other kinds have exact ties
+# The models that have one optimum, and how closely they reach it.
+UNIQUE = {
+    "KNeighborsClassifier": 1e-9,
+    "LinearDiscriminantAnalysis": 1e-5,
+    "QuadraticDiscriminantAnalysis": 1e-5,
+    "PenalizedDiscriminantAnalysis": 1e-4,
+    "ParzenClassifier": 1e-5,
+    "LogisticRegression": 1e-2,
+    "LinearSVC": 3e-2,
+    "SVC": 3e-2,
+}
+# The others' penalties, steps or given scales are in the data's units.
+IN_NO_UNITS = (
+    "AdaBoostClassifier",
+    "BaggingClassifier",
+    "CorrelationFilter",
+    "DANNClassifier",
+    "DecisionTreeClassifier",
+    "FlexibleDiscriminantAnalysis",
+    "GaussianMixtureClassifier",
+    "GolubClassifier",
+    "HistGradientBoostingClassifier",
+    "KernelPerceptron",
+    "KMeansPrototypeClassifier",
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "LinearDiscriminantAnalysis",
+    "LVQClassifier",
+    "ParzenClassifier",
+    "PenalizedDiscriminantAnalysis",
+    "QuadraticDiscriminantAnalysis",
+    "RandomForestClassifier",
+    "SVC",
+)
+
+
+def _is_unique(case):
+    """With L1 or few rows, a margin's optimum need not be unique."""
+    is_l1 = getattr(case.model, "penalty", None) == "l1"
+    is_generic = case.kind in GENERIC and case.X.dtype == float
+    return case.name in UNIQUE and is_generic and len(case.y) > 30 and not is_l1
+
+
+def _assert_close(case, values, expected):
+    if case.name == "SVC" and values.ndim == 2:  # votes jump: compare most of them
+        values, expected = np.median(np.abs(values - expected)), np.zeros(1)
+    assert_allclose(values, expected, atol=UNIQUE[case.name] * max(1, np.abs(expected).max()))
+
+
+def ignores_order(case, model):
+    """Of the rows, the columns and the labels."""
+    if _is_unique(case):
+        rows, columns, names = map(case.rng.permutation, (*case.X.shape, case.y.max() + 1))
+        other = case.fitted(case.X[rows][:, columns], names[case.y[rows]])
+        values = outputs(other, case.queries[:, columns])
+        values = values[:, names] if values.ndim == 2 else values * (names[1] - names[0])
+        _assert_close(case, values, outputs(model, case.queries))
+
+
+def takes_weights_as_repeats(case, _):
+    if _is_unique(case):
+        counts = case.rng.integers(1, 4, len(case.y))
+        repeated = case.fitted(case.X.repeat(counts, axis=0), case.y.repeat(counts))
+        weighted = case.fitted(sample_weight=counts)
+        _assert_close(case, outputs(weighted, case.queries), outputs(repeated, case.queries))
+
+
+def ignores_units(case, model):
+    is_wrapper = getattr(case.model, "estimator", None) is not None
+    is_linear = getattr(case.model, "kernel", None) == "linear"
+    if case.name in IN_NO_UNITS and case.kind != "extreme" and not (is_wrapper or is_linear):
+        unit = 2.0 ** int(case.rng.choice([-20, 20]))
+        scaled, queries = case.fitted(case.X * unit), case.queries * unit
+        if hasattr(model, "predict_proba"):
+            assert_allclose(outputs(scaled, queries), outputs(model, case.queries), atol=1e-3)
+        elif not is_classifier(model):
+            assert_array_equal(scaled.support_, model.support_)
+        elif case.kind in GENERIC:
+            assert_array_equal(scaled.predict(queries), model.predict(case.queries))
+
+
+def learns_what_is_easy(case, _):
+    """Two tight classes, far apart on every feature."""
+    if is_classifier(case.model) and len(case.y) >= 63:
+        y = np.arange(len(case.y)) % 2
+        X = (2 * y[:, None] - 1 + case.rng.normal(0, 0.05, case.X.shape)).astype(case.X.dtype)
+        assert case.fitted(X, y).score(X, y) == 1
+
+
+PROPERTIES = ignores_order, takes_weights_as_repeats, ignores_units, learns_what_is_easy
+
+
+def check(seed, dtypes=("float64", "float32")):
+    case = draw(seed, dtypes)
+    with warnings.catch_warnings(action="error"):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)")
+        try:
+            model = case.fitted()
+            is_sound(case, model)
+            for holds in PROPERTIES:
+                holds(case, model)
+        except Exception as failure:
+            is_hard = case.kind != "plain" or len(case.y) < 63 or case.X.shape[1] < 3
+            is_refusal = type(failure) is ValueError and any(e in str(failure) for e in EXCUSES)
+            if not (is_hard and is_refusal):
+                failure.add_note(f"seed {seed}: {case}")
+                raise
+
+
+def _failures(seeds):
+    for seed in seeds:
+        try:
+            check(seed)
+        except Exception as failure:
+            where = failure.__traceback__
+            while (
+                where.tb_next and "site-packages" not in where.tb_next.tb_frame.f_code.co_filename
+            ):
+                where = where.tb_next
+            place = f"{where.tb_frame.f_code.co_name}:{where.tb_lineno}"
+            yield f"{failure.__notes__[-1]}: {place}: {' '.join(repr(failure).split())[:160]}"
+
+
+if __name__ == "__main__":
+    seeds, n_failures = range(*map(int, sys.argv[1:])), 0
+    jobs = [
+        delayed(lambda part: list(_failures(part)))(seeds[at : at + 200])
+        for at in range(0, len(seeds), 200)
+    ]
+    for lines in tqdm(Parallel(-1, return_as="generator")(jobs), total=len(jobs), disable=None):
+        n_failures += len(lines)
+        for line in lines:
+            print(line, flush=True)
+    print(f"{n_failures} of {len(seeds)} cases failed")
+    raise SystemExit(n_failures > 0)
