@@ -132,14 +132,14 @@ def memory_cap():
         lambda: fastcls.FlexibleDiscriminantAnalysis(degree=9).fit(X, y),
         lambda: fastcls.DecisionTreeClassifier().fit(rows, labels % 20_000),
         lambda: fastcls.HistGradientBoostingClassifier().fit(rows, labels % 20_000),
-        lambda: fastcls.LinearDiscriminantAnalysis().fit(X, y).fit(rows, labels % 50_000),
+        lambda: linear.predict_proba(rows),
+        lambda: quadratic.predict_proba(rows),
+        lambda: prototypes.decision_function(rows),
     ]
-    fresh_bits(MODELS[0])
+    linear = fastcls.LinearDiscriminantAnalysis().fit(rows, labels % 50_000)
+    quadratic = fastcls.QuadraticDiscriminantAnalysis().fit(rows, labels % 2000)
+    prototypes = fastcls.KMeansPrototypeClassifier(1).fit(rows[:4000], labels[:4000] % 2000)
     process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 2**31, psutil.RLIM_INFINITY))
     for job in jobs:
-        start = time.time()
-        with pytest.raises(
-            MemoryError, match=r"needs [\d,.]+ GiB of memory, but only [012]\."
-        ) as e:
+        with pytest.raises(MemoryError, match=r"needs [\d,.]+ GiB of memory, but only [012]\."):
             job()
-        print(e.value, time.time() - start, flush=True)

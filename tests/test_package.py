@@ -13,13 +13,14 @@ FORBIDDEN = {
     "runtime": r"sklearn|fastcls\.(kernels|estimators|commands|distributed|plot)",
     "kernels": r"sklearn|llvmlite|numba\.|fastcls\.(estimators|commands|distributed|plot)",
     "estimators": r"llvmlite|numba|fastcls\.(commands|distributed|plot)",
-    "distributed": r"llvmlite|numba",
+    "distributed": r"llvmlite|numba|fastcls\.(commands|plot)",
+    "plot.py": r"llvmlite|numba|fastcls\.(commands|distributed)",
 }
 
 
 @pytest.mark.parametrize("layer", FORBIDDEN)
 def test_imports_point_down(layer):
-    for source in (PACKAGE / layer).rglob("*.py"):
+    for source in PACKAGE.glob(layer if layer.endswith(".py") else f"{layer}/**/*.py"):
         for node in ast.walk(ast.parse(source.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None) or node.names[0].name

@@ -1,5 +1,7 @@
 """Each scenario of tests/survival.py, in a fresh interpreter."""
 
+import sys
+
 import pytest
 
 
@@ -21,6 +23,11 @@ def test_equal_bits_on_any_number_of_threads(survives):
     survives("thread_counts", NUMBA_NUM_THREADS=5, OMP_WAIT_POLICY="passive")
 
 
-@pytest.mark.parametrize("scenario", ["joblib_backends", "many_calls", "ctrl_c", "memory_cap"])
+@pytest.mark.parametrize("scenario", ["joblib_backends", "many_calls", "ctrl_c"])
 def test_hosts(scenario, survives):
     survives(scenario)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")
+def test_impossible_jobs_are_refused(survives):
+    survives("memory_cap")

@@ -20,6 +20,7 @@ from sklearn.gaussian_process.kernels import (
 from fastcls.kernels import gram
 from fastcls.kernels.checks import as_dtype, require_finite
 from fastcls.kernels.kernel_functions import Gaussian, Linear
+from fastcls.runtime.memory import new_result
 from fastcls.runtime.threads import Team
 
 SHAPELESS = ConstantKernel, WhiteKernel, Sum, Product  # they need no vectors, but take them
@@ -79,7 +80,7 @@ def as_matrix(values: Values, n_rows: int, n_columns: int) -> np.ndarray:
 
 def between(kernel: Any, rows: np.ndarray, others: np.ndarray, team: Team) -> np.ndarray:
     """In blocks, so that the parts of a compound kernel take little memory."""
-    out, step = np.empty((len(rows), len(others))), max(1, 2**21 // len(others))
+    out, step = new_result((len(rows), len(others))), max(1, 2**21 // len(others))
     if len(rows) <= step:
         return as_matrix(evaluate(kernel, rows, others, team), *out.shape)
     for at in range(0, len(rows), step):

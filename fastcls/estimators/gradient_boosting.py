@@ -27,7 +27,7 @@ from fastcls.kernels.trees.boosting import Booster, Settings, baseline
 from fastcls.kernels.trees.predictor import Predictor
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.loop import Loop
-from fastcls.runtime.memory import frozen
+from fastcls.runtime.memory import frozen, require_memory
 
 
 class HistGradientBoostingClassifier(Classifier, Iterative):
@@ -216,6 +216,9 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         self.n_trees_per_iteration_, self.do_early_stopping_ = len(self._baseline_), watch.is_on
         if check_integer("max_iter", self.max_iter, 1) < self.n_iter_:
             raise ValueError(f"max_iter must be at least the {self.n_iter_} that warm_start keeps.")
+        require_memory(
+            32 * len(rows) * len(self._baseline_), f"Boosting {len(self.classes_):,} classes"
+        )
         sizes = np.array([0 if own is None else max(1, len(own)) for own in self._categories_])
         constraints = constraints_of(self, sizes > 0)
         with loop:

@@ -14,6 +14,7 @@ from fastcls.kernels.prototypes.kmeans import cluster_classes, refine_by_passes
 from fastcls.kernels.samples import Samples, ordered
 from fastcls.kernels.training_set import PREVIEW_CELLS, TrainingSet
 from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import new_result
 
 _BATCH_CELLS = 2**21
 
@@ -48,7 +49,10 @@ class PrototypeClassifier(Classifier, Iterative):
         """Minus each class's least squared distance; for two classes, half the difference."""
         rows, team = check_queries(self, X), self._team()
         present, firsts = np.unique(self._labels_, return_index=True)
-        scores, scale = np.zeros((len(rows), len(self.classes_))), self._packed.scale
+        scores, scale = (
+            new_result((len(rows), len(self.classes_)), make=np.zeros),
+            self._packed.scale,
+        )
         scale = scale if 1e-100 < scale < 1e100 else 1.0  # else true squares would not fit float64
         for batch in team.batches(
             len(rows), self.prototypes_.size / 25, _BATCH_CELLS // len(self._labels_)

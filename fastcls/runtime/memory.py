@@ -45,6 +45,13 @@ def require_memory(n_bytes: float, purpose: str) -> None:
         )
 
 
+def new_result(shape: tuple[int, ...], dtype: Any = float, make: Any = np.empty) -> np.ndarray:
+    """An array whose size the inputs do not bound, such as rows by classes."""
+    if (n_bytes := 8 * math.prod(shape)) > _TRIFLE:
+        require_memory(n_bytes / 8 * np.dtype(dtype).itemsize, f"A result of shape {shape}")
+    return make(shape, dtype)
+
+
 def aligned(shape: tuple[int, ...], dtype: Any, zeroed: bool = False) -> np.ndarray:
     """An array that starts on a cache line, so that no vector straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize

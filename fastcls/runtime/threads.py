@@ -21,6 +21,7 @@ from tqdm import tqdm
 
 from fastcls.runtime.compiler import translate
 from fastcls.runtime.jit import Lowering, entry_point, inline, primitive
+from fastcls.runtime.memory import new_result
 from fastcls.runtime.pool import ALONE, WORD, Crew, emit_call, emit_share, with_crew
 
 PARALLEL_NANOSECONDS = 40e3  # below this, waking the other threads costs more than it saves
@@ -205,11 +206,15 @@ class Team:
         """function(some rows, a quiet team) over such batches, joined."""
         if len(rows) <= min(most, 256) and not self.verbose:
             return function(rows, self)
-        parts = [
-            function(rows[batch], self.quiet())
-            for batch in self.batches(len(rows), nanoseconds, most)
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        for batch in self.batches(len(rows), nanoseconds, most):
+            part = function(rows[batch], self.quiet())
+            if len(part) == len(rows):
+                whole = part
+                continue
+            if batch.start == 0:
+                whole = new_result((len(rows), *part.shape[1:]), part.dtype)
+            whole[batch] = part
+        return whole
 
 
 def _check(work: Any, has_failed: int) -> None:

@@ -55,6 +55,14 @@ def test_linear_attributes(n_classes):
     assert not hasattr(ours, "covariance_")
 
 
+def test_far_more_classes_than_features(rng):
+    labels = np.arange(3000) % 300
+    rows = rng.normal(size=(3000, 4)) + rng.normal(size=(300, 4))[labels] * [3, 2, 1, 0.5]
+    ours, theirs = LDA().fit(rows, labels), reference.LinearDiscriminantAnalysis().fit(rows, labels)
+    assert_allclose(ours.predict_proba(rows), theirs.predict_proba(rows), atol=1e-9)
+    assert_allclose(abs(ours.transform(rows)), abs(theirs.transform(rows)), atol=1e-9)
+
+
 def test_quadratic_attributes():
     ours = QDA(reg_param=0.2).fit(X, y)
     theirs = reference.QuadraticDiscriminantAnalysis(reg_param=0.2).fit(X, y)

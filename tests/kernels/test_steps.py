@@ -5,6 +5,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcls import kernels
+from fastcls.kernels.linear.few_classes import FewClassLoss
 from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
 from tests import naive
@@ -90,6 +91,17 @@ def test_logistic_gradient(n, d, n_classes, container, rng):
     )
     assert loss == pytest.approx(naive.cross_entropy(scores, y, weights), 1e-12)
     assert_allclose(np.c_[*gradients], np.c_[errors.T @ X, errors.sum(axis=0)], atol=1e-10)
+
+
+@every_target
+@pytest.mark.parametrize(("n", "d", "n_classes"), [(3, 1, 3), (65, 8, 4), (3001, 37, 5)])
+def test_the_loss_for_few_classes(n, d, n_classes, rng):
+    (X, y), weights, centre = labelled(rng, n, d, n_classes), rng.random(n), rng.normal(size=d)
+    table, rows = 30 * rng.normal(size=(d + 1, n_classes)), np.c_[X - centre, np.ones(n)]
+    errors = scipy.special.softmax(rows @ table, axis=1) - np.eye(n_classes)[y]
+    loss, gradient = FewClassLoss(X, y, weights, n_classes, centre, Team())(table)
+    assert loss == pytest.approx(naive.cross_entropy(rows @ table, y, weights), 1e-12)
+    assert_allclose(gradient, rows.T @ (weights[:, None] * errors), atol=1e-9)
 
 
 @every_target

@@ -62,17 +62,25 @@ class Cells(NamedTuple):
 def build_cells(rows: np.ndarray, team: Team) -> Cells:
     n_features, width = rows.shape[1], panel_width(np.float32)
     order = kd_order(rows, width, team)
-    cells = rows[np.pad(order, (0, -len(rows) % width), "edge")].reshape(-1, width, n_features)
-    low, high = (ends.astype(np.float64) / 2 for ends in (cells.min(axis=1), cells.max(axis=1)))
+    members = np.pad(order, (0, -len(rows) % width), "edge").reshape(-1, width)
+    each, most = 10 * width * n_features, 1 + 2**20 // (width * n_features)
+
+    def halved_ends(some: np.ndarray, _: Team) -> np.ndarray:
+        cells = rows[some]
+        return np.stack([cells.min(axis=1), cells.max(axis=1)], axis=1, dtype=np.float64) / 2
+
+    low, high = team.map_rows(halved_ends, members, each, most).transpose(1, 0, 2)
     centres = low + high
     reaches = np.maximum(2 * high - centres, centres - 2 * low)
     units = high.max(axis=0) - low.min(axis=0)
     units[units < 1e-300] = units.max() if units.max() >= 1e-300 else 1.0
-    offsets = ((cells - centres[:, None]) / units).astype(np.float32).reshape(-1, n_features)
+    offsets = np.empty((*members.shape, n_features), np.float32)
+    for some in team.batches(len(members), each, most):
+        offsets[some] = (rows[members[some]] - centres[some, None]) / units
     spare = 0, padded(n_features) - n_features
     return Cells(
         order,
-        pack(offsets, team),
+        pack(offsets.reshape(-1, n_features), team),
         np.pad(centres, ((0, 0), spare)),
         np.pad(reaches, ((0, 0), spare)),
         np.pad(units, spare, "edge"),

@@ -10,7 +10,7 @@ from fastcls.kernels.covariance import principal_axes
 from fastcls.runtime.access import element, load, load_rest, store, store_rest
 from fastcls.runtime.jit import inline
 from fastcls.runtime.maths import exp, log
-from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.memory import aligned, frozen, new_result
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of, transpose
@@ -159,7 +159,7 @@ def mixture_logs(model: Gaussians, starts: np.ndarray, rows: np.ndarray, team: T
 
     def score(part: np.ndarray, team: Team) -> np.ndarray:
         per_task, n_tasks, nanoseconds = _plan(model, len(part))
-        out = np.empty((len(part), len(starts) - 1))
+        out = new_result((len(part), len(starts) - 1))
         team.run(
             _score,
             n_tasks,
@@ -173,11 +173,9 @@ def mixture_logs(model: Gaussians, starts: np.ndarray, rows: np.ndarray, team: T
         )
         return out
 
-    return (
-        team.map_rows(score, rows, _plan(model, 1)[2], len(rows))
-        if team.verbose
-        else score(rows, team)
-    )
+    if team.verbose:
+        return team.map_rows(score, rows, _plan(model, 1)[2], len(rows))
+    return score(rows, team)
 
 
 @worker

@@ -19,6 +19,7 @@ from fastcls.kernels.covariance import (
     unit_variances,
 )
 from fastcls.kernels.scatter import is_factor
+from fastcls.runtime.memory import require_memory
 
 
 class Coordinates(NamedTuple):
@@ -82,7 +83,14 @@ def coordinates(
     centre, gaps = centred_means(means, shares)
     solved, roots = _solve(within, gaps, freedom, max(tol, 1e-7)), np.sqrt(shares)[:, None]
     count = min(len(means) - 1, means.shape[1])
-    ratios, vectors = np.linalg.eigh((solved * roots) @ (gaps * roots).T)
+    if (
+        len(means) > 2 * means.shape[1]
+    ):  # the eigenvectors lie in the span of the columns of the gaps
+        span, upper = np.linalg.qr(gaps * roots)
+        ratios, vectors = np.linalg.eigh(span.T @ (solved * roots) @ upper.T)
+        vectors = span @ vectors
+    else:
+        ratios, vectors = np.linalg.eigh((solved * roots) @ (gaps * roots).T)
     ratios, vectors = ratios[::-1][:count], vectors[:, ::-1][:, :count]
     is_real = ratios > 1e-14 * ratios[0]
     scalings = solved.T @ (roots * vectors * is_real / np.sqrt(np.where(is_real, ratios, 1)))
@@ -91,6 +99,7 @@ def coordinates(
 
 def class_scores(counts: np.ndarray) -> np.ndarray:
     """(classes, classes - 1): scores that have mean 0 and covariance I over the rows."""
+    require_memory(48 * len(counts) ** 2, f"Scoring {len(counts):,} classes")
     roots = np.sqrt(counts / counts.sum())[:, None]
     contrasts = np.linalg.qr(roots, "complete")[0][:, 1:]
     return np.divide(contrasts, roots, out=np.zeros_like(contrasts), where=roots > 0)

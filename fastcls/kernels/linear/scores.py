@@ -9,7 +9,7 @@ from fastcls.kernels.linear.design import LANES, Sparse, design
 from fastcls.kernels.linear.products import project
 from fastcls.runtime.access import element, load, spill, store_rest
 from fastcls.runtime.jit import inline
-from fastcls.runtime.memory import aligned
+from fastcls.runtime.memory import aligned, new_result
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import Product, group_from, tile, tile_of
@@ -52,7 +52,7 @@ class Answers(NamedTuple):
 
 
 def answers(n_rows: int, n_outputs: int, only_winners: bool, team: Team) -> Answers:
-    scores = np.empty((0 if only_winners else n_rows, n_outputs))
+    scores = new_result((0 if only_winners else n_rows, n_outputs))
     winners = np.empty(n_rows * only_winners, np.intp)
     return Answers(scores, winners, np.empty((team.size, _PER_TASK)), np.array([True]))
 

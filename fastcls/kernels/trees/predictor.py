@@ -12,7 +12,7 @@ from fastcls.kernels.checks import refuse_infinity
 from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, THRESHOLD, VALUES, Tree
 from fastcls.runtime.access import element, load, load_rest, prefetch, store
 from fastcls.runtime.jit import inline
-from fastcls.runtime.memory import aligned
+from fastcls.runtime.memory import aligned, new_result
 from fastcls.runtime.target import PANEL_BYTES
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import panel_width, transpose
@@ -254,7 +254,7 @@ class Predictor:
         """The same, onto `start` in every row, and with a progress bar if the team has one."""
 
         def add(part: np.ndarray, team: Team) -> np.ndarray:
-            sums = np.zeros((len(part), max(len(start), self.values.shape[1])))
+            sums = new_result((len(part), max(len(start), self.values.shape[1])), make=np.zeros)
             if start.any():
                 sums[:, : len(start)] = start
             return self.add_to(sums, part, team)[:, : len(start)]
@@ -267,7 +267,7 @@ class Predictor:
 
     def leaves(self, rows: np.ndarray, team: Team) -> np.ndarray:
         """(rows, trees)."""
-        leaves = np.empty((len(rows), len(self.forks.roots)), np.intp)
+        leaves = new_result((len(rows), len(self.forks.roots)), np.intp)
         self._run(rows, np.empty((0, 0)), leaves, team)
         return leaves
 
