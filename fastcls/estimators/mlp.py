@@ -143,10 +143,9 @@ class MLPClassifier(Classifier, Iterative):
             check_flag(name, getattr(self, name))
         for name in "tol", "power_t":
             check_real(name, getattr(self, name), 0)
+        non_integers = {"batch_size": "auto", "n_iter_no_change": np.inf}
         for name in "max_iter", "max_fun", "batch_size", "n_iter_no_change":
-            if getattr(self, name) != {"batch_size": "auto", "n_iter_no_change": np.inf}.get(
-                name, 1
-            ):
+            if getattr(self, name) != non_integers.get(name, 1):
                 check_integer(name, getattr(self, name), 1)
         momentum, *betas = (
             check_share(name, getattr(self, name)) for name in ("momentum", "beta_1", "beta_2")
@@ -208,9 +207,8 @@ class MLPClassifier(Classifier, Iterative):
             self.coefs_.append(self._random_.uniform(-bound, bound, shape).astype(dtype))
             self.intercepts_.append(self._random_.uniform(-bound, bound, shape[1]).astype(dtype))
         if earlier is not None:
-            if [coef.shape for coef in earlier.coefs_] != list(
-                pairwise(sizes)
-            ) or not np.array_equal(earlier.classes_, self.classes_):
+            is_alike = [coef.shape for coef in earlier.coefs_] == list(pairwise(sizes))
+            if not (is_alike and np.array_equal(earlier.classes_, self.classes_)):
                 raise ValueError(
                     "warm_start needs the same classes, features and layers as before."
                 )
@@ -299,35 +297,43 @@ class MLPClassifier(Classifier, Iterative):
                 raise ValueError(
                     "The weights overflowed: scale the features, or lower learning_rate_init."
                 )
-            n_steps, self.t_, self.n_iter_ = (
-                n_steps - (-len(order) // size),
-                self.t_ + len(order),
-                self.n_iter_ + 1,
-            )
+            n_steps += -(-len(order) // size)
+            self.t_, self.n_iter_ = self.t_ + len(order), self.n_iter_ + 1
             self.loss_curve_ = [*self.loss_curve_, self.loss_]
             if self.early_stopping:
-                score = batch.accuracy(net, flat, examples, held, loop.team)
-                self.validation_scores_ = [*self.validation_scores_, score]
-                gain, self.best_validation_score_ = (
-                    score - self.best_validation_score_,
-                    max(score, self.best_validation_score_),
-                )
+                gain = self._gain_in_score(batch.accuracy(net, flat, examples, held, loop.team))
                 best = flat.copy() if gain > 0 else best
             else:
-                record = np.inf if self.best_loss_ is None else self.best_loss_
-                gain, self.best_loss_ = record - self.loss_, min(self.loss_, record)
-            self._n_idle_ = 0 if gain >= self.tol else self._n_idle_ + 1
-            schedule = self.learning_rate if self.solver == "sgd" else "constant"
-            if schedule == "invscaling":
-                rate = rule.rate / (self.t_ + 1) ** self.power_t
-            is_over = self._n_idle_ > self.n_iter_no_change
-            if is_over and schedule == "adaptive" and rate > 1e-6:
-                rate, self._n_idle_, is_over = rate / 5, 0, False
+                gain = self._gain_in_loss()
+            rate, is_over = self._schedule(gain, rate, rule.rate)
             loop.report(self.n_iter_ / n_epochs)
         self.coefs_, self.intercepts_ = net.unpacked(best)
         self._moments_ = n_steps, rate, net.unpacked(velocities), net.unpacked(squares)
         self._random_ = _saved(random)
         return is_over
+
+    def _gain_in_score(self, score: float) -> float:
+        record = self.best_validation_score_
+        self.validation_scores_ = [*self.validation_scores_, score]
+        self.best_validation_score_ = max(score, record)
+        return score - record
+
+    def _gain_in_loss(self) -> float:
+        record = np.inf if self.best_loss_ is None else self.best_loss_
+        self.best_loss_ = min(self.loss_, record)
+        return record - self.loss_
+
+    def _schedule(self, gain: float, rate: float, first_rate: float) -> tuple[float, bool]:
+        """The next epoch's learning rate, and whether the fit has stalled."""
+        self._n_idle_ = 0 if gain >= self.tol else self._n_idle_ + 1
+        schedule = self.learning_rate if self.solver == "sgd" else "constant"
+        if schedule == "invscaling":
+            rate = first_rate / (self.t_ + 1) ** self.power_t
+        has_stalled = self._n_idle_ > self.n_iter_no_change
+        if has_stalled and schedule == "adaptive" and rate > 1e-6:
+            self._n_idle_ = 0
+            return rate / 5, False
+        return rate, has_stalled
 
     def _stream(self) -> np.random.RandomState:
         """The random stream, which is stored as its plain state."""
