@@ -34,7 +34,7 @@ class Cell(NamedTuple):
 
 def measure(contender, data, is_ours=False):
     """Each interface's best time, and the accuracy. Slow calls of a peer are not repeated."""
-    time.sleep(0.05)  # lets the last library's threads stop spinning
+    time.sleep(0.12)  # lets the last library's threads stop spinning
     best, accuracy = {}, np.nan
     for interface, call in contender(data):
         start = time.perf_counter()

@@ -21,7 +21,7 @@ from fastcls.runtime.threads import Team, available_threads
 _MOST_PROCESSES = 8
 # The kinds of data, beyond "small", on which an estimator takes another path. The slowest is first.
 _KINDS = {
-    "SVC": "large grid outlier sparse",
+    "SVC": "large grid outlier sparse wide",
     "DecisionTreeClassifier": "large",
     "HistGradientBoostingClassifier": "",
     "MLPClassifier": "sparse",

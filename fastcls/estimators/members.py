@@ -18,7 +18,7 @@ from fastcls.runtime.loop import Loop
 from fastcls.runtime.threads import confined
 
 _WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
-_WORTH_THREADS = 2e-3  # seconds a member: below it the GIL leaves nothing to gain
+_WORTH_THREADS = 2e-2  # seconds a member: below it the GIL leaves nothing to gain
 
 
 def rows_of(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:

@@ -15,7 +15,7 @@ from fastcls.kernels.samples import Samples, by_class, ordered
 from fastcls.runtime.memory import frozen
 from fastcls.runtime.threads import Team
 
-_SCREENED = 100  # queries, from which preparing the screen pays
+_SCREENED = 100, 250  # queries and training rows, from which the screen pays
 
 
 class ParzenClassifier(DensityClassifier):
@@ -132,7 +132,7 @@ class ParzenClassifier(DensityClassifier):
 
     def predict(self, X: Any) -> np.ndarray:
         rows = check_queries(self, X)
-        if len(rows) < _SCREENED or self._screen is None:
+        if len(rows) < _SCREENED[0] or len(self._rows_) < _SCREENED[1] or self._screen is None:
             return self._label(self._weigh(rows, self._team()))
 
         def decide(part: np.ndarray, team: Team) -> np.ndarray:

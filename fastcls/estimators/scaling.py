@@ -81,7 +81,7 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.data_range_ = self.data_max_ - self.data_min_
 
     def _check(self, X: Any, sample_weight: Any) -> TrainingSet:
-        rows = check_rows(self, X, check_values=sample_weight is not None)
+        rows = check_rows(self, X, unread=sample_weight is None)
         return TrainingSet(
             rows,
             np.zeros(len(rows), np.uint8),

@@ -75,6 +75,10 @@ def _as_numbers(estimator: Any, X: Any, allow_nan: bool = False) -> Any:
     return X
 
 
+def _unread_or_numbers(estimator: Any, X: Any, unread: bool, allow_nan: bool = False) -> Any:
+    return X if unread and X.dtype.kind in "biuf" else _as_numbers(estimator, X, allow_nan)
+
+
 def check_labels(y: Any) -> np.ndarray:
     if hasattr(y, "tocsr"):
         raise TypeError("y is sparse, but dense labels are required: use y.toarray().")
@@ -117,20 +121,23 @@ def check_training(
         accept_sparse=sparse and "csr",
         ensure_all_finite=not (unread or allow_nan),
     )
-    return X if unread and X.dtype.kind in "biuf" else _as_numbers(
-        estimator, X, allow_nan
-    ), check_labels(y)
+    return _unread_or_numbers(estimator, X, unread, allow_nan), check_labels(y)
 
 
-def check_rows(estimator: Any, X: Any, check_values: bool = True, sparse: bool = False) -> Any:
-    """Training rows that come without labels."""
+def check_rows(estimator: Any, X: Any, unread: bool = False, sparse: bool = False) -> Any:
+    """Training rows that come without labels. `unread` is as in `check_training`."""
     fitted = vars(estimator)
-    if "n_features_in_" in fitted:
-        return check_queries(estimator, X, sparse, check_values)
-    if (rows := _plain_rows(estimator, X, check_values)) is None:
-        return _as_numbers(estimator, validate_data(estimator, X, accept_sparse=sparse and "csr"))
-    fitted["n_features_in_"] = rows.shape[1]
-    return rows
+    if (rows := _plain_rows(estimator, X, not unread, unread)) is not None:
+        fitted["n_features_in_"] = rows.shape[1]
+        return rows
+    X = validate_data(
+        estimator,
+        X,
+        reset="n_features_in_" not in fitted,
+        accept_sparse=sparse and "csr",
+        ensure_all_finite=not unread,
+    )
+    return _unread_or_numbers(estimator, X, unread)
 
 
 def check_queries(

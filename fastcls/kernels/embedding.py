@@ -14,7 +14,7 @@ from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minimum
 
 _LANES = 16
-_PER_TASK = 256
+_PER_TASK = 32
 _MOST_EXPONENT = {4: 64, 8: 2048}  # of gamma |x - centre|^2, by the bytes in a float
 _FAR = 1e6  # an expanded row this far out has a kernel value of 0 with all that pass that test
 

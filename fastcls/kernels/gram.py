@@ -25,7 +25,13 @@ BLOCK = 192  # the side of a task's square: whole groups and whole panels, withi
 
 @inline
 def _fill_block(
-    function: Any, rows: np.ndarray, panels: np.ndarray, top: int, left: int, out: np.ndarray
+    function: Any,
+    rows: np.ndarray,
+    panels: np.ndarray,
+    top: int,
+    left: int,
+    symmetric: bool,
+    out: np.ndarray,
 ) -> bool:
     """Say whether all the block's values are finite."""
     width = panels.shape[2]
@@ -33,7 +39,7 @@ def _fill_block(
     probe = fill(out, 0.0)
     for row in range(top, bottom, GROUP):
         group = group_from(row, bottom)
-        for column in range(left, right, width):
+        for column in range(left, minimum(right, row + GROUP) if symmetric else right, width):
             panel = panels[column // width]
             totals = spill(function.totals(panel, rows, group))
             for member in range(minimum(GROUP, bottom - row)):
@@ -62,7 +68,7 @@ def _fill_strip(
     for left in range(
         start, minimum(start + length, top + 1 if symmetric else out.shape[1]), BLOCK
     ):
-        if not _fill_block(function, rows, panels, top, left, out):
+        if not _fill_block(function, rows, panels, top, left, symmetric, out):
             overflowed[0] = True
         if symmetric and left < top:
             transpose(out, (top, left), (height, BLOCK), out, (left, top))

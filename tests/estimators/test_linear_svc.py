@@ -88,6 +88,19 @@ def test_defaults_reach_the_optimum_on_raw_columns(kind, objective):
 
 
 @OBJECTIVES
+@pytest.mark.parametrize("units", [1e4, 10 ** np.linspace(-3, 5, 400)], ids=["large", "mixed"])
+def test_defaults_converge_on_wide_rows_in_any_units(units, objective):
+    X, y = problem((160, 400, 3))
+    X, y, queries = X[:80] * units, y[:80], X[80:] * units
+    model, tight = (LinearSVC(**objective, tol=tol).fit(X, y) for tol in (1e-4, 1e-6))
+    assert model.converged_
+    assert_allclose(model.decision_function(queries), tight.decision_function(queries), atol=1e-3)
+    if not objective:  # such units make the margin a hard one
+        signs = np.where(y[:, None] == range(3), 1, -1)
+        assert (signs * model.decision_function(X)).min() > 0.999
+
+
+@OBJECTIVES
 def test_threads_change_no_bit(objective):
     X, y = problem((20_000, 12, 3))
     assert_array_equal(*(LinearSVC(**objective, n_jobs=n).fit(X, y).coef_ for n in (1, None)))

@@ -33,6 +33,17 @@ def test_scaler(shape, dtype, rng):
                 method(spoiled)
 
 
+@pytest.mark.parametrize("shape", [(31, 2), (32, 3), (2**18 + 5, 2)])
+def test_the_scaler_reads_columns_in_place(shape, dtype, rng):
+    rows = np.asfortranarray(rng.normal(size=shape), dtype)
+    rows[-1, 0], rows[0, 1] = 9, -9
+    scaler = RangeScaler().fit(rows)
+    assert_array_equal([scaler.data_min_, scaler.data_max_], [rows.min(axis=0), rows.max(axis=0)])
+    rows[-2, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        scaler.fit(pd.DataFrame(rows))
+
+
 def test_constant_and_tiny_features(rng):
     rows = np.c_[np.full(1000, 0.1), 1e-12 * rng.normal(size=1000)]
     scaler = RangeScaler((0, 4)).fit(rows)

@@ -287,3 +287,14 @@ def test_squares_out_of_range_are_refused(model, unit):
     X, y, _ = problem(2)
     with pytest.raises(ValueError, match="scale the data"):
         model.fit(X * unit, y)
+
+
+@pytest.mark.parametrize("shape", [(61, 130), (700, 520)])
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_few_wide_rows(kernel, shape):
+    X, y, queries = problem(3, *shape)
+    ours, theirs = (c(kernel=kernel, decision_function_shape="ovo") for c in (SVC, svm.SVC))
+    expected = theirs.fit(X, y).decision_function(queries)
+    assert_allclose(ours.fit(X, y).decision_function(queries), expected, atol=5e-3)
+    with pytest.raises(ValueError, match="overflows float64"):
+        SVC(kernel="poly", gamma=1e3, degree=99).fit(X, y)

@@ -226,13 +226,16 @@ class Screen(_Layout):
     """Finds the winning class where a rough sum leaves no doubt. All bandwidths must be equal."""
 
     def __init__(self, rows: np.ndarray, samples: Samples, bandwidth: float, team: Team) -> None:
-        super().__init__(samples, rows.shape[1], np.int32)
         self.centre = rows.mean(axis=0, dtype=float)
-        reach = 1.3 * np.linalg.norm(rows - self.centre, axis=1).max() / bandwidth + 1
+        gaps = rows - self.centre
+        reach = 1.3 * math.sqrt(np.einsum("ij,ij->i", gaps, gaps).max()) / bandwidth + 1
         precision = int(np.clip(np.log2(math.log(2) * (_REACH / reach) ** 2), 0, 21))
         unit = math.log(2) / 2**precision
-        self.step, self.error = bandwidth * math.sqrt(unit), math.sqrt(unit * self.size)
+        self.step, self.error = bandwidth * math.sqrt(unit), math.sqrt(unit * rows.shape[1])
         self.is_useful = self.error < 0.02
+        if not self.is_useful:
+            return
+        super().__init__(samples, rows.shape[1], np.int32)
         words, squares = self._round(rows[samples.picks])
         heights = np.maximum(self.log_shares / unit, -(2**28)) - squares[self.places] / 2
         self.windows = _Rough(

@@ -9,14 +9,15 @@ from fastcls.kernels.linear.lasso import best_change, solve_lasso, solve_positiv
 from fastcls.kernels.linear.products import combine, project, scatter
 from fastcls.runtime.threads import Team, worker
 
-_MOST_FACTORED = 1500
+MOST_FACTORED = 1500
+_FEW_CELLS = 20_000  # of data whose Hessians are quicker to form afresh
 
 
 def can_factor(rows: Any) -> bool:
     """Whether a Hessian costs few enough passes over the data to be worth forming."""
     size = rows.n_features + 1
     is_dense_enough = size**2 * rows.n_rows <= 2000 * rows.size
-    return size <= 128 or (size <= min(_MOST_FACTORED, 2 * rows.n_rows) and is_dense_enough)
+    return size <= 128 or (size <= min(MOST_FACTORED, 2 * rows.n_rows) and is_dense_enough)
 
 
 class Hessians:
@@ -28,7 +29,9 @@ class Hessians:
 
     def at(self, curvatures: np.ndarray) -> np.ndarray:
         rows, team, before = self.rows, self.team, self.curvatures
-        if before is None:  # with all rows curved, the problems mostly start alike
+        if before is not None and rows.size < _FEW_CELLS:
+            self.matrices = scatter(rows, curvatures, team)
+        elif before is None:  # with all rows curved, the problems mostly start alike
             is_alike = (curvatures == curvatures[0]).all()
             self.matrices = scatter(rows, curvatures[:1] if is_alike else curvatures, team)
             self.matrices = self.matrices.repeat(len(curvatures) if is_alike else 1, axis=0)
@@ -40,9 +43,8 @@ class Hessians:
             added, removed = np.split(scatter(rows, np.concatenate([changes, -changes]), team), 2)
             self.peaks += added.diagonal(0, 1, 2)
             self.matrices += added - removed
-            is_stale |= (self.matrices.diagonal(0, 1, 2) < 0.05 * self.peaks).any(
-                axis=1
-            )  # digits lost
+            has_lost_digits = self.matrices.diagonal(0, 1, 2) < 0.05 * self.peaks
+            is_stale |= has_lost_digits.any(axis=1)
             if is_stale.any():
                 self.matrices[is_stale] = scatter(rows, curvatures[is_stale], team)
                 self.peaks[is_stale] = self.matrices[is_stale].diagonal(0, 1, 2)
@@ -119,21 +121,30 @@ def lasso_direction(
         return direction
     chosen = np.sort(np.argpartition(-excess, count - 1)[:count])
     if hessian is not None:
-        block = hessian[np.ix_(chosen, chosen)] + 1e-12 * np.eye(len(chosen))
-        direction[chosen] = solve_lasso(block, gradient[chosen], weights[chosen]) - weights[chosen]
-        return direction
-    root = _weighted_columns(matrix, rows.bias, chosen, curvatures)
-    features, start = design(root), weights[chosen]
+        direction[chosen] = _by_hessian(
+            hessian[np.ix_(chosen, chosen)], gradient[chosen], weights[chosen]
+        )
+    else:
+        root = _weighted_columns(matrix, rows.bias, chosen, curvatures)
+        direction[chosen] = _by_root(root, gradient[chosen], weights[chosen], team)
+    return direction
+
+
+def _by_hessian(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+    return solve_lasso(hessian + 1e-12 * np.eye(len(start)), gradient, start) - start
+
+
+def _by_root(root: Any, gradient: np.ndarray, start: np.ndarray, team: Team) -> np.ndarray:
+    """The Hessian is root root'. It is formed only if coordinate descent crawls."""
+    features = design(root)
     norms = np.maximum(np.asarray((root * root).sum(axis=1)), 1e-12)
     trial, image, progress = start.copy(), np.zeros(padded_width(features)), np.zeros(1)
     for _ in range(200):
-        team.run(
-            _descend, 1, features.size, features, gradient[chosen], norms, trial, image, progress
-        )
+        team.run(_descend, 1, features.size, features, gradient, norms, trial, image, progress)
         if progress[0] <= 1e-5 * np.einsum("i,i", image, image):
-            break
-    direction[chosen] = trial - start
-    return direction
+            return trial - start
+    is_small = isinstance(root, np.ndarray) and len(start) <= MOST_FACTORED
+    return _by_hessian(root @ root.T, gradient, start) if is_small else trial - start
 
 
 def _weighted_columns(matrix: Any, bias: float, chosen: np.ndarray, curvatures: np.ndarray) -> Any:

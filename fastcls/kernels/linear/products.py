@@ -92,9 +92,8 @@ def scatter(rows: Any, weights: np.ndarray, team: Team) -> np.ndarray:
         (len(weights), _count_blocks(work / 8, len(weights) * shape[0] * shape[1]), *shape), float
     )
     out.fill(0)
-    stages = aligned(
-        (team.size, _STAGE, shape[1] + LANES), float
-    )  # the spare avoids cache conflicts
+    # The spare avoids cache conflicts.
+    stages = aligned((team.size, _STAGE, shape[1] + LANES), float)
     team.run(
         _scatter, len(weights) * out.shape[1], work * len(weights) / 6, rows, weights, stages, out
     )

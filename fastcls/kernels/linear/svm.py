@@ -11,16 +11,23 @@ goes to `dual_descent` first, and Newton's method takes over only if that is slo
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 
+from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.linear.design import design, padded_width
-from fastcls.kernels.linear.directions import Hessians, can_factor, lasso_direction, ridge_direction
+from fastcls.kernels.linear.directions import (
+    MOST_FACTORED,
+    Hessians,
+    can_factor,
+    lasso_direction,
+    ridge_direction,
+)
 from fastcls.kernels.linear.dual_descent import descend
-from fastcls.kernels.linear.margins import Margins, Totals, move
+from fastcls.kernels.linear.margins import Margins, Totals, line_search, move
 from fastcls.kernels.linear.products import combine, project
 from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.threads import Team
 
 _MOST_CELLS = 2**23  # of rows x problems that are solved side by side
 _MOST_STIFFNESS = 1e6
@@ -41,37 +48,6 @@ class Fit(NamedTuple):
     is_converged: np.ndarray
 
 
-def _line_search(
-    margins: Margins,
-    changes: np.ndarray,
-    weights: np.ndarray,
-    directions: np.ndarray,
-    is_l1: bool,
-    team: Team,
-) -> np.ndarray:
-    """The root of the objective's slope along each direction, by safeguarded Newton steps."""
-    low, high = np.zeros(len(weights)), np.full(len(weights), 1.0 if is_l1 else np.inf)
-    steps, bend = np.ones(len(weights)), 0 if is_l1 else (directions * directions).sum(axis=1)
-    is_open = np.ones(len(weights), bool)
-    for _ in range(60):
-        totals, there = (
-            move(margins, changes, steps, False, team),
-            weights + steps[:, None] * directions,
-        )
-        # At a weight of 0 the L1 slope is the one from before it.
-        pull = np.where(there == 0, -np.sign(directions), np.sign(there)) if is_l1 else there
-        slope, curvature = totals.slope + (pull * directions).sum(axis=1), totals.curvature + bend
-        low, high = np.where(slope <= 0, steps, low), np.where(slope > 0, steps, high)
-        is_open &= (np.abs(slope) > 1e-3 * steps * curvature) & (high - low > 1e-3 * steps)
-        if not is_open.any():
-            break
-        guess = steps - slope / np.maximum(curvature, 1e-150)
-        # With no row on a curved stretch, the direction can be too long by many powers of ten.
-        middle = np.where(low > 0, np.sqrt(low * np.minimum(high, 1e4 * steps)), high / 100)
-        steps = np.where(is_open, np.where((low < guess) & (guess < high), guess, middle), steps)
-    return steps
-
-
 def newton(
     matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
 ) -> None:
@@ -84,7 +60,7 @@ def newton(
     scores = project(rows, weights, team) if weights.any() else changes.copy()
     stiffness = np.full(len(live), 0.5 if settings.is_hinge else 2.0)
     margins = Margins(costs[live], scores, alphas[live], stiffness, changes.copy(), changes.copy())
-    totals = move(margins, changes, 0 * stiffness, True, team)
+    totals = move(margins, changes, 0 * stiffness, team)
     hessians = Hessians(rows, team) if can_factor(rows) else None
     while len(live) and fit.n_iter[live].max() < settings.max_iter and not loop.is_overdue:
         gradients = -combine(rows, margins.pulls, team)
@@ -106,9 +82,9 @@ def newton(
         if not np.isfinite(gain).all():
             raise ValueError("The data's squares overflow float64: scale the features.")
         objective, changes = penalty + totals.loss, project(rows, directions, team)
-        steps = _line_search(margins, changes, weights, directions, is_l1, team)
+        steps = line_search(margins, changes, weights, directions, is_l1, team)
         weights += steps[:, None] * directions
-        totals = move(margins, changes, steps, True, team)
+        totals = move(margins, changes, steps, team)
         is_done = gain <= settings.tol**2 * objective + 1e-15 * objective
         if settings.is_hinge:
             is_settled = is_done | (gain <= 1e-3 * totals.slackness)
@@ -118,7 +94,7 @@ def newton(
                 3 * margins.stiffness[is_settled], _MOST_STIFFNESS
             )
             if is_settled.any():
-                totals = move(margins, changes, 0 * steps, True, team)
+                totals = move(margins, changes, 0 * steps, team)
         fit.weights[live], fit.is_converged[live] = weights, is_done
         fit.n_iter[live] += 1
         if is_done.any():
@@ -127,6 +103,33 @@ def newton(
             totals = Totals(*(part[~is_done] for part in totals))
             if hessians:
                 hessians.keep(~is_done)
+
+
+def _newton_in_row_space(
+    matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
+) -> None:
+    """L2 weights are combinations of the rows, so few rows have a small Hessian at any width."""
+    columns = np.vstack([matrix.T, np.full(len(matrix), settings.bias)], dtype=float)
+    order = np.argsort(-np.abs(columns).max(axis=1))  # so that small features keep their digits
+    basis, upper, pivots = scipy.linalg.qr(columns[order], mode="economic", pivoting=True)
+    rows, size = as_dtype(upper.T[np.argsort(pivots)], float), len(upper)
+    inner, is_open = np.zeros((len(costs), padded_width(design(rows)))), ~fit.is_converged
+    inner[:, :size] = fit.weights[:, order] @ basis
+    newton(rows, costs, alphas, fit._replace(weights=inner), settings._replace(bias=0.0), loop)
+    fit.weights[np.ix_(is_open, order)] = inner[is_open, :size] @ basis.T
+
+
+def _newton_along_path(
+    matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
+) -> None:
+    """For L1, through rising costs: a weak penalty would at first let in too many features."""
+    slopes = combine(design(matrix, settings.bias), costs, loop.team)
+    share = 30 / np.clip(np.abs(slopes).max(), 1, 1e30)
+    while share < 0.3:
+        stage = fit._replace(is_converged=fit.is_converged.copy())
+        newton(matrix, share * costs, alphas, stage, settings._replace(tol=0.03), loop)
+        share *= 4
+    newton(matrix, costs, alphas, fit, settings, loop)
 
 
 def train(
@@ -148,7 +151,10 @@ def train(
     )
     whole = Fit(np.zeros(shape), np.zeros(shape[0], int), np.zeros(shape[0], bool))
     cells = rows.n_rows + (shape[1] ** 2 if can_factor(rows) else shape[1])
-    size = max(1, _MOST_CELLS // cells)
+    is_short = (
+        not can_factor(rows) and isinstance(matrix, np.ndarray) and rows.n_rows < MOST_FACTORED
+    )
+    size = max(1, _MOST_CELLS // (cells + is_short * rows.n_rows**2))
     for first in range(0, len(positives), size):
         fit = Fit(*(part[first : first + size] for part in whole))
         signed = np.array(
@@ -165,10 +171,15 @@ def train(
                 descent.progress["is_converged"],
                 descent.alphas[:, : alphas.shape[1]],
             )
+        solve = newton
+        if settings.is_l1 and not can_factor(rows):
+            solve = _newton_along_path
+        elif is_short and not fit.is_converged.all():
+            solve = _newton_in_row_space
         with (
             blas_for(rows.n_features * can_factor(rows), loop.team.size),
             np.errstate(over="ignore", invalid="ignore"),
         ):
-            newton(matrix, signed, alphas, fit, settings, loop)
+            solve(matrix, signed, alphas, fit, settings, loop)
         loop.report((first + size) / len(positives))
     return whole

@@ -1,16 +1,25 @@
 """The range of each column, and the map from one range to another."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import require_finite
+from fastcls.kernels.checks import as_dtype, float_dtype, require_finite
 from fastcls.runtime.access import load, load_rest, store, store_rest
-from fastcls.runtime.memory import aligned
+from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minimum
+from fastcls.runtime.vectors import (
+    convert,
+    fill,
+    fma,
+    lane_max,
+    lane_min,
+    lane_sum,
+    maximum,
+    minimum,
+)
 
-_LANES = 8
+_LANES, _COLUMN_LANES = 8, 32
 _TASK_CELLS = 2**18
 
 
@@ -37,15 +46,47 @@ def _bound(task: int, _: int, cells: np.ndarray, period: int, length: int, out: 
             store(out, (2, task, j), fma(values, 0.0, load(out, (2, task, j), _LANES)))
 
 
-def column_ranges(rows: np.ndarray, team: Team) -> np.ndarray:
-    """The least and the greatest values, (2, features). It finds NaN and infinity itself."""
+@worker
+def _bound_column(task: int, _: int, columns: np.ndarray, out: np.ndarray) -> None:
+    """The same for a stretch of one column. Its last vector overlaps the one before."""
+    part, j = divmod(task, len(columns))
+    last = minimum((part + 1) * _TASK_CELLS, columns.shape[1]) - _COLUMN_LANES
+    low = high = load(columns, (j, last), _COLUMN_LANES)
+    probe = low * 0.0
+    for at in range(part * _TASK_CELLS, last, _COLUMN_LANES):
+        values = load(columns, (j, at), _COLUMN_LANES)
+        low, high, probe = minimum(values, low), maximum(values, high), fma(values, 0.0, probe)
+    out[0, part, j], out[1, part, j], out[2, part, j] = (
+        lane_min(low),
+        lane_max(high),
+        lane_sum(probe),
+    )
+
+
+def _bounds_by_column(rows: np.ndarray, team: Team) -> np.ndarray:
+    out = np.empty((3, -(-len(rows) // _TASK_CELLS), rows.shape[1]))
+    team.run(_bound_column, out[0].size, rows.size / 3, frozen(rows.T), out)
+    return out
+
+
+def _bounds_by_row(rows: np.ndarray, team: Team) -> list[Any]:
     fold, size = _fold(rows), rows.shape[1]
     whole, period = len(rows) // fold * fold, fold * size
     length = period * max(32, _TASK_CELLS // period)
     out = np.zeros((3, -(-whole * size // length), period + _LANES), rows.dtype)
     team.run(_bound, out.shape[1], rows.size / 3, rows[:whole].reshape(-1), period, length, out)
-    lows, highs = (np.r_[part[:, :period].reshape(-1, size), rows[whole:]] for part in out[:2])
-    if out[2].any() or not np.isfinite(rows[whole:]).all():
+    ends = [np.concatenate([part[:, :period].reshape(-1, size), rows[whole:]]) for part in out[:2]]
+    return [*ends, out[2].any() or not np.isfinite(rows[whole:]).all()]
+
+
+def column_ranges(rows: np.ndarray, team: Team) -> np.ndarray:
+    """The least and the greatest of real rows, (2, features). It finds NaN and infinity itself."""
+    dtype = float_dtype(rows.dtype)
+    if rows.flags.fnc and rows.flags.aligned and rows.dtype == dtype and len(rows) >= _COLUMN_LANES:
+        lows, highs, probes = _bounds_by_column(rows, team)
+    else:
+        lows, highs, probes = _bounds_by_row(as_dtype(rows, dtype), team)
+    if np.any(probes):
         require_finite(rows)
     return np.array([lows.min(axis=0), highs.max(axis=0)], float)
 

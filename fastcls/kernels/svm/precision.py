@@ -52,8 +52,12 @@ def gradient_error(
     solution: Solution,
     team: Team,
 ) -> float:
-    """The largest error in a sample of the gradients, against float64 kernel values."""
+    """The largest error in a sample of the gradients, against float64 kernel values.
+
+    `embedded` has the samples, padded or not.
+    """
     sizes = embedded[:, -2] if embedding.form.grid else np.einsum("ij,ij->i", embedded, embedded)
+    sizes = sizes if len(sizes) == len(problems.places) else sizes[problems.places]
     farthest = np.argpartition(-sizes * problems.is_real, _FAR_ROWS)[:_FAR_ROWS]
     checked = np.append(farthest, np.linspace(0, len(sizes) - 1, _OTHER_ROWS).astype(int))
     used = np.flatnonzero(solution.coefs.any(axis=0))

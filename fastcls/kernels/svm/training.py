@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import all_finite, check_flag, check_real
+from fastcls.kernels.checks import all_finite, as_dtype, check_flag, check_real
 from fastcls.kernels.embedding import Embedding
+from fastcls.kernels.gram import evaluate
 from fastcls.kernels.kernel_functions import (
     largest_value,
+    lookup,
     overflow,
 )
 from fastcls.kernels.moments import Moments
@@ -20,6 +22,7 @@ from fastcls.kernels.svm.primal import has_primal, primal_start
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Duals, Solution
 from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import frozen
 from fastcls.runtime.tile import pack
 
 _N_FOLDS = 5
@@ -51,6 +54,13 @@ def check_settings(tol: Any, max_iter: int | None, shrinking: Any, cache_size: A
     return Settings(tol, max_iter, shrinking, cache_bytes)
 
 
+def _is_worth_a_table(embedding: Embedding, rows: np.ndarray, n_samples: int) -> bool:
+    """On few rows, padding and working sets make SMO compute each kernel value several times."""
+    if embedding.form.grid or has_primal(embedding.kernel, rows):
+        return False
+    return rows.shape[1] >= 100 and n_samples <= 1500
+
+
 class Trainer:
     """Trains on rows[samples.picks], whose bounds are `costs`."""
 
@@ -70,12 +80,21 @@ class Trainer:
     def _prepare(self, embedding: Embedding) -> bool:
         """Take up a form of the rows, if they suit it."""
         team, settings, problems = self.loop.team, self.settings, self.problems
-        rows = embedding.apply(self.rows, team, problems.picks)
+        function, n_samples = embedding.function, len(self.samples.picks)
+        is_tabled = _is_worth_a_table(embedding, self.rows, n_samples)
+        rows = embedding.apply(self.rows, team, self.samples.picks if is_tabled else problems.picks)
         if not embedding.suits(rows):
             return False
-        self.embedding = embedding
+        self.embedding, self.embedded, self.dtype = embedding, rows, embedding.dtype
+        if is_tabled:
+            try:
+                table = evaluate(function, rows, rows, team, may_expand=False)
+            except ValueError:  # it overflows in this form
+                return False
+            function, numbers = lookup(as_dtype(table, float))
+            rows, self.dtype = frozen(numbers[problems.places]), numbers.dtype
         self.duals = Duals(
-            embedding.function,
+            function,
             rows,
             pack(rows, team),
             problems.labels,
@@ -86,8 +105,8 @@ class Trainer:
             30_000_000 + 1000 * len(rows) if settings.max_iter is None else settings.max_iter,
             settings.shrinking,
             50.0
-            if isinstance(embedding.function, Numbered)
-            else 1 + rows.strides[0] / embedding.dtype.itemsize / 12,
+            if isinstance(function, Numbered)
+            else 1 + rows.strides[0] / self.dtype.itemsize / 12,
         )
         return True
 
@@ -100,7 +119,7 @@ class Trainer:
                 problems.scatter(problem, own, coefs)
 
         def run(max_iter: int, gradients: np.ndarray | None = None) -> Solution:
-            memory = self.embedding.dtype, self.settings.cache_bytes
+            memory = self.dtype, self.settings.cache_bytes
             return smo.solve(
                 duals._replace(max_iter=max_iter), coefs, *memory, self.loop, gradients
             )
@@ -141,7 +160,7 @@ class Trainer:
         arguments = (
             self.embedding,
             self.rows,
-            self.duals.rows,
+            self.embedded,
             self.problems,
             solution,
             self.loop.team,
@@ -158,7 +177,7 @@ class Trainer:
         for forms in shortcuts(function, self.rows, pooled, costs, tol), EXACT:
             if not any(self._prepare(Embedding(function, pooled.means[0], form)) for form in forms):
                 continue
-            largest = largest_value(function, self.duals.rows) if forms is EXACT else 0.0
+            largest = largest_value(function, self.embedded) if forms is EXACT else 0.0
             if not largest < 1e300:
                 break
             solution = self._solve(self.costs, start)

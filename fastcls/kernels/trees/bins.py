@@ -15,7 +15,7 @@ MISSING = 255  # the code of NaN, and the most bins
 QUAD = 4  # rows of codes are padded to a multiple of this
 _SAMPLE = 50_000, 200_000  # rows that set the cuts: a fifth of all, within these bounds
 _BLOCK_CELLS = 2**20
-_PER_TASK = 512
+_TASK_ROWS, _TASK_FEATURES = 512, 64
 
 
 class Bins(NamedTuple):
@@ -75,10 +75,21 @@ def _cut(
     bins.sizes[features[task]] = size + (size == 0)
 
 
+def _count_tasks(n_rows: int, n_features: int) -> int:
+    return -(-n_rows // _TASK_ROWS) * -(-n_features // _TASK_FEATURES)
+
+
+@inline
+def _task_corners(task: int, n_rows: int, n_features: int) -> tuple[int, int, int, int]:
+    band, strip = divmod(task, (n_features + _TASK_FEATURES - 1) // _TASK_FEATURES)
+    top, left = band * _TASK_ROWS, strip * _TASK_FEATURES
+    return top, minimum(top + _TASK_ROWS, n_rows), left, minimum(left + _TASK_FEATURES, n_features)
+
+
 @worker
 def _find_edges(task: int, _: int, bins: Bins, edges: np.ndarray) -> None:
     """Each feature's thresholds, and then every sixteenth again."""
-    for j in range(task * 64, minimum((task + 1) * 64, len(edges))):
+    for j in range(task * _TASK_FEATURES, minimum((task + 1) * _TASK_FEATURES, len(edges))):
         for code in range(256):
             is_inside = code + 1 < bins.sizes[j]
             edges[j, code] = (
@@ -92,9 +103,10 @@ def _find_edges(task: int, _: int, bins: Bins, edges: np.ndarray) -> None:
 @worker
 def _encode(task: int, _: int, rows: np.ndarray, edges: np.ndarray, bins: Bins) -> None:
     """Sixteen coarse edges, then the sixteen within."""
-    for j in range(rows.shape[1]):
+    top, bottom, left, right = _task_corners(task, len(rows), rows.shape[1])
+    for j in range(left, right):
         coarse, is_lossy, has_missing = load(edges, (j, 256), 16), False, False
-        for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+        for row in range(top, bottom):
             value = np.float64(element(rows, (row, j)))
             code = 16 * count_bits(bits(coarse < value))
             code += count_bits(bits(load(edges, (j, code), 16) < value))
@@ -167,19 +179,26 @@ def _set_cuts(
     for block in (features[at : at + step] for at in range(0, len(features), step)):
         columns = np.empty((len(block), count), rows.dtype)
         team.run(
-            _gather_columns, -(-count // _PER_TASK), 2 * columns.size, rows, picks, block, columns
+            _gather_columns,
+            _count_tasks(count, len(block)),
+            2 * columns.size,
+            rows,
+            picks,
+            block,
+            columns,
         )
         nanoseconds = len(block) * (12 * count + 1000)
         team.run(_cut, len(block), nanoseconds, columns, weights, most, block, scratch, bins)
     edges, bins.is_lossy[:] = np.empty((size, 256 + 16)), False
-    team.run(_find_edges, -(-size // 64), edges.size, bins, edges)
-    team.run(_encode, -(-len(rows) // _PER_TASK), 3 * rows.size, rows, edges, bins)
+    team.run(_find_edges, _count_tasks(1, size), edges.size, bins, edges)
+    team.run(_encode, _count_tasks(*rows.shape), 3 * rows.size, rows, edges, bins)
 
 
 @worker
 def _gather_columns(
     task: int, _: int, rows: np.ndarray, picks: np.ndarray, features: np.ndarray, out: np.ndarray
 ) -> None:
-    for j in range(len(out)):
-        for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(picks))):
+    top, bottom, left, right = _task_corners(task, len(picks), len(out))
+    for j in range(left, right):
+        for at in range(top, bottom):
             out[j, at] = element(rows, (picks[at], features[j]))

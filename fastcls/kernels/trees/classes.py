@@ -310,9 +310,8 @@ class ClassGrower:
             np.empty((n, 272), np.int32),
             np.empty((n, LANES, n_fresh)),
             np.empty((n, LANES, n_fresh)),
-            np.empty(
-                (n, n_classes + 17), np.intp
-            ),  # the spare keeps threads off each other's lines
+            # The spares keep threads off each other's cache lines.
+            np.empty((n, n_classes + 17), np.intp),
             np.empty((n, n_classes + 16)),
             np.empty((n, n_classes + 16), np.intp),
             np.empty((n, -(-size // LANES) + 2, LANES)),

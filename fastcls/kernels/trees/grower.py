@@ -8,6 +8,7 @@ A rule is a NamedTuple of methods:
 The tables have more columns than a `Tree`'s while it grows, and a rule may add its own.
 """
 
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ from fastcls.kernels.trees.tree import (
 )
 from fastcls.runtime.access import element, load_rest, own, prefetch, store_rest
 from fastcls.runtime.jit import inline
-from fastcls.runtime.memory import require_memory
+from fastcls.runtime.memory import new_result, require_memory
 from fastcls.runtime.pool import ALONE, Crew
 from fastcls.runtime.threads import Team, subtasks, worker
 from fastcls.runtime.vectors import maximum, minimum
@@ -63,8 +64,6 @@ class Nodes(NamedTuple):
     goes_left: np.ndarray  # for each code
     waiting: np.ndarray  # a heap of the nodes that have a split
     tallies: np.ndarray
-    kept_links: np.ndarray
-    kept_numbers: np.ndarray
 
     @inline
     def may_split(self, node: int) -> bool:
@@ -184,8 +183,8 @@ def _divide(crew: Crew, nodes: Nodes, node: int, rows: np.ndarray, codes: np.nda
 
 
 @inline
-def _keep(nodes: Nodes, alpha: float) -> None:
-    """Copy out, in preorder, the least subtree that minimises risk + alpha leaves (Breiman)."""
+def _prune(nodes: Nodes, alpha: float) -> None:
+    """To the least subtree that minimises risk + alpha leaves (Breiman), noting subtrees' sizes."""
     links, numbers, costs, sizes = nodes.links, nodes.numbers, nodes.gains, nodes.waiting
     for node in range(nodes.size() - 1, -1, -1):
         left = links[node, LEFT]
@@ -196,12 +195,22 @@ def _keep(nodes: Nodes, alpha: float) -> None:
         else:
             links[node, LEFT], sizes[node] = -1, 1
         links[node, PLACE] = -1 if node else 0
+    nodes.tallies[_N_KEPT] = sizes[0]
+
+
+@worker
+def _copy_out(number: int, _: int, batch: Nodes, starts: np.ndarray, trees: Tree) -> None:
+    """One pruned tree, in preorder, from line starts[number] on."""
+    nodes, kept_numbers = own(batch, number), trees.numbers[starts[number] :]
+    links, numbers, sizes = nodes.links, nodes.numbers, nodes.waiting
     for node in range(nodes.size()):
         place, left = links[node, PLACE], links[node, LEFT]
         if place >= 0:
-            kept = nodes.kept_links[place]
-            for column in range(nodes.kept_numbers.shape[1]):
-                nodes.kept_numbers[place, column] = numbers[node, column]
+            kept = trees.links[starts[number] + place]
+            for column in range(kept_numbers.shape[1]):
+                kept_numbers[place, column] = numbers[node, column]
+            for word in range(4 * (len(trees.categories) > 0)):
+                trees.categories[starts[number] + place, word] = nodes.categories[node, word]
             kept[LEFT], kept[RIGHT], kept[FEATURE], kept[MISSING_LEFT] = -1, -1, -2, 0
             kept[COUNT] = links[node, COUNT]
             if left >= 0:
@@ -209,8 +218,7 @@ def _keep(nodes: Nodes, alpha: float) -> None:
                 kept[RIGHT] = links[left + 1, PLACE] = place + 1 + sizes[left]
                 kept[FEATURE], kept[MISSING_LEFT] = links[node, FEATURE], links[node, MISSING_LEFT]
             else:
-                nodes.kept_numbers[place, THRESHOLD] = -2
-    nodes.tallies[_N_KEPT] = sizes[0]
+                kept_numbers[place, THRESHOLD] = -2
 
 
 @worker
@@ -235,7 +243,7 @@ def _grow(
             _divide(crew, nodes, nodes._pop(), rows, codes)
         else:
             rule.finish(crew, nodes, number)
-            _keep(nodes, alpha)
+            _prune(nodes, alpha)
             return
         rule.open(crew, nodes, number, thread, first, nodes.size())
         for node in range(first, nodes.size()):
@@ -263,7 +271,7 @@ class Grower:
         n_leaves = min(
             max(1, n_rows // min_leaf), limits.max_leaves or n_rows, 2 ** min(limits.max_depth, 40)
         )
-        shape = n_trees, 2 * n_leaves
+        shape, self.n_columns = (n_trees, 2 * n_leaves), VALUES + n_values
         # Only the nodes that come to be touch their memory: in practice under a fifth of these.
         require_memory(
             n_trees * (12 * n_rows + 0.4 * n_leaves * (160 + 16 * n_values)), "Growing the trees"
@@ -279,8 +287,6 @@ class Grower:
             np.empty((n_trees, 256), np.uint8),
             np.empty(shape, np.intp),
             np.empty((n_trees, 16), np.intp),
-            np.empty((*shape, N_LINKS), np.int32),
-            np.empty((*shape, VALUES + n_values)),
         )
 
     def grow(
@@ -296,17 +302,11 @@ class Grower:
                 team.lead(_grow, self.rows.size / 2, *arguments)
             else:
                 team.run(_grow, n_trees, n_trees * (self.rows.size + 5e4), ALONE, *arguments)
-        return [
-            self._tree(number, count, has_categories)
-            for number, count in enumerate(tallies[:, _N_KEPT].tolist())
-        ]
-
-    def _tree(self, number: int, count: int, has_categories: bool) -> Tree:
-        batch, categories = self.batch, np.empty((count * has_categories, 4), np.int64)
-        if has_categories:
-            categories[batch.links[number, :count, PLACE]] = batch.categories[number, :count]
-        return Tree(
-            batch.kept_links[number, :count].copy(),
-            batch.kept_numbers[number, :count].copy(),
-            categories,
+        starts = list(accumulate(tallies[:, _N_KEPT].tolist(), initial=0))
+        trees = Tree(
+            np.empty((starts[-1], N_LINKS), np.int32),
+            new_result((starts[-1], self.n_columns)),
+            np.empty((starts[-1] * has_categories, 4), np.int64),
         )
+        team.run(_copy_out, n_trees, 3 * trees.numbers.size, self.batch, np.array(starts), trees)
+        return [Tree(*(table[a:b] for table in trees)) for a, b in pairwise(starts)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.checks import refuse_infinity
-from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, THRESHOLD, VALUES, Tree
+from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, VALUES, Tree
 from fastcls.runtime.access import element, load, load_rest, prefetch, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, new_result
@@ -172,14 +172,15 @@ def _sweep(
 class Predictor:
     def __init__(self, trees: list[Tree]) -> None:
         """The trees' leaves have one value each, or one for every column of the sums."""
-        links, numbers, categories = (np.concatenate(part) for part in zip(*trees, strict=True))
+        parts = ((tree.links, tree.threshold, tree.categories) for tree in trees)
+        links, thresholds, categories = map(np.concatenate, zip(*parts, strict=True))
         sizes = [len(tree.links) for tree in trees]
         starts, is_fork = np.cumsum(sizes) - sizes, links[:, LEFT] >= 0
         offsets, ranks = np.repeat(starts, sizes), is_fork.cumsum()
         references = np.where(is_fork, ranks - 1, ranks - 1 - np.arange(len(links)))
         forks, leaves = np.flatnonzero(is_fork), np.flatnonzero(~is_fork)
         table, chosen = np.empty((len(forks), 3)), links.take(forks, axis=0)
-        table[:, 0], words = numbers[forks, THRESHOLD], table.view(np.int32)
+        table[:, 0], words = thresholds[forks], table.view(np.int32)
         words[:, _CHILDREN:_FEATURE] = references[chosen[:, :2] + offsets[forks, None]]
         words[:, _FEATURE] = chosen[:, FEATURE]
         words[:, _MISSING_RIGHT] = 1 - chosen[:, MISSING_LEFT]
@@ -189,9 +190,12 @@ class Predictor:
             categories[forks] if len(categories) else categories,
             references[starts],
         )
-        width, self.places = numbers.shape[1] - VALUES, leaves - offsets[leaves]
+        width, self.places = trees[0].numbers.shape[1] - VALUES, leaves - offsets[leaves]
         self.values = np.zeros((len(leaves), width if width <= 2 else -(-width // _LANES) * _LANES))
-        self.values[:, :width] = numbers.take(leaves, axis=0)[:, VALUES:]
+        first = 0
+        for tree in trees:
+            own = slice(first, first := first + tree.n_leaves)
+            self.values[own, :width] = tree.numbers.take(self.places[own], axis=0)[:, VALUES:]
         self.nanoseconds = 3 * len(trees) * np.log2(1 + len(links) / len(trees))
         self.skips = {}
         if len(forks) < PANEL_BYTES * len(trees) * 0.6 and not len(categories):
