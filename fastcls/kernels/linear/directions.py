@@ -105,7 +105,7 @@ def _descend(
 
 
 def lasso_direction(
-    matrix: Any,
+    columns: Any,
     rows: Any,
     curvatures: np.ndarray,
     hessian: np.ndarray | None,
@@ -125,7 +125,7 @@ def lasso_direction(
             hessian[np.ix_(chosen, chosen)], gradient[chosen], weights[chosen]
         )
     else:
-        root = _weighted_columns(matrix, rows.bias, chosen, curvatures)
+        root = _weighted_columns(columns, rows.bias, chosen, curvatures)
         direction[chosen] = _by_root(root, gradient[chosen], weights[chosen], team)
     return direction
 
@@ -147,17 +147,17 @@ def _by_root(root: Any, gradient: np.ndarray, start: np.ndarray, team: Team) -> 
     return _by_hessian(root @ root.T, gradient, start) if is_small else trial - start
 
 
-def _weighted_columns(matrix: Any, bias: float, chosen: np.ndarray, curvatures: np.ndarray) -> Any:
-    """The chosen features of the curved rows, times sqrt(curvature), a feature to a row."""
+def _weighted_columns(columns: Any, bias: float, chosen: np.ndarray, curvatures: np.ndarray) -> Any:
+    """The chosen features times sqrt(curvature), a feature to a row."""
     import scipy.sparse  # slow to import, and needed only here
 
-    curved, features = np.flatnonzero(curvatures), chosen[chosen < matrix.shape[1]]
-    roots = np.sqrt(curvatures[curved])
+    features, roots = chosen[chosen < columns.shape[0]], np.sqrt(curvatures)
     constant = np.tile(bias * roots, (len(chosen) - len(features), 1))
-    if isinstance(matrix, np.ndarray):
-        return np.ascontiguousarray(
-            np.vstack([matrix[np.ix_(curved, features)].T * roots, constant])
-        )
-    columns = matrix[:, features][curved].T.tocsr().astype(float)
-    columns.data *= roots[columns.indices]
-    return scipy.sparse.vstack([columns, scipy.sparse.csr_array(constant)], format="csr")
+    if isinstance(columns, np.ndarray):
+        curved = np.flatnonzero(roots)
+        weighted = columns[np.ix_(features, curved)] * roots[curved]
+        return np.ascontiguousarray(np.vstack([weighted, constant[:, curved]]))
+    weighted = columns[features].astype(float, copy=False)
+    weighted.data *= roots[weighted.indices]
+    weighted.eliminate_zeros()
+    return scipy.sparse.vstack([weighted, scipy.sparse.csr_array(constant)], format="csr")

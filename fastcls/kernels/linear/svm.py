@@ -49,9 +49,18 @@ class Fit(NamedTuple):
 
 
 def newton(
-    matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
+    matrix: Any,
+    costs: np.ndarray,
+    alphas: np.ndarray,
+    fit: Fit,
+    settings: Settings,
+    loop: Loop,
+    columns: Any = None,
 ) -> None:
-    """Continue the unconverged problems of `fit` in place, and for the hinge their `alphas`."""
+    """Continue the unconverged problems of `fit` in place, and for the hinge their `alphas`.
+
+    L1 without a Hessian needs `columns`: the transposed matrix, dense or CSR.
+    """
     rows, team, is_l1 = design(matrix, settings.bias), loop.team, settings.is_l1
     live = np.flatnonzero(~fit.is_converged)
     if not len(live):
@@ -69,7 +78,7 @@ def newton(
             each = [None] * len(live) if matrices is None else matrices
             problems = zip(margins.curvatures, each, gradients, weights, strict=True)
             directions = np.array(
-                [lasso_direction(matrix, rows, *problem, team) for problem in problems]
+                [lasso_direction(columns, rows, *problem, team) for problem in problems]
             )
             penalty = np.abs(weights).sum(axis=1)
             gain = penalty - (np.abs(weights + directions) + gradients * directions).sum(axis=1)
@@ -125,11 +134,12 @@ def _newton_along_path(
     """For L1, through rising costs: a weak penalty would at first let in too many features."""
     slopes = combine(design(matrix, settings.bias), costs, loop.team)
     share = 30 / np.clip(np.abs(slopes).max(), 1, 1e30)
+    columns = matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
     while share < 0.3:
         stage = fit._replace(is_converged=fit.is_converged.copy())
-        newton(matrix, share * costs, alphas, stage, settings._replace(tol=0.03), loop)
+        newton(matrix, share * costs, alphas, stage, settings._replace(tol=0.03), loop, columns)
         share *= 4
-    newton(matrix, costs, alphas, fit, settings, loop)
+    newton(matrix, costs, alphas, fit, settings, loop, columns)
 
 
 def train(
