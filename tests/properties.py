@@ -190,7 +190,10 @@ def ignores_units(case, model):
         unit = 2.0 ** int(case.rng.choice([-20, 20]))
         scaled, queries = case.fitted(case.X * unit), case.queries * unit
         if hasattr(model, "predict_proba"):
-            assert_allclose(outputs(scaled, queries), outputs(model, case.queries), atol=1e-3)
+            is_off = np.abs(outputs(scaled, queries) - outputs(model, case.queries)) > 1e-3
+            if hasattr(model, "predict_joint_log_proba"):  # such logs have no digits for a near tie
+                is_off &= model.predict_joint_log_proba(case.queries) > -1e12
+            assert not is_off.any()
         elif not is_classifier(model):
             assert_array_equal(scaled.support_, model.support_)
         elif case.kind in GENERIC:

@@ -11,6 +11,8 @@ from fastcls.estimators.validation import check_queries
 from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
 
+_FAR = -1e9  # a log density
+
 
 class BayesClassifier(Classifier):
     """A subclass calls `_set_priors` and gives `_log_densities`."""
@@ -77,7 +79,11 @@ class DensityClassifier(BayesClassifier):
         return self._joint(check_queries(self, X), self._team())
 
     def _weigh(self, rows: np.ndarray, team: Team) -> np.ndarray:
-        logits = self._joint(rows, team)
-        if logits.min() == -np.inf:  # a row that no class can produce keeps the priors
-            logits[logits.max(axis=1) == -np.inf] = self._log_priors
+        logits = self._log_densities(rows, team)
+        # Far from every class the priors would be lost to rounding; where none can be, they decide.
+        if logits.min() < _FAR:
+            tops = logits[:, ~self._is_absent_].max(axis=1)
+            logits[tops == -np.inf] = 0
+            logits -= np.where((-np.inf < tops) & (tops < _FAR), tops, 0)[:, None]
+        logits += self._log_priors
         return logits

@@ -93,9 +93,11 @@ class GolubClassifier(Classifier):
     def _judge(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The class scores, and each machine's confidence and sum of the votes' sizes."""
         sums, sizes = golub.Voters(self.genes_, self.weights_, self.midpoints_).totals(rows)
-        scores = self._code.decode(
-            -sums, self.decode if self._by_pairs_ and len(sums.T) > 1 else "sum"
-        )
+        rule, confidences = self.decode if self._by_pairs_ and len(sums.T) > 1 else "sum", -sums
+        if rule == "vote":  # they break ties, and in extreme units would be lost to rounding
+            largest = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
+            confidences *= np.clip(largest, 1e-4, 1e4) / largest
+        scores = self._code.decode(confidences, rule)
         return rule_out(scores, self._is_absent_), -sums, sizes
 
     def _verdicts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

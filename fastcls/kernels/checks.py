@@ -59,9 +59,10 @@ def refuse_infinity(array: np.ndarray, team: Team | None = None) -> None:
         raise ValueError("X contains infinity.")
 
 
-def check_squares(size: float, largest_square: float) -> None:
-    """`size` is that of some typical values."""
-    if 0 < size < 1e-140 or not largest_square < 1e300:
+def check_squares(size: float, largest_square: float, means: np.ndarray) -> None:
+    """`size` is that of some typical values; `means` are those of the classes that have rows."""
+    is_apart = size > 1e149 and len(means) and np.ptp(means / 2, axis=0).max() > 1e149
+    if 0 < size < 1e-140 or not largest_square < 1e300 or is_apart:
         raise ValueError("The squares of X are outside float64's range: scale the data.")
 
 

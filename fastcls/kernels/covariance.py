@@ -140,7 +140,8 @@ class WithSquares(NamedTuple):
         out = np.empty((len(rows), 2 * size))
         out[:, :size] = rows
         with np.errstate(over="ignore", invalid="ignore"):
-            np.square(rows - self.origin, out=out[:, size:])
+            # Past this they are refused, but not as if the rows held infinity.
+            np.minimum(np.square(rows - self.origin), 1e200, out=out[:, size:])
         return out
 
 

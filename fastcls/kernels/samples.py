@@ -42,7 +42,7 @@ class Samples(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(rows, self.picks, self.weights, self.starts, team)
         size = max(np.abs(moments.means).max(), np.abs(rows[self.picks[:1]]).max(initial=0).item())
-        check_squares(size, moments.squares.max())
+        check_squares(size, moments.squares.max(), moments.means[moments.counts > 0])
         return moments
 
 

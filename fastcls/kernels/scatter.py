@@ -241,7 +241,8 @@ def _slab_scatter(
         largest = np.max([diagonal_of(spread) for spread in found.spreads])
     if not np.isfinite(largest):
         require_finite(rows)
-    check_squares(np.abs(rows[picks[0]]).max() + np.abs(found.means).max(), largest)
+    size = max(np.abs(rows[picks[0]]).max(), np.abs(found.means).max())
+    check_squares(float(size), largest, found.means[found.counts > 0])
     return found
 
 

@@ -114,7 +114,7 @@ class Spectrum(NamedTuple):
         if not (is_allowed := free > 0.1).any():
             return float(alphas[-1])
         scores = np.maximum(residuals, 1e-12)[is_allowed] / free[is_allowed] ** 2
-        return float(alphas[is_allowed][scores.argmin()])
+        return float(alphas[is_allowed][scores <= scores.min() * (1 + 1e-7)][-1])  # ties: smoothest
 
 
 def spectrum(scatter: Scatter, penalty: np.ndarray) -> Spectrum:

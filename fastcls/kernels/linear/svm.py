@@ -8,6 +8,7 @@ The hinge is reached through a sequence of smooth losses: see `margins`. Data to
 goes to `dual_descent` first, and Newton's method takes over only if that is slow.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -181,7 +182,7 @@ def train(
                 descent.progress["is_converged"],
                 descent.alphas[:, : alphas.shape[1]],
             )
-        solve = newton
+        solve: Callable[..., None] = newton
         if settings.is_l1 and not can_factor(rows):
             solve = _newton_along_path
         elif is_short and not fit.is_converged.all():
