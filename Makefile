@@ -7,7 +7,7 @@ demo: .venv/has-base
 	$(BIN)/python -m fastcls compare
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=6 --dist=worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -18,6 +18,13 @@ os.environ["MPLBACKEND"] = "agg"
 ROOT = Path(__file__).parents[1]
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that no core idles at the end."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    quick = [item for item in items if not item.get_closest_marker("slow")]
+    items[:] = slow + quick
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

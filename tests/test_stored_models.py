@@ -30,6 +30,7 @@ def test_every_class_is_stored():
     assert all(path_for(name).exists() for name in fastcls.__all__)
 
 
+@pytest.mark.slow
 def test_they_open_on_another_cpu(python):
     code = """
         import pytest

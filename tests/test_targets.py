@@ -4,6 +4,7 @@ import platform
 
 import pytest
 
+pytestmark = pytest.mark.slow
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 CPU")
 
 RUN = """

@@ -41,7 +41,7 @@ _KINDS = {
     "KernelPerceptron": "",
     "GaussianMixtureClassifier": "",
     "GaussianProcessClassifier": "",
-    "RangeScaler": "",
+    "RangeScaler": "columns",
     "FeatureSelector": "",
     "RandomForestClassifier": "",
     "AdaBoostClassifier": "",
@@ -54,6 +54,8 @@ def _rows(kind: str, dtype: str) -> Any:
     rows[-1] *= 50 if kind == "outlier" else 1
     if kind == "sparse":
         return csr_array(rows * (rows > 1))
+    if kind == "columns":
+        return np.asfortranarray(rows)
     return as_dtype(rows.round() if kind == "grid" else rows, dtype)
 
 

@@ -34,6 +34,15 @@ def test_a_change_in_a_callee_is_noticed(python, tmp_path):
     assert python(DOUBLE, cwd=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache") == "10.0 False"
 
 
+def test_a_warm_cache_serves_read_only(python, tmp_path):
+    assert python(DOUBLE, NUMBA_CACHE_DIR=tmp_path) == "5.0 False"
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    for path in before:
+        path.chmod(0o555)
+    assert python(DOUBLE, NUMBA_CACHE_DIR=tmp_path) == "5.0 True"
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
 def test_no_writable_folder(python, tmp_path):
     (tmp_path / "file").touch()
     assert python(DOUBLE, NUMBA_CACHE_DIR=tmp_path / "file") == "5.0 False"

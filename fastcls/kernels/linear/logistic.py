@@ -248,7 +248,7 @@ def _row_space_start(
     values, vectors = np.linalg.eigh(gaps @ gaps.T)
     is_kept = values > 1e-12 * values[-1]
     roots, vectors = np.sqrt(values[is_kept]), vectors[:, is_kept]
-    reduced = np.ascontiguousarray(vectors * roots)
+    reduced = frozen(np.ascontiguousarray(vectors * roots))
     tight = settings._replace(tol=settings.tol / 10)
     table = train(reduced, labels, weights, n_classes, None, tight, loop)[0]
     coef = gaps.T @ (vectors / roots @ table[:-1])
