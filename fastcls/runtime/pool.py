@@ -29,6 +29,7 @@ _DESK = 128
 _STATE, _LOOP, _JOB, _THREAD, _BELL = range(0, 40, 8)
 _IDLE, _OFFERED, _WORKING, _ASLEEP = range(4)
 _PAUSES, _PATIENCE = 128, 2**16  # between yields; and before sleep, a millisecond or two
+_GRACE = 2**13  # before the caller's first yield
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
@@ -132,6 +133,10 @@ def _share(board: int, loop: int, job: int, n_threads: int) -> None:
     _call(loop, job, 0)
     for desk in desks:
         if not _change(desk + _STATE, _OFFERED, _IDLE):
+            for _ in range(_GRACE):  # a yield could cost the caller a whole time slice
+                if _read(desk + _STATE) != _WORKING:
+                    break
+                _pause()
             _ends_in_time(desk, _WORKING, -1)
 
 
