@@ -8,15 +8,17 @@ from fastcls.kernels.checks import all_finite
 from fastcls.kernels.linear.design import LANES, Sparse, design
 from fastcls.kernels.linear.products import project
 from fastcls.runtime.access import element, load, spill, store_rest
-from fastcls.runtime.jit import inline
+from fastcls.runtime.jit import by_kind, inline
 from fastcls.runtime.memory import aligned, new_result
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import Product, group_from, tile, tile_of
+from fastcls.runtime.tile import OUTER_LANES, Product, group_from, tile, tile_of
 from fastcls.runtime.vectors import (
     Lanes,
     bits,
+    fill,
     fma,
+    lane_count,
     lane_max,
     lane_numbers,
     lowest_bit,
@@ -25,6 +27,7 @@ from fastcls.runtime.vectors import (
 )
 
 _PER_TASK = 512
+_WIDE = max(LANES, OUTER_LANES)
 
 
 class Answers(NamedTuple):
@@ -50,6 +53,12 @@ class Answers(NamedTuple):
             winner = first + lowest_bit(bits(scores == best))
             self.winners[row] = winner if is_better else self.winners[row]
 
+    @inline
+    def record_all(self, scores: np.ndarray, row: int, first: int, thread: int) -> None:
+        """The same for whole vectors' worth."""
+        for at in range(first, minimum(first + len(scores), self.scores.shape[1]), LANES):
+            self.record(load(scores, at - first, LANES), row, at, self.scores.shape[1] - at, thread)
+
 
 def answers(n_rows: int, n_outputs: int, only_winners: bool, team: Team) -> Answers:
     scores = new_result((0 if only_winners else n_rows, n_outputs))
@@ -57,30 +66,44 @@ def answers(n_rows: int, n_outputs: int, only_winners: bool, team: Team) -> Answ
     return Answers(scores, winners, np.empty((team.size, _PER_TASK)), np.array([True]))
 
 
-@worker
-def _score_dense(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers) -> None:
-    stop, n_features = minimum((task + 1) * _PER_TASK, rows.n_rows), rows.n_features
+def _score_sparse_rows(
+    rows: Any, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
+) -> None:
+    for part in range(len(weights)):
+        for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
+            scores = load(weights, (part, rows.n_features, 0), zeros)
+            for at in rows.entries(row):
+                column = load(weights, (part, rows.column(at), 0), zeros)
+                scores = fma(column, element(rows.values, at), scores)
+            out.record_all(spill((scores,))[0], row, part * lane_count(zeros), thread)
+
+
+@by_kind(Sparse, _score_sparse_rows)
+def _score_rows(
+    rows: Any, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
+) -> None:
+    stop, n_features, width = (
+        minimum((task + 1) * _PER_TASK, rows.n_rows),
+        rows.n_features,
+        lane_count(zeros),
+    )
     for row in range(task * _PER_TASK, stop, GROUP):
         for part in range(len(weights)):
             start, group = (
-                tile_of(load(weights, (part, n_features, 0), LANES)),
+                tile_of(load(weights, (part, n_features, 0), zeros)),
                 group_from(row, stop),
             )
             scores = spill(tile(Product(), start, weights[part], rows.matrix, group, 0, n_features))
             for member in range(minimum(GROUP, stop - row)):
-                own, first = load(scores, (member, 0), LANES), part * LANES
-                out.record(own, row + member, first, out.scores.shape[1] - first, thread)
+                out.record_all(scores[member], row + member, part * width, thread)
 
 
 @worker
-def _score_sparse(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers) -> None:
-    for part in range(len(weights)):
-        for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
-            scores = load(weights, (part, rows.n_features, 0), LANES)
-            for at in rows.entries(row):
-                column = load(weights, (part, rows.column(at), 0), LANES)
-                scores = fma(column, element(rows.values, at), scores)
-            out.record(scores, row, part * LANES, out.scores.shape[1] - part * LANES, thread)
+def _score(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers) -> None:
+    if weights.shape[2] == LANES:
+        _score_rows(rows, task, thread, weights, fill(weights, 0.0, LANES), out)
+    else:  # each value of a row is then read and widened once for twice the outputs
+        _score_rows(rows, task, thread, weights, fill(weights, 0.0, _WIDE), out)
 
 
 class LinearScores:
@@ -90,19 +113,20 @@ class LinearScores:
     """
 
     def __init__(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        self.n_outputs, n_parts = len(coef), -(-len(coef) // LANES)
-        table = np.zeros((n_parts * LANES, coef.shape[1] + 1))
+        n_vectors = -(-len(coef) // LANES)
+        width = _WIDE if n_vectors % 2 == 0 or n_vectors > 8 else LANES
+        self.n_outputs, n_parts = len(coef), -(-len(coef) // width)
+        table = np.zeros((n_parts * width, coef.shape[1] + 1))
         table[: len(coef), :-1], table[: len(coef), -1] = coef, intercept
         self.single = np.zeros((1, coef.shape[1] // LANES * LANES + LANES))
         self.single[0, : table.shape[1]] = table[0]
-        self.weights = aligned((n_parts, table.shape[1], LANES), float)
-        self.weights[:] = table.reshape(n_parts, LANES, -1).transpose(0, 2, 1)
+        self.weights = aligned((n_parts, table.shape[1], width), float)
+        self.weights[:] = table.reshape(n_parts, width, -1).transpose(0, 2, 1)
 
     def _run(self, matrix: Any, only_winners: bool, team: Team) -> Answers:
         rows, out = design(matrix), answers(matrix.shape[0], self.n_outputs, only_winners, team)
-        work = _score_sparse if isinstance(rows, Sparse) else _score_dense
-        nanoseconds = (rows.size / 2 + 5 * rows.n_rows) * len(self.weights)
-        team.run(work, -(-rows.n_rows // _PER_TASK), nanoseconds, rows, self.weights, out)
+        nanoseconds = (rows.size / 2 + 5 * rows.n_rows) * -(-self.n_outputs // LANES)
+        team.run(_score, -(-rows.n_rows // _PER_TASK), nanoseconds, rows, self.weights, out)
         if not out.is_finite[0]:
             raise not_finite(matrix)
         return out
