@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint peers bench
+.PHONY: demo test lint peers sweep bench
 
 demo: .venv/has-base
 	$(BIN)/python -m fastcls compare
@@ -14,9 +14,20 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# ONLY="RBF DANN" picks workloads by a part of their names. Peers get their best BLAS kernel.
+# ONLY="RBF DANN" picks rows by a part of their names. Peers get their best BLAS kernel, unless
+# AVX2=1 holds every side to AVX2.
+TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+ifdef AVX2
+TIMED += NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES= OPENBLAS_CORETYPE=Haswell \
+	NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR" MKL_ENABLE_INSTRUCTIONS=AVX2 \
+	ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 FAISS_OPT_LEVEL=avx2
+endif
+
 peers: .venv/has-peers
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m asv_benchmarks.compare $(ONLY)
+	$(TIMED) $(BIN)/python -m asv_benchmarks.compare $(ONLY)
+
+sweep: .venv/has-peers
+	$(TIMED) $(BIN)/python -m asv_benchmarks.sweep $(ONLY)
 
 bench: .venv/has-dev
 	$(BIN)/python -m pytest asv_benchmarks --benchmark-enable

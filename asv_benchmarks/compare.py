@@ -9,6 +9,8 @@ import warnings
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
+from fastcls.runtime.target import HAS_BYTE_DOT
+
 from .datasets import MissingData
 from .limits import limit
 from .timing import best_time, duration, on_threads, table_row
@@ -59,7 +61,7 @@ def compare(name, workload):
     best = float("inf"), None, None
     for peer, prepare in workload.peers.items():
         best = min(best, (*measure(workload, data, prepare, best[0]), peer))
-    if workload.demand:
+    if workload.demand and HAS_BYTE_DOT:  # the demands count 8-bit products
         resource, amount = workload.demand(data)
         bound = f"{amount / ours / limit(resource):.0%} of {resource}"
     return (
