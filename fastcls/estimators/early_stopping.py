@@ -1,5 +1,6 @@
 """Watching gradient boosting's scores on training and validation rows, to end it early."""
 
+import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from fastcls.estimators.targets import hold_out, row_weights
+from fastcls.estimators.targets import row_weights
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
 from fastcls.kernels.trees.boosting import mean_loss
 from fastcls.kernels.trees.predictor import Predictor
@@ -39,6 +40,16 @@ def _given_rows(model: Any, X_val: Any, y_val: Any, sample_weight_val: Any) -> R
     return Rows(model._check_queries(X_val), labels, weights)
 
 
+def _draw_held(labels: np.ndarray, usable: np.ndarray, fraction: Any, seed: int) -> np.ndarray:
+    """An even share of each class. scikit-learn's split goes through lists, deaf to Ctrl-C."""
+    count = math.ceil(check_real("validation_fraction", fraction) * len(usable) - 1e-9)
+    if not 0 < count < len(usable):
+        raise ValueError(f"validation_fraction would hold out {count} of {len(usable)} rows.")
+    order = np.random.default_rng(seed).permutation(usable)
+    order = order[np.argsort(labels[order].astype(np.min_scalar_type(labels.max())), kind="stable")]
+    return np.sort(order[(2 * np.arange(count) + 1) * len(usable) // (2 * count)])
+
+
 class Watch:
     """Rows that it holds out of `training` lose their weight there."""
 
@@ -58,7 +69,7 @@ class Watch:
         elif self.is_on and (fraction := model.validation_fraction) is not None:
             usable = np.flatnonzero(training.weights)
             fraction = fraction / len(usable) if isinstance(fraction, Integral) else fraction
-            held = np.sort(hold_out(training.labels, usable, fraction, model._seed_)[1])
+            held = _draw_held(training.labels, usable, fraction, model._seed_)
             self.held_out, training.weights[held] = training.take(held), 0
         self.by_loss, used = (
             isinstance(model.scoring, str) and model.scoring == "loss",
