@@ -101,10 +101,10 @@ def giant():
         fastcls.QuadraticDiscriminantAnalysis(),
         fastcls.GolubClassifier(),
         fastcls.LogisticRegression(max_iter=4),
-        fastcls.LinearSVC(max_iter=1),
+        fastcls.LinearSVC(max_iter=3),
         fastcls.Perceptron(max_iter=1, average=True),
         fastcls.MLPClassifier(8, max_iter=1, random_state=0),
-        fastcls.DecisionTreeClassifier(max_depth=2),
+        fastcls.DecisionTreeClassifier(max_depth=4),
         fastcls.HistGradientBoostingClassifier(max_iter=2, max_depth=2, early_stopping=False),
     ):
         start = time.perf_counter()
