@@ -10,8 +10,8 @@ from sklearn.utils import check_random_state
 
 import fastcls
 from fastcls.distributed.shards import Shards, shared
-from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.parameters import count_of
+from fastcls.estimators.state import all_or_nothing
 from fastcls.estimators.targets import check_targets
 from fastcls.kernels.checks import check_integer
 from fastcls.kernels.training_set import Part
@@ -100,6 +100,8 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
         raise ValueError(f"{type(model).__name__} requires y.")
     data = Shards(X, y if is_classifier(model) else None, sample_weight, model.n_jobs)
     model.n_features_in_ = data.n_features
+    if data.columns is not None and all(isinstance(name, str) for name in data.columns):
+        model.feature_names_in_ = np.array(data.columns, object)
     if is_classifier(model):
         class_weight = getattr(model, "class_weight", None)
         class_weight = None if class_weight == "balanced_subsample" else class_weight
@@ -108,14 +110,14 @@ def _fit(model: Any, X: Any, y: Any, sample_weight: Any) -> None:
 
 
 def fit(estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    """Fit an estimator to Dask arrays, of which no machine need hold more than a few chunks.
+    """Fit an estimator to a Dask array or frame, of which no machine need hold much.
 
     Parameters
     ----------
     estimator : estimator
         One of those that docs/dask.md lists.
-    X : dask.array.Array of shape (n, d)
-    y, sample_weight : dask.array.Array or array-like of shape (n,), optional
+    X : Dask array or frame of shape (n, d)
+    y, sample_weight : Dask array, Dask series or array-like of shape (n,), optional
         A chunk may lack classes.
 
     Returns

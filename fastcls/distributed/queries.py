@@ -1,5 +1,6 @@
 """Predictions and neighbour searches, chunk by chunk."""
 
+import copy
 from typing import Any
 
 import dask
@@ -8,21 +9,22 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastcls import kernels
-from fastcls.distributed.shards import merge_all, row_chunks, shared
+from fastcls.distributed.shards import as_numbers, merge_all, row_chunks, shared
 from fastcls.kernels.checks import check_integer
 from fastcls.kernels.neighbors.index import minkowski_power
 
 Found = tuple[np.ndarray, np.ndarray]
 
 
-def _answer(estimator: Any, method: str, rows: np.ndarray) -> np.ndarray:
+def _answer(estimator: Any, method: str, rows: Any) -> np.ndarray:
     return getattr(estimator, method)(rows)
 
 
 def _over_chunks(estimator: Any, method: str, X: Any) -> Any:
     check_is_fitted(estimator)
-    X = row_chunks(X)
-    first, model = _answer(estimator, method, X[:1].compute()), shared(estimator)  # finds the shape
+    # The result is lazy, and the caller may refit or edit the estimator before it is computed.
+    estimator, X = copy.deepcopy(estimator), row_chunks(X)
+    first, model = _answer(estimator, method, X.chunks[0][:1].compute()), shared(estimator)
     if not isinstance(first, np.ndarray):
         raise TypeError(f"{method} must give one array, not one for each output.")
     return da.concatenate(
@@ -30,13 +32,13 @@ def _over_chunks(estimator: Any, method: str, X: Any) -> Any:
             da.from_delayed(
                 dask.delayed(_answer)(model, method, rows), (size, *first.shape[1:]), first.dtype
             )
-            for rows, size in zip(X.to_delayed()[:, 0], X.chunks[0], strict=True)
+            for rows, size in zip(X.chunks, X.sizes, strict=True)
         ]
     )
 
 
 def predict(estimator: Any, X: Any) -> Any:
-    """A fitted estimator's labels for a Dask array, as a lazy one with the same row chunks."""
+    """A fitted estimator's labels for a Dask array or frame, as a lazy array in its chunks."""
     return _over_chunks(estimator, "predict", X)
 
 
@@ -49,7 +51,7 @@ def _search(
     rows: np.ndarray, first: int, queries: np.ndarray, k: int, metric: str, p: float
 ) -> Found:
     distances, indices = kernels.nearest_neighbors(
-        rows, queries, min(k, len(rows)), metric=metric, p=p
+        as_numbers(rows), as_numbers(queries), min(k, len(rows)), metric=metric, p=p
     )
     return distances, indices + first
 
@@ -72,14 +74,18 @@ def nearest_neighbors(
         raise ValueError(
             f"Cannot find {k} neighbours for shape {queries.shape} in shape {X.shape}."
         )
+    if not (
+        X.columns is None or queries.columns is None or list(X.columns) == list(queries.columns)
+    ):
+        raise ValueError("queries must have the columns of X, in the same order.")
 
     def merge(lower: Found, higher: Found) -> Found:
         distances, indices = (np.hstack(pair) for pair in zip(lower, higher, strict=True))
         order = np.argsort(distances, axis=1, kind="stable")[:, :k]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1)
 
-    shards, blocks = list(zip(X.to_delayed()[:, 0], np.cumsum([0, *X.chunks[0]]), strict=False)), []
-    for own, size in zip(queries.to_delayed()[:, 0], queries.chunks[0], strict=True):
+    shards, blocks = list(zip(X.chunks, np.cumsum([0, *X.sizes]), strict=False)), []
+    for own, size in zip(queries.chunks, queries.sizes, strict=True):
         found = merge_all(
             merge, [dask.delayed(_search)(*shard, own, k, metric, p) for shard in shards]
         )

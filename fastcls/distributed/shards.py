@@ -1,12 +1,13 @@
-"""A training set whose parts are the row chunks of Dask arrays."""
+"""A training set whose parts are the row chunks of Dask arrays or frames."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.core import literal
+from sklearn.utils import check_array
 
 from fastcls.estimators.validation import check_labels
 from fastcls.kernels.checks import as_rows
@@ -14,29 +15,88 @@ from fastcls.kernels.training_set import Part, TrainingSet
 from fastcls.runtime.threads import Team
 
 
-def row_chunks(X: Any, name: str = "X") -> Any:
-    """As a Dask matrix whose chunks hold whole rows, in known and positive numbers."""
-    X = da.asarray(X)
-    if X.ndim != 2:
-        raise ValueError(f"{name} must have shape (rows, features), got {X.shape}.")
-    X = _sized(X)
-    if 0 in X.shape:
-        raise ValueError(f"{name} is empty: it has shape {X.shape}.")
-    return X.rechunk((tuple(size for size in X.chunks[0] if size), -1))
+def _is_frame(X: Any) -> bool:
+    return dask.is_dask_collection(X) and hasattr(X, "partitions") and not isinstance(X, da.Array)
 
 
-def _sized(array: Any) -> Any:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+def _pieces(collection: Any) -> list[Any]:
+    """Optimising one collection on its own would copy the tasks that it shares with another.
+
+    Two runs of a shuffle or a merge can order their rows differently, so X and y must share one.
+    """
+    return list(np.ravel(collection.to_delayed(optimize_graph=False)))
 
 
-def beside(X: Any, values: Any, name: str) -> list[Any]:
-    """A value for each row of X, as delayed chunks that match its own."""
-    values = _sized(
-        values if isinstance(values, da.Array) else da.from_array(np.asarray(values), -1)
+def as_numbers(chunk: Any) -> np.ndarray:
+    """A frame's flags and nullable columns as floats, with NaN for what is missing."""
+    return (
+        check_array(chunk, dtype="numeric", ensure_all_finite=False)
+        if hasattr(chunk, "columns")
+        else chunk
     )
-    if values.shape != X.shape[:1]:
-        raise ValueError(f"{name} has shape {values.shape}, but X has {X.shape[0]} rows.")
-    return list(values.rechunk(X.chunks[:1]).to_delayed())
+
+
+class RowChunks(NamedTuple):
+    """A matrix or a frame, as delayed chunks of whole rows. None is empty."""
+
+    chunks: list[Any]
+    sizes: tuple[int, ...]
+    n_features: int
+    columns: Any  # a frame's
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return sum(self.sizes), self.n_features
+
+
+def _filled(collection: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """The chunks that have rows, and how many."""
+    pieces = _pieces(collection)
+    if isinstance(collection, da.Array) and not np.isnan(collection.shape[0]):
+        sizes = collection.chunks[0]
+    else:
+        sizes = dask.compute(*map(dask.delayed(len), pieces))
+    return [piece for piece, size in zip(pieces, sizes, strict=True) if size], tuple(
+        filter(None, sizes)
+    )
+
+
+def row_chunks(X: Any, name: str = "X") -> RowChunks:
+    columns = getattr(X, "columns", None)
+    if columns is not None and not dask.is_dask_collection(X):
+        return RowChunks([shared(X)], (len(X),), len(columns), columns)
+    X = X if _is_frame(X) else da.asarray(X)
+    if X.ndim != 2:
+        raise ValueError(f"{name} must have shape (rows, features), got {X.ndim} dimensions.")
+    if not _is_frame(X):
+        X = (X.copy().compute_chunk_sizes() if np.isnan(X.shape[1]) else X).rechunk({1: -1})
+    found = RowChunks(*_filled(X), X.shape[1], columns)
+    if 0 in found.shape:
+        raise ValueError(f"{name} is empty: it has shape {found.shape}.")
+    return found
+
+
+def _joined(start: int, size: int, *pieces: Any) -> np.ndarray:
+    arrays = [np.asarray(piece) for piece in pieces]
+    return (np.concatenate(arrays) if len(arrays) > 1 else arrays[0])[start : start + size]
+
+
+def beside(X: RowChunks, values: Any, name: str) -> list[Any]:
+    """A value for each row of X, as delayed chunks that match its own."""
+    ends = np.cumsum(X.sizes)
+    if dask.is_dask_collection(values):
+        pieces, sizes = _filled(values) if values.ndim == 1 else ([], ())
+    else:
+        values = np.asarray(values)
+        arrays = np.split(values, ends[:-1]) if values.ndim == 1 else []
+        pieces, sizes = list(map(shared, arrays)), tuple(map(len, arrays))
+    if sum(sizes) != ends[-1]:
+        raise ValueError(f"{name} must have shape ({ends[-1]},), for the rows of X.")
+    starts, chunks = np.cumsum([0, *sizes]), []
+    for end, size in zip(ends, X.sizes, strict=True):
+        first, stop = starts.searchsorted(end - size, "right") - 1, starts.searchsorted(end)
+        chunks.append(dask.delayed(_joined)(end - size - starts[first], size, *pieces[first:stop]))
+    return chunks
 
 
 def shared(value: Any) -> Any:
@@ -63,7 +123,9 @@ def _census(y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 def _run(job: Any, number: int, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Any:
     function, arguments, classes, factors, n_jobs = job
     labels = np.searchsorted(classes, y)
-    part = Part(as_rows(rows, "X"), labels, weights * factors[labels], len(classes), number)
+    part = Part(
+        as_rows(as_numbers(rows), "X"), labels, weights * factors[labels], len(classes), number
+    )
     return function(part, Team(n_jobs), *arguments)
 
 
@@ -72,17 +134,15 @@ class Shards(TrainingSet):
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> None:
         X, self.n_jobs, self.team = row_chunks(X), n_jobs, Team(n_jobs)
-        ones = da.ones(X.shape[0], chunks=X.chunks[:1])
+        ones = da.ones(X.shape[0], chunks=(X.sizes,))
         labels = beside(X, ones.astype(int) if y is None else y, "y")
         weights = beside(X, ones if sample_weight is None else sample_weight, "sample_weight")
         found = dask.compute(*map(dask.delayed(_census), labels, weights))
         self.classes = np.unique(np.concatenate([own for own, *_ in found]))
-        self.n_features = X.shape[1]
+        self.n_features, self.columns = X.n_features, X.columns
         self.n_classes, self.factors = len(self.classes), np.ones(len(self.classes))
         self.chunks, lines, self.sizes = [], [], []
-        for *chunk, (classes, totals, count) in zip(
-            X.to_delayed()[:, 0], labels, weights, found, strict=True
-        ):
+        for *chunk, (classes, totals, count) in zip(X.chunks, labels, weights, found, strict=True):
             if count:
                 self.chunks.append(chunk)
                 self.sizes.append(count)

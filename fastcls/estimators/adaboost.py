@@ -10,10 +10,11 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import has_fit_parameter
 
-from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, rule_out
+from fastcls.estimators.base import Classifier, Iterative, rule_out
 from fastcls.estimators.members import check_for_members, seeded, takes_what
+from fastcls.estimators.state import all_or_nothing, derived_from, reading, states_of
 from fastcls.estimators.targets import check_targets, class_factors
-from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor
+from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor, trees_of
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_integer, check_real
 from fastcls.kernels.softmax import softmax
@@ -55,6 +56,8 @@ class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Iterative):
 n_classes_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _fixed = ("n_classes_",)
 
     def __init__(
         self,
@@ -152,38 +155,35 @@ n_classes_, classes_, n_features_in_, feature_names_in_
         return self
 
     @property
+    @reading
     def feature_importances_(self) -> np.ndarray:
-        self._require_fit()
         importances = [member.feature_importances_ for member in self.estimators_]
         return np.average(importances, axis=0, weights=self.estimator_weights_[: self.n_iter_])
 
+    @derived_from(lambda self: [*states_of(self.estimators_), self.estimator_weights_])
     def _voting_trees(self) -> Predictor:
         """With each leaf's vote as its values."""
         trees = []
-        for member, say in zip(self.estimators_, self.estimator_weights_, strict=False):
-            numbers = member.tree_.numbers.copy()
+        for tree, say in zip(trees_of(self.estimators_), self.estimator_weights_, strict=False):
+            numbers = tree.numbers.copy()
             numbers[:, VALUES:] = say * (
                 numbers[:, VALUES:].argmax(axis=1)[:, None] == range(numbers.shape[1] - VALUES)
             )
-            trees.append(member.tree_._replace(numbers=numbers))
+            trees.append(tree._replace(numbers=numbers))
         return checked_predictor(self, trees)
 
     def _staged_votes(self, X: Any) -> Iterator[np.ndarray]:
         X = check_for_members(self, X)
         votes = np.zeros((X.shape[0], self.n_classes_))
         for member, say in zip(self.estimators_, self.estimator_weights_, strict=False):
-            votes[np.arange(len(votes)), np.searchsorted(self.classes_, member.predict(X))] += say
+            votes[np.arange(len(votes)), np.searchsorted(member.classes_, member.predict(X))] += say
             yield votes
 
     def _votes(self, X: Any) -> np.ndarray:
-        self._require_fit()
         if type(self.estimator_) is not DecisionTreeClassifier:
             return list(self._staged_votes(X))[-1]
         rows = check_queries(self, X, check_values=False, allow_nan=True)
-        predictor = self._built_for(
-            [*self.estimators_, self.estimator_weights_.tobytes()], self._voting_trees
-        )
-        return predictor.sums(rows, np.zeros(self.n_classes_), self._team())
+        return self._voting_trees.sums(rows, np.zeros(self.n_classes_), self._team())
 
     def _margins(self, votes: np.ndarray) -> np.ndarray:
         """A vote counts 1 for its class, and -1 / (n_classes - 1) for each other."""
@@ -200,28 +200,36 @@ n_classes_, classes_, n_features_in_, feature_names_in_
             self._class_logits(self._margins(votes) / (self.n_classes_ - 1)), self._team(), take_log
         )
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         return self._decide(self._votes(X))
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         return self._label(self._margins(self._votes(X)))
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._chances(self._votes(X))
 
+    @reading
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return self._chances(self._votes(X), take_log=True)
 
+    @reading
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """After each member, as are the other staged methods."""
         return map(self._decide, self._staged_votes(X))
 
+    @reading
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         return (self._label(self._margins(votes)) for votes in self._staged_votes(X))
 
+    @reading
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         return map(self._chances, self._staged_votes(X))
 
+    @reading
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         return (
             accuracy_score(y, labels, sample_weight=sample_weight)

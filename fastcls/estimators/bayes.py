@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.estimators.base import Classifier, derived
+from fastcls.estimators.base import Classifier
 from fastcls.estimators.parameters import per_class
+from fastcls.estimators.state import derived, reading
 from fastcls.estimators.validation import check_queries
 from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
@@ -18,6 +19,8 @@ class BayesClassifier(Classifier):
     """A subclass calls `_set_priors` and gives `_log_densities`."""
 
     priors: Any
+
+    _editable = ("priors_",)
 
     def _log_densities(self, rows: np.ndarray, team: Team) -> np.ndarray:
         """(rows, classes), up to a term that a row's classes share."""
@@ -40,9 +43,10 @@ class BayesClassifier(Classifier):
 
     @derived
     def _log_priors(self) -> np.ndarray:
-        return np.log(
-            self.priors_, out=np.full(len(self.priors_), -np.inf), where=~self._is_absent_
-        )
+        is_possible = ~self._is_absent_ & (self.priors_ > 0)
+        if self.priors_.min() < 0 or not is_possible.any():
+            raise ValueError("priors_ must not be negative, nor all zero.")
+        return np.log(self.priors_, out=np.full(len(self.priors_), -np.inf), where=is_possible)
 
     def _joint(self, rows: np.ndarray, team: Team) -> np.ndarray:
         logs = self._log_densities(rows, team)
@@ -56,17 +60,21 @@ class BayesClassifier(Classifier):
     def _logits(self, X: Any) -> np.ndarray:
         return self._weigh(check_queries(self, X), self._team())
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """The log posteriors up to a constant for each row; for two classes, their difference."""
         logits = self._logits(X)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         return self._label(self._logits(X))
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         return softmax(self._logits(X), self._team())
 
+    @reading
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return softmax(self._logits(X), self._team(), take_log=True)
 
@@ -74,6 +82,7 @@ class BayesClassifier(Classifier):
 class DensityClassifier(BayesClassifier):
     """One whose `_log_densities` are whole, and may be -inf."""
 
+    @reading
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """log p_k + log h_k(x), shape (n, n_classes)."""
         return self._joint(check_queries(self, X), self._team())

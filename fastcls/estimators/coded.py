@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
@@ -13,9 +13,10 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import assert_all_finite, validate_data
 
-from fastcls.estimators.base import Classifier, all_or_nothing, continuing, derived, rule_out
+from fastcls.estimators.base import Classifier, rule_out
 from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.members import columns_for, confidence, rows_of, run_jobs, takes_what
+from fastcls.estimators.state import all_or_nothing, continuing, derived, reading
 from fastcls.estimators.targets import check_sample_weight, check_targets, declare_classes
 from fastcls.estimators.validation import check_labels, check_queries, is_plain_for
 from fastcls.kernels import coding
@@ -65,6 +66,10 @@ class Coded(MetaEstimatorMixin, Classifier):
     estimator: Any
     estimators_: list[Any]
 
+    # Only the members can ask for weights, so a router must not wait for the wrapper's answer.
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": False}
+
     def _make_code(self) -> coding.Code:
         raise NotImplementedError
 
@@ -85,8 +90,6 @@ class Coded(MetaEstimatorMixin, Classifier):
 
     def _check_rows(self, X: Any, reset: bool) -> Any:
         """Members check the values: X may hold anything that they understand."""
-        if not reset:
-            self._require_fit()
         if not reset and self.pairwise_indices_ is None and is_plain_for(self, X):
             return X
         if get_tags(self).input_tags.pairwise:  # we cut its columns, so we must check it
@@ -184,19 +187,18 @@ class Coded(MetaEstimatorMixin, Classifier):
         if not all(
             getattr(type(member), "decision_function", None) is LinearClassifier.decision_function
             and isinstance(member.coef_, np.ndarray)
+            and len(member.coef_) == 1
             and not any(member._is_absent_.tolist())
             for member in members
         ):
             return None
-        coef = np.concatenate([member.coef_ for member in members])
-        intercept = np.array([member.intercept_ for member in members], float).reshape(-1)
-        return self._packed_from([coef, intercept], lambda: LinearScores(coef, intercept))
+        coef = np.concatenate([member.coef_.T for member in members], axis=1).T
+        return LinearScores(coef, np.array([member.intercept_ for member in members]).reshape(-1))
 
     def _confidences(self, X: Any) -> np.ndarray:
-        self._require_fit()
-        if (linear := self._as_one_model()) is not None:
-            rows = check_queries(self, X, sparse=True, check_values=False)
-            return linear.scores(rows, self._team())
+        # Joining the weights costs as much as one dense row, but far more than a sparse one.
+        if not hasattr(X, "tocsr") and (linear := self._as_one_model()) is not None:
+            return linear.scores(check_queries(self, X, check_values=False), self._team())
         return self._ask(X, confidence, float)
 
     def _ask(
@@ -217,16 +219,21 @@ class Coded(MetaEstimatorMixin, Classifier):
         return rule_out(self._code_scores(self._confidences(X)), self._is_absent_)
 
     def _code_scores(self, confidences: np.ndarray) -> np.ndarray:
+        if confidences.shape[1] != self._code.n_machines:
+            raise ValueError(f"estimators_ must hold {self._code.n_machines} members.")
         return self._code.decode(confidences, self._rule() if confidences.shape[1] > 1 else "sum")
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """Decoded scores, shape (n, n_classes); for two classes (n,), positive for the second."""
         return self._decisions(self._code_scores(self._confidences(X)))
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         winners = self._scores(X).argmax(axis=1)
         return self.classes_[winners]
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         """The softmax of the decoded scores. It agrees with `predict`, but is not calibrated."""
         return self._softmax(self._scores(X))

@@ -10,8 +10,9 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.multiclass import type_of_target
 
-from fastcls.estimators.base import all_or_nothing, rule_out
+from fastcls.estimators.base import rule_out
 from fastcls.estimators.coded import Coded
+from fastcls.estimators.state import all_or_nothing, reading
 from fastcls.estimators.validation import (
     csr,
 )
@@ -70,6 +71,8 @@ feature_names_in_
         As in scikit-learn.
     """
 
+    _fixed = ("multilabel_",)
+
     def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
         self.estimator = estimator
         self.n_jobs = n_jobs
@@ -116,18 +119,19 @@ feature_names_in_
         example = np.eye(2, len(self.classes_), dtype=int) if self.multilabel_ else self.classes_
         return LabelBinarizer(sparse_output=True).fit(example)
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """The members' signed confidences, shape (n, n_classes); for two classes (n,)."""
-        self._require_fit()
         return self._confidences(X) if self.multilabel_ else super().decision_function(X)
 
+    @reading
     def predict(self, X: Any) -> Any:
-        self._require_fit()
         if not self.multilabel_:
             return super().predict(X)
         labels = (self._confidences(X) > 0).astype(int)
         return csr(labels) if self._is_sparse_y_ else labels
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         """The members' probabilities, normalised unless y was multilabel.
 
@@ -183,6 +187,8 @@ class OutputCodeClassifier(Coded):
     estimators_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _fixed = ("code_book_",)
 
     def __init__(
         self,

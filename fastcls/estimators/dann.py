@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import all_or_nothing, derived
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.validation import check_queries
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer, check_real
@@ -45,6 +45,8 @@ class DANNClassifier(NeighborVoters):
     n_features_in_, feature_names_in_, n_samples_fit_
         As in scikit-learn.
     """
+
+    _fixed = "neighborhood_size_", "shrinkage_"
 
     def __init__(
         self,
@@ -112,6 +114,7 @@ class DANNClassifier(NeighborVoters):
         queries = check_queries(self, X)
         return self._index.search(queries, k, self._team())
 
+    @reading
     def local_metric(self, X: Any) -> np.ndarray:
         """The matrix S at each row of X, shape (n, n_features, n_features)."""
         queries = check_queries(self, X)

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
-from fastcls.estimators.base import all_or_nothing, continuing, derived
 from fastcls.estimators.bayes import BayesClassifier
 from fastcls.estimators.linear import LinearClassifier
+from fastcls.estimators.state import all_or_nothing, continuing, derived, reading, sealed
 from fastcls.estimators.targets import declare_classes, training_set
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import covariance
@@ -48,6 +48,8 @@ class GaussianDiscriminant(BayesClassifier):
     covariance_estimator: Any
     _scatter_: tuple[Any, ...]
     _origin_: np.ndarray | None  # of the squares that Ledoit-Wolf shrinkage adds to the moments
+
+    _fixed = ("means_",)
 
     def _is_pooled(self) -> bool:
         """Whether the sum of the classes' scatters is enough."""
@@ -90,7 +92,7 @@ class GaussianDiscriminant(BayesClassifier):
 
     def _learn(self, scatter: Scatter, covariances: list[Covariance] | None = None) -> None:
         self._scatter_, scatter = tuple(scatter), scatter.in_rows(self._n_rows_)[0]
-        with blas_for(max(map(len, scatter.spreads)), self._team().size):
+        with blas_for(max(map(len, scatter.spreads)), self._team().allowed()):
             if self._origin_ is not None:
                 covariances = covariance.ledoit_wolf(scatter, self._origin_)
                 scatter = covariance.without_squares(scatter)
@@ -170,6 +172,9 @@ class LinearDiscriminantAnalysis(
         As in scikit-learn.
     """
 
+    _editable = "xbar_", "scalings_", "explained_variance_ratio_"
+    _fixed = ("priors_",)
+
     def __init__(
         self,
         solver: str = "svd",
@@ -230,7 +235,7 @@ class LinearDiscriminantAnalysis(
     def covariance_(self) -> np.ndarray:
         if "_covariance_" not in vars(self):
             raise AttributeError("covariance_ needs a fit with store_covariance=True.")
-        return Covariance(*self._covariance_).matrix
+        return sealed(Covariance(*self._covariance_).matrix)
 
     @property
     def _n_features_out(self) -> int:
@@ -244,6 +249,7 @@ class LinearDiscriminantAnalysis(
     def _projection(self) -> LinearScores:
         return LinearScores(*projection(self.xbar_, self.scalings_[:, : self._n_features_out]))
 
+    @reading
     def transform(self, X: Any) -> np.ndarray:
         """The discriminant coordinates, in which the covariance within the classes is I."""
         rows = check_queries(self, X, sparse=True, check_values=False)
@@ -334,7 +340,7 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
     def covariance_(self) -> list[np.ndarray]:
         if not (self.store_covariance and "_covariances_" in vars(self)):
             raise AttributeError("covariance_ needs a fit with store_covariance=True.")
-        return [Covariance(*own).matrix for own in self._covariances_]
+        return [sealed(Covariance(*own).matrix) for own in self._covariances_]
 
     @derived
     def _spectra(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -346,7 +352,7 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
             else:
                 values, vectors = np.linalg.eigh(own.matrix)
                 spectra.append((np.maximum(values[::-1], 0), vectors[:, ::-1]))
-        return spectra
+        return sealed(spectra)
 
     @property
     def scalings_(self) -> list[np.ndarray]:

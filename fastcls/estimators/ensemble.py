@@ -1,8 +1,9 @@
 """What bagging and forests share: members on resampled rows, averaged, and out-of-bag scores."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
@@ -10,46 +11,27 @@ from sklearn.utils import check_random_state
 
 from fastcls.estimators.base import ProbabilityClassifier
 from fastcls.estimators.parameters import count_of
-from fastcls.estimators.targets import class_factors
-from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor
+from fastcls.estimators.state import derived_from, reading, states_of
+from fastcls.estimators.targets import Targets, class_factors
+from fastcls.estimators.tree import DecisionTreeClassifier, checked_predictor, trees_of
 from fastcls.estimators.validation import check_queries
 from fastcls.kernels.checks import check_flag, check_integer
 from fastcls.kernels.trees.bins import bin_rows
-from fastcls.kernels.trees.bootstrap import bootstrap_counts
+from fastcls.kernels.trees.bootstrap import Draws, plan_draws
 from fastcls.kernels.trees.classes import ClassGrower
 from fastcls.kernels.trees.predictor import Predictor
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.loop import Loop
+from fastcls.runtime.memory import require_memory
 from fastcls.runtime.threads import Team
 
 
-class Draws(NamedTuple):
-    """How one call of `fit` chose its members' rows."""
+def _accuracy(truths: np.ndarray, winners: np.ndarray, sample_weight: Any = None) -> float:
+    return float(np.average(truths == winners, weights=sample_weight))
 
-    seeds: np.ndarray
-    size: int
-    n_rows: int
-    weights: np.ndarray | None
-    replaces: bool
 
-    def counts(self, members: slice, team: Team) -> np.ndarray:
-        """(members, rows). With replacement weights are chances; without, they weigh the rows."""
-        if self.replaces:
-            return bootstrap_counts(self.seeds[members], self.size, self.n_rows, self.weights, team)
-        out = np.zeros((len(self.seeds[members]), self.n_rows))
-        usable = np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
-        for own, seed in zip(out, self.seeds[members], strict=True):
-            is_all = self.size >= len(usable)
-            own[
-                usable
-                if is_all
-                else np.random.default_rng(seed).choice(usable, self.size, replace=False)
-            ] = 1
-        return out
-
-    def row_weights(self, members: slice, team: Team) -> np.ndarray:
-        counts = self.counts(members, team)
-        return counts if self.replaces or self.weights is None else counts * self.weights
+def _takes_weights(score: Callable[..., float]) -> bool:
+    return "sample_weight" in inspect.signature(score).parameters
 
 
 class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
@@ -90,12 +72,11 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         count = n_rows if share is None else count_of("max_samples", share, total)
         if not self.bootstrap and count > n_rows:
             raise ValueError(f"max_samples={count} must be at most {n_rows} without replacement.")
-        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=wanted)[
-            len(self.estimators_) :
-        ]
-        draws = Draws(
-            seeds, count, n_rows, weights if (weights != 1).any() else None, bool(self.bootstrap)
+        seeds, first = (
+            check_random_state(self.random_state).randint(2**31 - 1, size=wanted),
+            len(self),
         )
+        draws = plan_draws(seeds[first:], first, count, weights, bool(self.bootstrap))
         self._draws_.append(tuple(draws))
         return draws
 
@@ -103,18 +84,19 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         self,
         template: DecisionTreeClassifier,
         rows: np.ndarray,
+        classes: np.ndarray,
         labels: np.ndarray,
         draws: Draws,
         features: np.ndarray | None,
         loop: Loop,
     ) -> Iterator[tuple[Tree, int]]:
-        """Each new tree and its seed, from rows that are binned once."""
-        team, classes, n_trees = loop.team, np.arange(len(self.classes_)), len(draws.seeds)
+        """Each new tree and its seed, from rows that are binned once. Trees know `classes`."""
+        team, n_trees = loop.team, len(draws.seeds)
         settings = template._settings(
             len(rows), rows.shape[1] if features is None else features.shape[1]
         )
         bins = bin_rows(rows, np.ones(len(rows)) if draws.weights is None else draws.weights, team)
-        grower = ClassGrower(rows, bins, labels, len(classes), settings, max(2, n_trees), team)
+        grower = ClassGrower(rows, bins, labels, len(classes), settings, n_trees, team)
         for at in range(0, n_trees, grower.batch_size):
             own = slice(at, at + grower.batch_size)
             weights = draws.row_weights(own, team)
@@ -138,14 +120,17 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each member drew, ascending. They are drawn again when this is read."""
+        n_draws = sum(len(own.seeds) * own.size for own in map(Draws._make, self._draws_))
+        require_memory(8 * n_draws, "estimators_samples_")
         return [
             np.repeat(np.arange(len(counts)), counts.astype(int)) for counts in self._each_count()
         ]
 
     def _score_out_of_bag(
-        self, labels: np.ndarray, vote: Callable[[int, np.ndarray], np.ndarray]
+        self, targets: Targets, vote: Callable[[int, np.ndarray], np.ndarray]
     ) -> None:
-        """vote(member, rows) gives a member's probabilities."""
+        """vote(member, rows) gives a member's probabilities. Rows count by their sample weights."""
+        labels, weights, _ = targets
         sums = np.zeros((len(labels), len(self.classes_)))
         for member, counts in enumerate(self._each_count()):
             if len(counts) != len(labels):
@@ -159,20 +144,25 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
                 stacklevel=4,
             )
         self.oob_decision_function_ = sums / np.where(is_scored, sums.sum(axis=1), 1)[:, None]
-        truths, winners = labels[is_scored], sums.argmax(axis=1)[is_scored]
-        score = self.oob_score if callable(self.oob_score) else lambda a, b: float(np.mean(a == b))
-        self.oob_score_ = (
-            score(self.classes_[truths], self.classes_[winners]) if len(truths) else np.nan
-        )
+        rated = np.flatnonzero(is_scored & (weights > 0))
+        truths, winners = self.classes_[labels[rated]], self.classes_[sums.argmax(axis=1)[rated]]
+        score = self.oob_score if callable(self.oob_score) else _accuracy
+        is_weighed = np.ptp(weights[weights > 0]) and _takes_weights(score)
+        extra = {"sample_weight": weights[rated]} if is_weighed else {}
+        self.oob_score_ = score(truths, winners, **extra) if len(rated) else np.nan
 
     def _trees(self) -> list[Tree]:
         """The members, with the ensemble's feature numbers."""
-        return [member.tree_ for member in self.estimators_]
+        return trees_of(self.estimators_)
 
-    @property
+    def _parts(self) -> list[Any]:
+        return states_of(self.estimators_)
+
+    @derived_from(lambda self: self._parts())
     def _predictor(self) -> Predictor:
-        return self._built_for(self.estimators_, lambda: checked_predictor(self, self._trees()))
+        return checked_predictor(self, self._trees())
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         """The mean of the members' probabilities."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.ensemble import Ensemble
+from fastcls.estimators.state import all_or_nothing, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.tree import DecisionTreeClassifier
 from fastcls.estimators.validation import check_queries, check_training, csr
@@ -124,13 +124,15 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         targets, template = check_targets(self, y, sample_weight, class_weight), self.estimator_
         draws, classes = self._plan(len(rows), targets.weighted), np.arange(len(self.classes_))
         with Loop(self._team()) as loop:
-            for tree, seed in self._grow(template, rows, targets.labels, draws, None, loop):
+            for tree, seed in self._grow(
+                template, rows, classes, targets.labels, draws, None, loop
+            ):
                 self.estimators_.append(template._grown(tree, classes, rows.shape[1], seed))
         self.n_outputs_, team = 1, loop.team.quiet()
         if self.oob_score:
             trees, zeros = self._trees(), np.zeros(len(classes))
             self._score_out_of_bag(
-                targets.labels,
+                targets,
                 lambda n, picks: Predictor([trees[n]]).sums(
                     frozen(rows.take(picks, axis=0)), zeros, team
                 ),
@@ -138,16 +140,18 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         return self
 
     @property
+    @reading
     def feature_importances_(self) -> np.ndarray:
-        self._require_fit()
         totals = np.sum([member.feature_importances_ for member in self.estimators_], axis=0)
         return totals / (totals.sum() or 1)
 
+    @reading
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
         return self._predictor.leaves(rows, self._team())
 
+    @reading
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
         """The trees' `decision_path` side by side, and the column where each starts."""
         rows = check_queries(self, X, allow_nan=True)

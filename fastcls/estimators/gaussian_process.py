@@ -9,9 +9,10 @@ from sklearn.gaussian_process.kernels import RBF, CompoundKernel, ConstantKernel
 from sklearn.utils import check_random_state
 
 from fastcls.estimators import covariance_functions as functions
-from fastcls.estimators.base import Iterative, ProbabilityClassifier, all_or_nothing, derived
+from fastcls.estimators.base import Iterative, ProbabilityClassifier
 from fastcls.estimators.coding import OneVsOneClassifier, OneVsRestClassifier
 from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import laplace
@@ -71,6 +72,8 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
     kernel_, log_marginal_likelihood_value_, n_classes_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _fixed = "X_train_", "y_train_", "pi_", "W_sr_", "L_", "inducing_points_"
 
     def __init__(
         self,
@@ -143,7 +146,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
             8 * size**2 * (7 if is_tuned else 3),
             f"Without n_inducing, a Gaussian process on {size:,} rows",
         )
-        with loop, blas_for(size if self.n_inducing is None else len(used), loop.team.size):
+        with loop, blas_for(size if self.n_inducing is None else len(used), loop.team.allowed()):
             is_done, start = self._tune(loop) if is_tuned else (True, None)
             mode = (
                 self._fit_exactly(start, loop.team)
@@ -266,6 +269,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         self._coefs_, self._shrinker_ = prior.summary(mode)
         return mode
 
+    @reading
     def log_marginal_likelihood(
         self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True
     ) -> Any:
@@ -273,14 +277,13 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
 
         With inducing points and a `theta`, it is that of the rows that tune the kernel.
         """
-        self._require_fit()
         if theta is None:
             if eval_gradient:
                 raise ValueError("The gradient needs a theta.")
             return self.log_marginal_likelihood_value_
         theta, team = np.asarray(theta, float), self._team()
         if len(self.classes_) == 2:
-            with blas_for(len(self._tuning_rows_), team.size):
+            with blas_for(len(self._tuning_rows_), team.allowed()):
                 mode, gradient = self._evidence(theta, eval_gradient, None, team)
             return (mode.evidence, gradient) if eval_gradient else mode.evidence
         if eval_gradient:
@@ -301,7 +304,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
     def _posterior(self) -> laplace.Posterior:
         if "inducing_points_" in vars(self):
             return laplace.Posterior(self._coefs_, lambda: self._shrinker_)
-        factor, roots, size = self.L_, self.W_sr_, self._team().size
+        factor, roots, size = self.L_, self.W_sr_, self._team().allowed()
         return laplace.Posterior(self._coefs_, lambda: laplace.exact_shrinker(factor, roots, size))
 
     def _latent(self, X: Any, with_variance: bool) -> np.ndarray:
@@ -324,16 +327,16 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
             predict, rows, nanoseconds, max(64, _BLOCK_CELLS // len(points))
         )
 
+    @reading
     def latent_mean_and_variance(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Of the log-odds; for two classes."""
-        self._require_fit()
         if len(self.classes_) > 2:
             raise ValueError("The latent mean and variance are only defined for two classes.")
         means, variances = self._latent(X, True).T
         return means, variances
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
-        self._require_fit()
         if len(self.classes_) > 2:
             return self._coded_.predict_proba(check_queries(self, X))
         chances = laplace.mean_chances(*self.latent_mean_and_variance(X))
@@ -343,8 +346,8 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
             else chances
         )
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
-        self._require_fit()
         if len(self.classes_) > 2 or self._is_absent_.any():
             return super().predict(X)
         return self._label(self._latent(X, False)[:, 0])

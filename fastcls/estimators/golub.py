@@ -3,9 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 
-from fastcls.estimators.base import Classifier, all_or_nothing, derived, rule_out
+from fastcls.estimators.base import Classifier, rule_out
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import coding, golub
@@ -43,6 +43,9 @@ class GolubClassifier(Classifier):
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _editable = "weights_", "midpoints_"
+    _fixed = ("genes_",)
 
     def __init__(
         self,
@@ -109,26 +112,30 @@ class GolubClassifier(Classifier):
         weakest = own.min(axis=1, where=is_real, initial=1) * is_real.any(axis=1)
         return self.classes_[winners], np.maximum(weakest, 0)
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes the sum of votes, positive for the second; else class scores."""
         return self._decisions(self._judge(check_queries(self, X))[0])
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         winners = self._judge(check_queries(self, X))[0].argmax(axis=1)
         return self.classes_[winners]
 
+    @reading
     def prediction_strength(self, X: Any) -> np.ndarray:
         """(V_win - V_lose) / (V_win + V_lose); for many classes, in the closest contest."""
         return self._verdicts(check_queries(self, X))[1]
 
+    @reading
     def predict_or_abstain(self, X: Any, threshold: float = 0.3) -> np.ma.MaskedArray:
         """`predict`, masked where the prediction strength is under `threshold`."""
         labels, strengths = self._verdicts(check_queries(self, X))
         return np.ma.masked_array(labels, strengths < check_real("threshold", threshold, 0))
 
+    @reading
     def get_support(self, indices: bool = False) -> np.ndarray:
         """A mask of the features that vote in any machine, or their indices."""
-        self._require_fit()
         mask = np.bincount(self.genes_.ravel(), minlength=self.n_features_in_) > 0
         return np.flatnonzero(mask) if indices else mask
 
@@ -137,8 +144,7 @@ class GolubClassifier(Classifier):
 
         This estimator need not be fitted, and is left as it is.
         """
-        fold = clone(self)
-        fold._derived_ = {}
+        fold = self._holding(self._without_fit() | {"_derived_": {"earlier": None}})  # a draft
         rows, samples = fold._prepare(X, y, None)
         labels, strengths = np.empty(len(rows), fold.classes_.dtype), np.empty(len(rows))
         with Loop(self._team()) as loop:

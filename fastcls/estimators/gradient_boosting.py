@@ -8,10 +8,11 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from fastcls.estimators import categories
-from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
+from fastcls.estimators.base import Classifier, Iterative
 from fastcls.estimators.constraints import constraints_of
 from fastcls.estimators.early_stopping import Rows, Watch
 from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.tree import size_limits
 from fastcls.estimators.validation import check_labels, check_queries, check_training
@@ -79,6 +80,8 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
     _trees_: list[tuple[Any, ...]]
     _categories_: list[np.ndarray | None]
     is_categorical_: np.ndarray | None
+
+    _fixed = "n_trees_per_iteration_", "is_categorical_"
 
     def __init__(
         self,
@@ -245,7 +248,6 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         return self._predictor.sums(rows, self._baseline_, self._team())
 
     def _scores(self, X: Any) -> np.ndarray:
-        self._require_fit()
         if (watched := self._derived_.get("watched")) is not None:  # a scorer is calling, in `fit`
             if X is watched[0]:
                 return watched[1].copy()
@@ -267,23 +269,29 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
             self._class_logits(scores) if self._is_absent_.any() else self._decisions(scores)
         )
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """The sums of the trees: shape (n, n_classes), or (n,) for two classes."""
         return self._decisions(self._scores(X))
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         return self._winners(self._scores(X))
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         return softmax(self._class_logits(self._scores(X)), self._team())
 
+    @reading
     def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
         """After each round, as are the other staged methods."""
         return map(self._decisions, self._staged_scores(X))
 
+    @reading
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         return map(self._winners, self._staged_scores(X))
 
+    @reading
     def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
         return (
             softmax(self._class_logits(scores), self._team()) for scores in self._staged_scores(X)

@@ -40,6 +40,9 @@ class KernelMachine(Classifier, Iterative):
 
     _numbers_rows = False  # whether its solver takes `Numbered` kernels
 
+    _editable = ("intercept_",)
+    _fixed = "support_", "support_vectors_", "gamma_"
+
     def _takes_sparse(self) -> bool:
         return self._numbers_rows and not callable(self.kernel) and self.kernel != "precomputed"
 
@@ -96,16 +99,18 @@ class KernelMachine(Classifier, Iterative):
             self.gamma_ = scale_gamma(moments)
         if numbers is None:
             return kernel_function(name, self.gamma_, degree, coef0), rows, moments
-        return self._numbered(rows, team)(rows), numbers, moments
+        return self._numbered(rows)(rows, team), numbers, moments
 
-    def _numbered(self, columns: Any, team: Team) -> Callable[[Any], Any]:
+    def _numbered(self, columns: Any) -> Callable[[Any, Team], Any]:
         """From checked queries to the `Numbered` kernel between them and these rows."""
         name, degree, coef0 = self._kernel_
         if name == "compiled":
             address, own = pair_address(self.kernel), as_dtype(columns, float)
-            return lambda queries: Called(address, own, as_dtype(queries, float), np.zeros(1, bool))
-        against = sparse_kernel(kernel_function(name, self.gamma_, degree, coef0), columns, team)
-        return lambda queries: against(canonical(queries))
+            return lambda queries, _: Called(
+                address, own, as_dtype(queries, float), np.zeros(1, bool)
+            )
+        against = sparse_kernel(kernel_function(name, self.gamma_, degree, coef0), columns)
+        return lambda queries, team: against(canonical(queries), team.size)
 
     def _keep_support(self, X: Any) -> None:
         """`X` is the checked rows, or for a callable kernel the caller's own."""
@@ -127,7 +132,7 @@ class KernelMachine(Classifier, Iterative):
         """For the support vectors at `picks`: see `Predictor`."""
         name, degree, coef0 = self._kernel_
         if name == "compiled" or hasattr(self.support_vectors_, "tocsr"):
-            kernel_for = self._numbered(self.support_vectors_, Team())
+            kernel_for = self._numbered(self.support_vectors_)
             rows, function = row_numbers(len(self.support_)), None
         elif name == "precomputed":
             columns = (
@@ -144,12 +149,11 @@ class KernelMachine(Classifier, Iterative):
         if name == "precomputed":
             return predictor.look_up
         if function is None:
-            return lambda X, team: predictor.by_number(kernel_for(X), X.shape[0], team)
+            return lambda X, team: predictor.by_number(kernel_for(X, team), X.shape[0], team)
         return lambda X, team: predictor(_dense(X), team)
 
     def _apply(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` of the machines' values, in batches."""
-        self._require_fit()
         n_support = len(self.support_)
         if self._support_items_ is None:
             X = check_queries(self, X, sparse=self._takes_sparse())

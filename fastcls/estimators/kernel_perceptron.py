@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.kernel_machine import KernelMachine
 from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.kernels.checks import check_flag, check_integer
 from fastcls.kernels.perceptron.kernel import KernelPerceptrons
@@ -55,6 +55,8 @@ class KernelPerceptron(KernelMachine):
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _editable = ("dual_coef_",)
 
     def __init__(
         self,
@@ -138,9 +140,11 @@ class KernelPerceptron(KernelMachine):
             np.arange(count), np.array([0, count]), self.dual_coef_, self.intercept_
         )
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """Shape (n, n_classes); for two classes (n,), positive for the second."""
         return self._apply(X, self._decisions)
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         return self._label(self.decision_function(X))

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import Iterative, all_or_nothing
+from fastcls.estimators.base import Iterative
 from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.state import all_or_nothing
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real

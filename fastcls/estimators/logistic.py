@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import Iterative, all_or_nothing
+from fastcls.estimators.base import Iterative
 from fastcls.estimators.linear import LinearClassifier
+from fastcls.estimators.state import all_or_nothing, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real, check_share
@@ -176,12 +177,15 @@ class LogisticRegression(LinearClassifier, Iterative):
         rows = check_queries(self, X, sparse=True, check_values=False)
         return self._class_logits(self._linear().scores(rows, self._team()))
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         return softmax(self._logits(X), self._team())
 
+    @reading
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return softmax(self._logits(X), self._team(), take_log=True)
 
+    @reading
     def log_odds(self, X: Any, reference: Any = None) -> np.ndarray:
         """log(P(class | x) / P(reference | x)) for each class; by default against the last."""
         logits = self._logits(X)

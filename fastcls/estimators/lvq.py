@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import all_or_nothing, continuing
 from fastcls.estimators.parameters import draw_seed
 from fastcls.estimators.prototypes import PrototypeClassifier
+from fastcls.estimators.state import all_or_nothing, continuing
 from fastcls.estimators.targets import check_targets, declare_classes
 from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import as_rows, check_choice, check_integer, check_real

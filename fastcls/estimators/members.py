@@ -1,8 +1,7 @@
 """Fitting and querying the binary members of an ensemble, which may be anyone's classifiers."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import joblib
@@ -15,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from fastcls.estimators.base import Estimator
 from fastcls.estimators.validation import check_labels
 from fastcls.runtime.loop import Loop
-from fastcls.runtime.threads import confined
+from fastcls.runtime.threads import with_n_jobs
 
 _WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
 _WORTH_THREADS = 2e-2  # seconds a member: below it the GIL leaves nothing to gain
@@ -60,8 +59,6 @@ def takes_what(tags: Any, member: Any) -> Any:
 
 def check_for_members(ensemble: Any, X: Any, *y: Any) -> Any:
     """X as an array or CSR, whose values the members check. With y it is for training."""
-    if not y:
-        ensemble._require_fit()
     checked = validate_data(
         ensemble, X, *y, reset=bool(y), accept_sparse="csr", dtype=None, ensure_all_finite=False
     )
@@ -78,8 +75,13 @@ def confidence(member: Any, X: Any) -> np.ndarray:
 
 
 def _on_one_thread(job: Callable[[], Any]) -> Any:
-    with confined():
-        return job()
+    return with_n_jobs(1, job)
+
+
+def _in_processes(jobs: Iterator[Callable[[], Any]], n_processes: int) -> Iterable[Any]:
+    can_stream = joblib.parallel.get_active_backend()[0].supports_return_generator
+    pool = Parallel(n_processes, return_as="generator" if can_stream else "list")
+    return pool(delayed(job)() for job in jobs)
 
 
 def run_jobs(
@@ -90,20 +92,19 @@ def run_jobs(
     Our own kernels release the GIL, so they share threads. Others go to joblib's processes, which
     limits the threads inside each: libsvm and liblinear share one random state between threads.
     """
-    started, size = time.perf_counter(), loop.team.size
-    with confined() if size == 1 else contextlib.nullcontext():
-        results = [next(jobs)()]
+    started, size = time.perf_counter(), loop.team.allowed()
+    results = [next(jobs)()]
     seconds = time.perf_counter() - started
     is_chosen = joblib.parallel.get_active_backend()[1] is not None  # by a joblib.parallel_config
     if size == 1:
-        rest: Any = map(_on_one_thread, jobs)
+        rest: Iterable[Any] = (job() for job in jobs)
     elif isinstance(estimator, Estimator) and not is_chosen:
         rest = (job() for job in jobs)
         if seconds > _WORTH_THREADS and n_jobs > 4 * size:  # else each fit uses all cores itself
             pool = Parallel(size, backend="threading", return_as="generator")
             rest = pool(delayed(_on_one_thread)(job) for job in jobs)
     elif is_chosen or seconds * (n_jobs - 1) > _WORTH_PROCESSES:
-        rest = Parallel(size, return_as="generator")(delayed(job)() for job in jobs)
+        rest = _in_processes(jobs, size)
     else:
         rest = (job() for job in jobs)
     for result in rest:

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastcls.estimators.base import Iterative, all_or_nothing, derived
+from fastcls.estimators.base import Iterative
 from fastcls.estimators.bayes import DensityClassifier
 from fastcls.estimators.parameters import draw_seed, per_class
+from fastcls.estimators.state import all_or_nothing, derived_from, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
@@ -63,6 +64,9 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
     priors_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _editable = "weights_", "means_"
+    _fixed = ("n_components_",)
 
     def __init__(
         self,
@@ -124,7 +128,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         labels, weights, _ = check_targets(self, y, sample_weight)
         weights = weights / min(1, weights[weights > 0].mean())  # light rows count as one each
         totals = np.bincount(labels, weights, len(self.classes_))
-        with loop, blas_for(rows.shape[1], loop.team.size):
+        with loop, blas_for(rows.shape[1], loop.team.allowed()):
             samples = ordered(rows, labels, weights, len(totals), loop.team)
             fits, self.variance_floor_ = mixture.fit_mixtures(
                 rows, samples, *self._counts(), settings, draw_seed(self.random_state), loop
@@ -140,7 +144,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         unit = min(1, sample.weights.sum() / data.n_rows)
         sample = sample._replace(weights=sample.weights / unit)
         totals = np.bincount(sample.labels, sample.weights, data.n_classes)
-        with self._loop() as loop, blas_for(size, loop.team.size):
+        with self._loop() as loop, blas_for(size, loop.team.allowed()):
             fits, self.variance_floor_ = mixture.fit_mixtures(
                 rows, sample, counts, by_bic, settings, draw_seed(self.random_state), loop
             )
@@ -177,22 +181,30 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
             return [own[0] if len(own) else own for own in self._covariances_]
         return [own[:, 0] if self._shape_ == "spherical" else own for own in self._covariances_]
 
-    @derived
+    @property
     def _components(self) -> em.Mixture:
-        return em.Mixture(*map(np.concatenate, (self.weights_, self.means_, self._covariances_)))
+        for name, tail in ("weights_", ()), ("means_", (self.n_features_in_,)):
+            if [np.shape(own) for own in getattr(self, name)] != [
+                (n, *tail) for n in self.n_components_
+            ]:
+                raise ValueError(f"{name} must have an entry for each of n_components_.")
+        weights, means = (np.concatenate(own, dtype=float) for own in (self.weights_, self.means_))
+        if not (np.isfinite(means).all() and np.isfinite(weights).all() and weights.min() > 0):
+            raise ValueError("means_ and weights_ must be finite, and weights_ positive.")
+        return em.Mixture(weights, means, np.concatenate(self._covariances_))
 
-    @derived
+    @derived_from(lambda self: [*self.weights_, *self.means_])
     def _model(self) -> tuple[Gaussians, np.ndarray]:
-        with blas_for(self.n_features_in_, self._team().size):
+        with blas_for(self.n_features_in_, self._team().allowed()):
             return self._components.gaussians().frozen(), np.append(0, self.n_components_.cumsum())
 
     def _log_densities(self, rows: np.ndarray, team: Team) -> np.ndarray:
         model, starts = self._model
         return mixture_logs(model, starts, rows, team)
 
+    @reading
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Rows drawn from the model, and their labels; by default with its own `random_state`."""
-        self._require_fit()
         random = check_random_state(self.random_state if random_state is None else random_state)
         weights, means, covariances = self._components
         labels = np.repeat(np.arange(len(self.classes_)), self.n_components_)

@@ -1,5 +1,6 @@
 """The multi-layer perceptron."""
 
+import operator
 from itertools import pairwise
 from typing import Any, Self
 
@@ -8,7 +9,8 @@ from scipy.special import expit, log_expit
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, continuing, derived
+from fastcls.estimators.base import Classifier, Iterative
+from fastcls.estimators.state import all_or_nothing, continuing, reading
 from fastcls.estimators.targets import check_targets, declare_classes, hold_out, row_weights
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import (
@@ -17,6 +19,7 @@ from fastcls.kernels.checks import (
     check_integer,
     check_real,
     check_share,
+    float_dtype,
 )
 from fastcls.kernels.linear.design import Sparse, design
 from fastcls.kernels.network import batch
@@ -79,6 +82,9 @@ class MLPClassifier(Classifier, Iterative):
     """
 
     _is_multilabel_: bool
+
+    _fixed = "n_outputs_", "out_activation_"
+    _checks_width = True
 
     def __init__(
         self,
@@ -216,12 +222,20 @@ class MLPClassifier(Classifier, Iterative):
             self.t_, self.loss_curve_ = earlier.t_, list(earlier.loss_curve_)
 
     def _layout(self, rows: Any) -> Layout:
-        sizes = [len(self.coefs_[0]), *map(len, self.intercepts_)]
+        n_inputs = (
+            len(self.coefs_[0]) if rows is None else getattr(rows, "n_features", 0) or rows.shape[1]
+        )
+        sizes = [n_inputs, *map(len, self.intercepts_)]
+        if (
+            list(map(np.shape, self.coefs_)) != list(pairwise(sizes))
+            or sizes[-1] != self.n_outputs_
+        ):
+            raise ValueError("coefs_ and intercepts_ do not lead from the features to the outputs.")
         return layout(
             sizes,
             self._activation_,
             self.out_activation_ == "softmax",
-            self.coefs_[0].dtype,
+            float_dtype(np.asarray(self.coefs_[0]).dtype),
             0,
             isinstance(rows, Sparse),
         )
@@ -343,24 +357,39 @@ class MLPClassifier(Classifier, Iterative):
         random.set_state(self._random_)
         return random
 
-    @derived
-    def _network(self) -> Layout:
-        return self._layout(None)
+    def _arrange(self) -> None:
+        """`coefs_` and `intercepts_` become views of the packed weights, so edits reach those."""
+        try:
+            net, flat = self._packed()
+        except ValueError:  # a stored model whose edits do not fit: its next use says so
+            return
+        self.coefs_ = [view[:-1] for view in net.views(flat)]
+        self.intercepts_ = [view[-1] for view in net.views(flat)]
+        self._derived_["layout"] = [*self.coefs_, *self.intercepts_], net, flat
+
+    def _packed(self) -> tuple[Layout, np.ndarray]:
+        views, net, flat = self._derived_.get("layout") or ([], None, None)
+        arrays = [*self.coefs_, *self.intercepts_]
+        if len(views) == len(arrays) > 0 and all(map(operator.is_, views, arrays)):
+            return net, flat
+        net = self._layout(None)
+        return net, net.packed(self.coefs_, self.intercepts_)
 
     def _outputs(self, X: Any, only_winners: bool = False) -> np.ndarray:
-        rows = _inputs(check_queries(self, X, sparse=True, check_values=False))
-        net = self._layout(rows) if isinstance(rows, Sparse) else self._network
-        flat = self._packed_from(
-            [*self.coefs_, *self.intercepts_], lambda: net.packed(self.coefs_, self.intercepts_)
-        )
+        rows = check_queries(self, X, sparse=True, check_values=False)
+        net, flat = self._packed()
+        if rows.shape[1] != net.sizes[0]:
+            raise ValueError(f"X has {rows.shape[1]} features, but coefs_ has {net.sizes[0]}.")
+        if isinstance(rows := _inputs(rows), Sparse):
+            net = self._layout(rows)
         return batch.outputs(net, flat, rows, self._team(), None, only_winners)
 
     def _scores(self, X: Any) -> np.ndarray:
         scores = self._outputs(X)
         return scores if self._is_multilabel_ else self._class_logits(scores)
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
-        self._require_fit()
         if self.out_activation_ == "softmax" and not self._is_absent_.any():
             return self.classes_[self._outputs(X, only_winners=True)]
         scores = self._scores(X)
@@ -370,10 +399,12 @@ class MLPClassifier(Classifier, Iterative):
             else self.classes_[scores.argmax(axis=1)]
         )
 
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         scores = self._scores(X)
         return expit(scores) if self._is_multilabel_ else softmax(scores, self._team())
 
+    @reading
     def predict_log_proba(self, X: Any) -> np.ndarray:
         scores = self._scores(X)
         return (

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import Estimator, all_or_nothing, derived
+from fastcls.estimators.base import Estimator
+from fastcls.estimators.state import all_or_nothing, derived_from, reading
 from fastcls.estimators.validation import check_queries, csr
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
@@ -33,6 +34,8 @@ class Searcher(Estimator):
     metric: Any
     metric_params: dict[str, Any] | None
     effective_metric_params_: dict[str, Any]
+
+    _fixed = "effective_metric_", "n_samples_fit_"
 
     def _takes_sparse(self) -> bool:
         return not callable(self.metric) and self.metric != "precomputed"
@@ -62,7 +65,7 @@ class Searcher(Estimator):
                 raise ValueError(f"Precomputed distances must be square, got shape {X.shape}.")
             check_distances(X)
 
-    @derived
+    @derived_from(lambda self: [*self.effective_metric_params_.values()])
     def _index(self) -> NeighborIndex:
         rows = self._rows_  # a loaded file may be unaligned
         rows = rows if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype)
@@ -103,6 +106,7 @@ class ExactNeighbors(NeighborVoters, Searcher):
             )
         return self._index.search(queries, k, self._team())
 
+    @reading
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import LeaveOneOut, check_cv
 
-from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.neighbors import ExactNeighbors
+from fastcls.estimators.state import all_or_nothing
 from fastcls.kernels.checks import as_dtype, check_integer
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.neighbors import Searcher, graph_of
+from fastcls.estimators.state import all_or_nothing, reading
 from fastcls.estimators.validation import check_queries, check_rows
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
 from fastcls.kernels.sparse_rows import canonical
@@ -68,6 +68,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
     def _n_features_out(self) -> int:
         return self.n_samples_fit_
 
+    @reading
     def transform(self, X: Any) -> Any:
         """CSR of shape (n, n_samples_fit_). Each row lists its neighbours, the nearest first."""
         queries = check_queries(self, X, self._takes_sparse())

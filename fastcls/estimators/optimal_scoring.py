@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.bayes import BayesClassifier
 from fastcls.estimators.discriminants import count_components
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import training_set
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import as_rows, check_integer, check_real
@@ -45,6 +45,8 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
     n_landmarks: int
     gamma: Any
     _basis_: tuple[str, tuple[Any, ...]] | None
+
+    _editable = "xbar_", "scalings_", "centroids_"
 
     def _degree(self, default: int) -> int:
         return default if self.degree is None else check_integer("degree", self.degree, 1)
@@ -109,7 +111,7 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
     def _learn(self, scatter: Scatter, penalty: np.ndarray, n_rows: int) -> None:
         scatter, unit = scatter.in_rows(n_rows)
         total = scatter.counts.sum()
-        with blas_for(len(scatter.spreads[0]), self._team().size):
+        with blas_for(len(scatter.spreads[0]), self._team().allowed()):
             spectrum = penalties.spectrum(scatter, penalty)
             if self.alpha is not None:
                 alpha = self.alpha / unit
@@ -154,6 +156,7 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
     def _log_densities(self, rows: np.ndarray, team: Team) -> np.ndarray:
         return self._apply(self._rules[1], rows, team)
 
+    @reading
     def transform(self, X: Any) -> np.ndarray:
         """eta(x) times the roots of its weights, so that plain distances to `centroids_` decide."""
         rows = check_queries(self, X)

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import all_or_nothing, derived
 from fastcls.estimators.bayes import DensityClassifier
 from fastcls.estimators.parameters import per_class
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_choice, check_integer, check_real
@@ -45,6 +45,8 @@ class ParzenClassifier(DensityClassifier):
     """
 
     bandwidth_: Any
+
+    _fixed = ("bandwidth_",)
 
     def __init__(
         self,
@@ -130,6 +132,7 @@ class ParzenClassifier(DensityClassifier):
         screen = parzen.Screen(self._rows_, self._samples, self._bandwidths_[0], self._team())
         return screen if screen.is_useful else None
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         rows = check_queries(self, X)
         if len(rows) < _SCREENED[0] or len(self._rows_) < _SCREENED[1] or self._screen is None:

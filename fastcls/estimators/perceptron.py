@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import Iterative, all_or_nothing, continuing
+from fastcls.estimators.base import Iterative
 from fastcls.estimators.linear import LinearClassifier
 from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.state import all_or_nothing, continuing
 from fastcls.estimators.targets import Targets, check_targets, declare_classes, hold_out
 from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real, check_share

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.base import Classifier, Iterative, all_or_nothing, derived
+from fastcls.estimators.base import Classifier, Iterative
 from fastcls.estimators.parameters import draw_seed, per_class
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels.checks import check_integer, check_real
@@ -26,6 +27,8 @@ class PrototypeClassifier(Classifier, Iterative):
     prototypes_: np.ndarray
     _labels_: np.ndarray  # ascending
 
+    _editable = ("prototypes_",)
+
     @property
     def prototype_labels_(self) -> np.ndarray:
         return self.classes_[self._labels_]
@@ -39,12 +42,14 @@ class PrototypeClassifier(Classifier, Iterative):
     def _packed(self) -> nearest.Prototypes:
         return nearest.packed(self.prototypes_, nearest.scale_for(self.prototypes_))
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         rows = check_queries(self, X)
         return self.classes_[
             self._labels_[nearest.nearest_prototypes(self._packed, rows, self._team())]
         ]
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """Minus each class's least squared distance; for two classes, half the difference."""
         rows, team = check_queries(self, X), self._team()

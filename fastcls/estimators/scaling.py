@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from fastcls.estimators.base import Estimator, all_or_nothing, continuing, derived
+from fastcls.estimators.base import Estimator
+from fastcls.estimators.state import all_or_nothing, continuing, derived, reading
 from fastcls.estimators.targets import row_weights
 from fastcls.estimators.validation import check_queries, check_rows
 from fastcls.kernels.checks import as_dtype, as_rows, check_flag, check_real
@@ -50,6 +51,9 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
     data_min_: np.ndarray
     data_max_: np.ndarray
     n_samples_seen_: int
+
+    _editable = "data_min_", "data_range_"
+    _fixed = ("data_max_",)
 
     def __init__(
         self,
@@ -112,6 +116,7 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             lows, widths, spans, starts
         )
 
+    @reading
     def transform(self, X: Any) -> np.ndarray:
         """float32 stays float32; all else becomes float64."""
         rows = check_queries(self, X, check_values=False)
@@ -121,8 +126,8 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
         )
         return stretch(rows if is_single else as_dtype(rows, float), self._maps[0], self._team())
 
+    @reading
     def inverse_transform(self, X: Any) -> np.ndarray:
-        self._require_fit()
         return stretch(as_rows(X, "X", self.n_features_in_), self._maps[1], self._team())
 
     def __sklearn_tags__(self) -> Any:

@@ -9,9 +9,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
-from fastcls.estimators.base import Estimator, all_or_nothing, derived
+from fastcls.estimators.base import Estimator
 from fastcls.estimators.discriminants import LinearDiscriminantAnalysis
 from fastcls.estimators.members import fit_weighted
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import encode_labels, require_two_classes, row_weights
 from fastcls.estimators.validation import check_queries, check_rows, check_training, is_plain_for
 from fastcls.kernels.checks import check_choice, check_integer, check_share, require_finite
@@ -26,17 +27,19 @@ _N_COUNTS = 20
 class Selector(SelectorMixin, Estimator):
     support_: np.ndarray
 
+    _editable = ("support_",)
+
+    @reading
     def _get_support_mask(self) -> np.ndarray:
-        self._require_fit()
         return self.support_
 
     @derived
     def _columns(self) -> np.ndarray:
         return np.flatnonzero(self.support_)
 
+    @reading
     def transform(self, X: Any) -> Any:
         """The kept columns, in their order and dtype."""
-        self._require_fit()
         if not is_plain_for(self, X) or X.dtype.kind not in "biuf":
             return super().transform(X)
         if X.dtype not in (np.float32, np.float64) or not X.flags.c_contiguous:

@@ -1,18 +1,19 @@
 """Bayes' rule on densities that the user supplies."""
 
-import warnings
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from fastcls.estimators.base import all_or_nothing
 from fastcls.estimators.bayes import DensityClassifier
 from fastcls.estimators.members import fit_weighted
 from fastcls.estimators.parameters import per_class
+from fastcls.estimators.state import all_or_nothing
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_training
 from fastcls.runtime.threads import Team
@@ -32,6 +33,14 @@ def _needs_fit(density: Any) -> bool:
     return False
 
 
+def _named_for(density: Any, rows: np.ndarray) -> Any:
+    """A frame, for a density that was fitted to one. `fit` has compared the names."""
+    if (names := getattr(density, "feature_names_in_", None)) is None:
+        return rows
+    backend: Any = next(name for name in ("pandas", "polars", "pyarrow") if find_spec(name))
+    return nw.from_numpy(rows, list(names), backend=backend).to_native()
+
+
 def _log_density(density: Any, rows: np.ndarray) -> np.ndarray:
     size = getattr(density, "dim", getattr(density, "n_features_in_", rows.shape[1]))
     if size != rows.shape[1]:
@@ -44,9 +53,8 @@ def _log_density(density: Any, rows: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"A density needs one of the methods {', '.join(_METHODS)}, got {density!r}."
         )
-    logs = np.asarray(
-        getattr(density, name)(rows.T if hasattr(density, "covariance_factor") else rows), float
-    )
+    queries = rows.T if hasattr(density, "covariance_factor") else _named_for(density, rows)
+    logs = np.asarray(getattr(density, name)(queries), float)
     logs = logs.sum(axis=1) if logs.shape == rows.shape else logs.reshape(-1)
     if len(logs) != len(rows) or np.isnan(logs).any():
         raise ValueError(f"{density!r} did not give one log density, other than NaN, for each row.")
@@ -147,6 +155,4 @@ class MAPClassifier(DensityClassifier):
                 [nothing if d is None else _log_density(d, part) for d in self.densities_]
             )
 
-        with warnings.catch_warnings():  # `fit` has compared the names
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            return team.map_rows(score, rows, 1e4, len(rows))
+        return team.map_rows(score, rows, 1e4, len(rows))

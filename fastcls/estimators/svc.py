@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from fastcls.estimators.base import all_or_nothing, derived, rule_out
+from fastcls.estimators.base import rule_out
 from fastcls.estimators.kernel_machine import KernelMachine
 from fastcls.estimators.parameters import draw_seed
+from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.kernels import coding
 from fastcls.kernels.checks import (
@@ -81,6 +82,9 @@ class SVC(KernelMachine):
     """
 
     _numbers_rows = True
+
+    _editable = "coef_", "probA_", "probB_"
+    _fixed = "dual_coef_", "n_support_"
 
     def __init__(
         self,
@@ -267,13 +271,14 @@ class SVC(KernelMachine):
             return (values[:, 0] < 0).view(np.int8)
         return self._scores(values, not self.break_ties).argmax(axis=1)
 
+    @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """For two classes, shape (n,), positive for the second; else a column a class or a pair."""
-        self._require_fit()
         if len(self.classes_) == 2:
             return self._apply(X, lambda values: -values[:, 0])
         return self._apply(X, self._scores if self.decision_function_shape == "ovr" else np.asarray)
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         winners = self._apply(X, self._winners)
         return self.classes_[winners]
@@ -284,14 +289,15 @@ class SVC(KernelMachine):
         return True
 
     @available_if(_has_probabilities)
+    @reading
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, shape (n, n_classes)."""
-        self._require_fit()
         if not len(self.probA_):
             raise NotFittedError("This SVC was fitted with probability=False: fit it again.")
         return self._apply(X, self._probabilities)
 
     @available_if(_has_probabilities)
+    @reading
     def predict_log_proba(self, X: Any) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))

@@ -8,8 +8,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from fastcls.estimators.base import ProbabilityClassifier, all_or_nothing, derived
+from fastcls.estimators.base import ProbabilityClassifier
 from fastcls.estimators.parameters import count_of, draw_seed
+from fastcls.estimators.state import all_or_nothing, derived, reading, sealed
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training, csr
 from fastcls.kernels.checks import check_choice, check_integer, check_real
@@ -32,18 +33,17 @@ def size_limits(model: Any, min_split: int, ccp_alpha: float = 0.0) -> Limits:
     return Limits(min(leaves, 2**31), depth, min_split, ccp_alpha)
 
 
+def trees_of(members: list[Any]) -> list[Tree]:
+    if not members or not all(isinstance(member, DecisionTreeClassifier) for member in members):
+        raise ValueError("estimators_ must hold fastcls trees.")
+    return [member.tree_ for member in members]
+
+
 def checked_predictor(ensemble: Any, trees: list[Tree]) -> Predictor:
     """The caller may have changed the members, and compiled code checks no bounds."""
-    shape = 1, len(ensemble.classes_)
-    if not trees or not all(
-        isinstance(tree, Tree)
-        and tree.value.shape[1:] == shape
-        and tree.feature.max() < ensemble.n_features_in_
-        for tree in trees
-    ):
-        raise ValueError(
-            "estimators_ must hold fastcls trees on the ensemble's features and classes."
-        )
+    shape, size = (1, len(ensemble.classes_)), ensemble.n_features_in_
+    if not all(tree.value.shape[1:] == shape and tree.feature.max() < size for tree in trees):
+        raise ValueError("estimators_ must hold trees on the ensemble's features and classes.")
     return Predictor(trees)
 
 
@@ -173,13 +173,13 @@ feature_names_in_
 
     def _grown(self, tree: Tree, classes: np.ndarray, n_features: int, seed: int) -> Self:
         """A fitted copy, for an ensemble that grew the tree itself."""
-        member = object.__new__(type(self))
-        member.__dict__ = {
-            name: value for name, value in vars(self).items() if not name.endswith("_")
+        fitted = {
+            "classes_": sealed(classes),
+            "n_features_in_": n_features,
+            "_tree_": sealed(tuple(tree)),
         }
-        member.random_state, member.classes_, member.n_features_in_ = int(seed), classes, n_features
-        member._tree_, member._derived_ = tuple(tree), {}
-        return member
+        records = {"_fitted_names_": tuple(fitted), "_replaced_": {}, "_derived_": {}}
+        return self._holding(self._without_fit() | {"random_state": int(seed)} | fitted | records)
 
     @property
     def tree_(self) -> Tree:
@@ -194,8 +194,8 @@ feature_names_in_
         return self.tree_.value.shape[1]
 
     @property
+    @reading
     def feature_importances_(self) -> np.ndarray:
-        self._require_fit()
         return self.tree_.importances(self.n_features_in_)
 
     @derived
@@ -208,19 +208,23 @@ feature_names_in_
         values = np.ascontiguousarray(self.tree_.value[:, 0])
         return values, self._label(values)
 
+    @reading
     def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
         """Each row's leaf."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
         return self._predictor.leaves(rows, self._team())[:, 0]
 
+    @reading
     def predict_proba(self, X: Any, check_input: bool = True) -> np.ndarray:
         leaves = self.apply(X)
         return self._answers[0].take(leaves, axis=0)
 
+    @reading
     def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
         leaves = self.apply(X)
         return self._answers[1].take(leaves)
 
+    @reading
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse (rows, nodes) matrix of ones, for the nodes that each row passes."""
         leaves = self.apply(X)
@@ -229,12 +233,12 @@ feature_names_in_
             (np.ones(len(columns), np.intp), columns, starts), (len(leaves), self.tree_.node_count)
         )
 
+    @reading
     def get_depth(self) -> int:
-        self._require_fit()
         return self.tree_.max_depth
 
+    @reading
     def get_n_leaves(self) -> int:
-        self._require_fit()
         return self.tree_.n_leaves
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
@@ -243,6 +247,7 @@ feature_names_in_
         ccp_alphas, impurities = whole.tree_.pruning_path()
         return Bunch(ccp_alphas=ccp_alphas, impurities=impurities)
 
+    @reading
     def export_text(
         self,
         *,
@@ -253,7 +258,6 @@ feature_names_in_
     ) -> str:
         """The rules, a line for each branch and leaf. By default thresholds have 6 significant
         digits, and "or missing" marks where NaN goes if that is not to the larger side."""
-        self._require_fit()
         names = getattr(self, "feature_names_in_", None) if feature_names is None else feature_names
         names = _names(
             "feature_names",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.estimators.base import Classifier
+from fastcls.estimators.state import reading
 from fastcls.estimators.targets import (
     check_sample_weight,
     class_factors,
@@ -27,6 +28,8 @@ class NeighborVoters(Classifier):
     weights: Any
     class_weight: Any
     _rows_: np.ndarray
+
+    _fixed = ("outputs_2d_",)
 
     def _seats(self) -> int:
         """The number of neighbours that vote."""
@@ -72,7 +75,6 @@ class NeighborVoters(Classifier):
         return math.ceil(np.maximum(self._weights_[rows], 1).sum())
 
     def _voters(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        self._require_fit()
         k = seats = self._seats()
         if self._rows_.shape[0] < seats <= self._capacity():
             k = self._rows_.shape[0]
@@ -122,6 +124,7 @@ class NeighborVoters(Classifier):
             ]
         )
 
+    @reading
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -130,18 +133,19 @@ class NeighborVoters(Classifier):
         The nearest comes first, and of equally near rows the lower. With `X=None`, which DANN
         does not take, the queries are the training rows, each leaving itself out.
         """
-        self._require_fit()
         k = self._seats() if n_neighbors is None else check_integer("n_neighbors", n_neighbors, 1)
         distances, indices = self._search(X, k)
         indices = indices if self._kept_ is None else self._kept_[indices]
         return (distances, indices) if return_distance else indices
 
+    @reading
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote: shape (n, n_classes), or a list of these per output."""
         voters = self._voters(X)
         shares = [self._shares(output, *voters) for output in range(len(self._labels_))]
         return shares if self.outputs_2d_ else shares[0]
 
+    @reading
     def predict(self, X: Any) -> np.ndarray:
         """The class with the most votes; of tied classes, the first in `classes_`."""
         voters = self._voters(X)

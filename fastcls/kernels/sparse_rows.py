@@ -9,7 +9,6 @@ from fastcls.kernels.kernel_functions import Gaussian, KernelFunction
 from fastcls.kernels.linear.design import design
 from fastcls.kernels.numbered import LANES, SparseExtras, SparseProducts
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.threads import Team
 
 
 def canonical(rows: Any) -> Any:
@@ -48,18 +47,18 @@ def summed_variance(rows: Any, weights: np.ndarray) -> float:
     return max(0.0, square - total**2 / rows.shape[1])
 
 
-def sparse_kernel(function: KernelFunction, columns: Any, team: Team) -> Any:
+def sparse_kernel(function: KernelFunction, columns: Any) -> Any:
     """From canonical queries to the numbered kernel between them and these canonical rows."""
     own, squares = design(columns), row_sums(columns, columns.data**2)
 
-    def against(queries: Any) -> SparseProducts:
-        spread = aligned((team.size, columns.shape[1] + 1, LANES), float, zeroed=True)
+    def against(queries: Any, n_threads: int) -> SparseProducts:
+        spread = aligned((n_threads, columns.shape[1] + 1, LANES), float, zeroed=True)
         extras = SparseExtras(
             isinstance(function, Gaussian),
             squares,
             row_sums(queries, queries.data**2),
             spread,
-            np.zeros((team.size, 8), np.intp),
+            np.zeros((n_threads, 8), np.intp),
         )
         return SparseProducts(function, own, design(queries), extras)
 

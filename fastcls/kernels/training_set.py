@@ -46,8 +46,11 @@ def _keys(part: Part, team: Team) -> tuple[np.ndarray, ...]:
     return projections(part.rows, team), part.labels, part.weights
 
 
-def _take(part: Part, _: Team, picks: list[np.ndarray]) -> np.ndarray:
-    return part.rows[picks[part.number]]
+def _take(part: Part, team: Team, keys: list[np.ndarray]) -> np.ndarray:
+    """By their keys, as a part that is computed again may have its rows in another order."""
+    own = projections(part.rows, team)
+    order = np.argsort(own)
+    return part.rows[order[own.searchsorted(keys[part.number], sorter=order)]]
 
 
 class TrainingSet:
@@ -99,10 +102,7 @@ class TrainingSet:
                 ordered(frozen(keys[:, None]), labels, weights, self.n_classes, self.team), most
             )
             starts, picks = np.cumsum([0, *(len(part[0]) for part in parts)]), np.sort(chosen.picks)
-            pieces = np.split(picks, picks.searchsorted(starts[1:-1]))
-            found = self.each(
-                _take, [own - start for own, start in zip(pieces, starts, strict=False)]
-            )
+            found = self.each(_take, np.split(keys[picks], picks.searchsorted(starts[1:-1])))
             rows = np.concatenate(found)[picks.searchsorted(chosen.picks)]
         places = np.arange(len(rows))
         return as_dtype(rows, float_dtype(rows.dtype)), Samples(

@@ -10,11 +10,27 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.extending import models, register_model
 
 from fastcls.runtime.jit import Lowering, primitive
 from fastcls.runtime.vectors import Vector, call_llvm, shuffle, spread, suffix, vector_type
 
 _INT = ir.IntType(32)
+
+
+class _Strided(types.Array):
+    """A caller's array, whose last axis may have any stride."""
+
+
+register_model(_Strided)(models.ArrayModel)
+
+
+@primitive
+def any_stride(array: Any) -> Lowering:
+    """The same array, for `load`, `load_rest` and `store_rest` to take in any layout."""
+    name = f"strided {array}"
+    kind = _Strided(array.dtype, array.ndim, "A", not array.mutable, name)
+    return array if array.layout == "C" else kind, lambda context, builder, value: value
 
 
 class _Place:
@@ -44,7 +60,24 @@ class _Place:
                     cgutils.do_boundscheck(context, builder, position, size)
         return cgutils.get_item_pointer(context, builder, self.kind, self.array, index)
 
+    def by_lanes(self, value: Any, is_write: bool) -> Any:
+        """Move the rest of a strided row out of or into a vector, through memory."""
+        builder, slot = self.builder, cgutils.alloca_once_value(self.builder, value)
+        lanes = builder.bitcast(slot, value.type.element.as_pointer())
+        with cgutils.for_range(builder, self.lanes_left(value.type.count)) as loop:
+            pair = self.pointer(1, loop.index), builder.gep(lanes, [loop.index])
+            source, target = pair[::-1] if is_write else pair
+            builder.store(builder.load(source), target)
+        return builder.load(slot)
+
+    def lanes_left(self, lanes: int) -> Any:
+        builder, most = self.builder, cgutils.intp_t(lanes)
+        left = builder.sub(cgutils.unpack_tuple(builder, self.array.shape)[-1], self.index[-1])
+        return builder.select(builder.icmp_signed("<", left, most), left, most)
+
     def read(self, vector: Any, row_shift: int = 0) -> Any:
+        if isinstance(self.kind, _Strided):
+            return self.by_lanes(vector(None), is_write=False)
         pointer = self.pointer(vector.count, 0, row_shift)
         return self.builder.load(self.builder.bitcast(pointer, vector.as_pointer()), align=1)
 
@@ -62,9 +95,7 @@ class _Place:
 
     def rest_of_row(self, lanes: int) -> tuple[Any, Any]:
         """The address, and the mask of the lanes that the row still has."""
-        builder, most = self.builder, cgutils.intp_t(lanes)
-        left = builder.sub(cgutils.unpack_tuple(builder, self.array.shape)[-1], self.index[-1])
-        count = builder.select(builder.icmp_signed("<", left, most), left, most)
+        builder, count = self.builder, self.lanes_left(lanes)
         counts = spread(self.context, builder, count, types.intp, Vector(types.int32, lanes))
         return self.pointer(count), builder.icmp_signed(
             "<", counts.type(list(range(lanes))), counts
@@ -120,9 +151,10 @@ def load_rest(array: Any, index: Any, lanes: Any = None) -> Lowering:
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         vector = context.get_value_type(result)
-        pointer, mask = _Place(context, builder, (array, index), *values[:2]).rest_of_row(
-            result.lanes
-        )
+        place = _Place(context, builder, (array, index), *values[:2])
+        if isinstance(array, _Strided):
+            return place.read(vector)
+        pointer, mask = place.rest_of_row(result.lanes)
         name = f"llvm.masked.load.{suffix(vector)}.p0"
         return call_llvm(builder, name, vector, pointer, _INT(1), mask, vector(None))
 
@@ -158,6 +190,9 @@ def store_rest(array: Any, index: Any, vector: Any) -> Lowering:
 
     def emit(context: Any, builder: Any, *values: Any) -> None:
         place = _Place(context, builder, (array, index), *values[:2])
+        if isinstance(array, _Strided):
+            place.by_lanes(values[2], is_write=True)
+            return
         pointer, mask = place.rest_of_row(vector.lanes)
         is_whole = builder.extract_element(mask, _INT(vector.lanes - 1))
         with builder.if_else(is_whole, likely=True) as (whole, partial):

@@ -43,12 +43,13 @@ def _pools() -> ThreadpoolController:
 @contextmanager
 def blas_for(size: int, n_threads: int) -> Iterator[None]:
     """Around work on matrices of about this side, by a caller that may use `n_threads`."""
-    lock = _holder.lock
-    if (size >= _LARGE and n_threads > 1) or not lock.acquire(blocking=False):
+    lock, most = _holder.lock, n_threads if size >= _LARGE else 1
+    is_within = most > 1 and all(pool.num_threads <= most for pool in _pools().lib_controllers)
+    if is_within or not lock.acquire(blocking=False):
         yield
         return
     try:
-        with _pools().limit(limits=1) as _holder.limit:
+        with _pools().limit(limits=most) as _holder.limit:
             yield
     finally:
         _holder.limit = None

@@ -3,6 +3,7 @@
 Numba's own cache misses changes in a callee's file, and its shared index lets concurrent
 processes cross their entries. Here the folder is named after every source file that can be
 compiled, and an entry is one checksummed file, named after what it holds and renamed into place.
+A process whose sources change between two of its imports stops using the cache.
 """
 
 import hashlib
@@ -10,7 +11,11 @@ import os
 import pickle
 import sys
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +28,44 @@ from numba.misc.appdirs import user_cache_dir
 from fastcls.runtime import target
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_LAYERS = "runtime", "kernels"
+
+
+def _sources(folder: Traversable, package: str) -> Iterator[tuple[str, Traversable]]:
+    """Each module's name and file, in a folder or an archive."""
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        stem, _, ending = entry.name.partition(".")
+        if ending in ("py", "pyc"):
+            yield package if stem == "__init__" else f"{package}.{stem}", entry
+        elif entry.is_dir() and stem != "__pycache__":
+            yield from _sources(entry, f"{package}.{stem}")
+
+
+class _Sources:
+    """The files as they were at the first import. A later import may find others."""
+
+    def __init__(self) -> None:
+        layers = (_sources(files("fastcls") / name, f"fastcls.{name}") for name in _LAYERS)
+        self.unimported = {name: (file, file.read_bytes()) for name, file in chain(*layers)}
+        self.digest = hashlib.sha256(b"\0".join(text for _, text in self.unimported.values()))
+        self._are_current, self._n_modules = __name__ in self.unimported, 0
+
+    def are_current(self) -> bool:
+        """Whether each module that was imported so far came from those files."""
+        if len(sys.modules) != self._n_modules:
+            self._n_modules = len(sys.modules)
+            for name in [name for name in list(self.unimported) if name in sys.modules]:
+                try:
+                    file, text = self.unimported.pop(name)
+                    self._are_current &= file.read_bytes() == text
+                except KeyError:  # another thread has checked it
+                    pass
+                except OSError:
+                    self._are_current = False
+        return self._are_current
+
+
+SOURCES = _Sources()
 
 
 def _stamp() -> str:
@@ -33,11 +76,7 @@ def _stamp() -> str:
         (target.TRIPLE, target.CPU_NAME, target.CPU_FEATURES),
         (bool(config.BOUNDSCHECK), config.OPT, config.LOOP_VECTORIZE, config.SLP_VECTORIZE),
     )
-    digest = hashlib.sha256(repr(settings).encode())
-    for layer in "runtime", "kernels":
-        for source in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:20]
+    return hashlib.sha256(repr(settings).encode() + SOURCES.digest.digest()).hexdigest()[:20]
 
 
 FOLDER = Path(numba.config.CACHE_DIR or user_cache_dir(), "fastcls", _stamp())
@@ -53,6 +92,8 @@ class KernelCache(caching.NullCache):
         return FOLDER / f"{self.name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:20]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if not SOURCES.are_current():
+            return None
         try:
             entry = self._path(signature).read_bytes()
         except OSError:
@@ -63,6 +104,8 @@ class KernelCache(caching.NullCache):
         return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if not SOURCES.are_current():
+            return
         payload = serialize.dumps(compiled._reduce())
         draft = FOLDER / f"draft-{uuid.uuid4().hex}"
         with suppress(OSError):

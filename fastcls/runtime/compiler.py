@@ -6,9 +6,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import codegen, compiler, typed_passes, untyped_passes
+from numba.core import codegen, compiler, config, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+
+if config.DISABLE_JIT:
+    raise RuntimeError("fastcls has no interpreted mode: unset NUMBA_DISABLE_JIT.")
 
 OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
 

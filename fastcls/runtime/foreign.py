@@ -1,6 +1,6 @@
-"""Calling a user's @njit function of two rows through its address.
+"""Meeting a user's compiled code.
 
-One cached kernel then serves every such function.
+Their @njit function of two rows is called through its address, so one cached kernel serves all.
 """
 
 import functools
@@ -13,6 +13,7 @@ from numba.core import cgutils, errors, types
 from numba.extending import is_jitted
 
 from fastcls.runtime.jit import Lowering, primitive
+from fastcls.runtime.vectors import call_llvm
 
 _POINTER = types.CPointer(types.float64)
 
@@ -53,3 +54,14 @@ def call_pair(address: Any, first: Any, second: Any) -> Lowering:
         )
 
     return types.float64, emit
+
+
+@primitive
+def can_raise() -> Lowering:
+    """Whether Python runs on this thread. On a helper thread of `prange`, an error would vanish."""
+
+    def emit(context: Any, builder: Any) -> Any:
+        state = call_llvm(builder, "PyGILState_GetThisThreadState", cgutils.voidptr_t)
+        return cgutils.is_not_null(builder, state)
+
+    return types.boolean, emit

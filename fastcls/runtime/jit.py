@@ -17,7 +17,7 @@ from numba.core import types
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
-from fastcls.runtime.cache import KernelCache
+from fastcls.runtime.cache import SOURCES, KernelCache
 from fastcls.runtime.compiler import OPTIONS, Pipeline, translate
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,6 +40,7 @@ def entry_point(function: Callable[..., Any], **options: Any) -> Any:
 
 def define(callee: Any, resolve: Callable[..., Lowering | None], *patterns: Any) -> None:
     """Let compiled code call `callee`; `resolve` maps the argument types to its lowering."""
+    SOURCES.are_current()  # now, while the modules that were just imported are as they were read
 
     class Template(templates.AbstractTemplate):
         key = staticmethod(callee)

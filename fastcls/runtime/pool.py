@@ -182,10 +182,13 @@ if os.name == "posix":
     os.register_at_fork(after_in_child=_forget_helpers)
 
 
+def numbas_limit() -> int:
+    """What `numba.set_num_threads` allows. Asking too early would start Numba's own threads."""
+    return numba.get_num_threads() if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS
+
+
 def with_crew(size: int, most: int, call: Callable[[Crew], int]) -> int:
     """Lend up to `size` of the process's `most` threads. While they are out, others work alone."""
-    if parallel._is_initialized:  # then the program may have called numba.set_num_threads
-        size = min(size, numba.get_num_threads())
     if size <= 1 or not _in_use.acquire(blocking=False):
         return call(ALONE)
     try:

@@ -5,9 +5,9 @@ serial and parallel use. Small jobs never start the helpers of `pool`.
 """
 
 import functools
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
@@ -22,7 +22,7 @@ from tqdm import tqdm
 from fastcls.runtime.compiler import translate
 from fastcls.runtime.jit import Lowering, entry_point, inline, primitive
 from fastcls.runtime.memory import new_result
-from fastcls.runtime.pool import ALONE, WORD, Crew, emit_call, emit_share, with_crew
+from fastcls.runtime.pool import ALONE, WORD, Crew, emit_call, emit_share, numbas_limit, with_crew
 
 PARALLEL_NANOSECONDS = 40e3  # below this, waking the other threads costs more than it saves
 SLICE_NANOSECONDS = 0.1e9  # how often Python gets control back, to notice Ctrl-C
@@ -118,33 +118,58 @@ def available_threads() -> int:
     return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
 
 
-_is_confined = ContextVar("is_confined", default=False)
+if os.name == "posix":
+    os.register_at_fork(after_in_child=available_threads.cache_clear)
+
+_inherited_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
-@contextmanager
-def confined() -> Iterator[None]:
-    """Keep kernels on the calling thread, while others run beside it."""
-    token = _is_confined.set(True)
+def with_n_jobs(n_jobs: int | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it so that an `n_jobs` of None within it, such as a member's, means this one."""
+    token = _inherited_n_jobs.set(_inherited_n_jobs.get() if n_jobs is None else n_jobs)
     try:
-        yield
+        return function(*arguments)
     finally:
-        _is_confined.reset(token)
+        _inherited_n_jobs.reset(token)
+
+
+def _counted(n_jobs: int, everyone: int) -> int:
+    return int(max(1, min(n_jobs if n_jobs > 0 else everyone + 1 + n_jobs, everyone)))
 
 
 class Team:
-    """The threads of one public call. `n_jobs` counts as in joblib, but None means all."""
+    """The threads of one public call. `n_jobs` counts as in joblib, but None means all.
+
+    `size` is the most that it can have, for scratch memory and plans; `allowed` is what it gets.
+    """
 
     def __init__(self, n_jobs: int | None = None, verbose: bool = False) -> None:
-        self.size, self.verbose = 1 if _is_confined.get() else available_threads(), verbose
+        self.n_jobs = n_jobs = _inherited_n_jobs.get() if n_jobs is None else n_jobs
+        self.size, self.verbose = available_threads(), verbose
+        self._allowed: int | None = None
         if n_jobs is not None:
             if not isinstance(n_jobs, Integral) or n_jobs == 0:
                 raise ValueError(f"n_jobs must be None or a non-zero integer, got {n_jobs!r}.")
-            wanted = n_jobs if n_jobs > 0 else self.size + 1 + n_jobs
-            self.size = int(max(1, min(wanted, self.size)))
+            self.size = _counted(n_jobs, self.size)
+
+    def allowed(self) -> int:
+        """Under the limits that a program can change as it runs. Small calls never ask.
+
+        A positive `n_jobs` overrides OMP_NUM_THREADS, and any `n_jobs` overrides joblib's.
+        """
+        limits = [self.size, numbas_limit()]
+        if hasattr(os, "sched_getaffinity"):
+            limits.append(len(os.sched_getaffinity(0)))
+        openmp = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+        if openmp.isdecimal() and int(openmp) > 0 and (self.n_jobs or -1) < 0:
+            limits.append(int(openmp))
+        if self.n_jobs is None and (chosen := joblib.parallel.get_active_backend()[1]):
+            limits.append(_counted(chosen, self.size))
+        return min(limits)
 
     def quiet(self) -> "Team":
         """The same threads without a progress bar, for a step inside a batch."""
-        return Team(self.size)
+        return Team(self.n_jobs)
 
     def run(self, work: Any, n_tasks: int, nanoseconds: float, *arguments: Any) -> None:
         """Run the tasks of a `worker`; `nanoseconds` is a rough guess of their total time."""
@@ -177,9 +202,11 @@ class Team:
 
     def _threads_for(self, nanoseconds: float) -> int:
         """Each further thread has a fixed cost, so the best number grows as the work's root."""
-        return min(
-            self.size, 1 if nanoseconds <= PARALLEL_NANOSECONDS else int((nanoseconds / 4e3) ** 0.5)
-        )
+        if nanoseconds <= PARALLEL_NANOSECONDS or self.size == 1:
+            return 1
+        if self._allowed is None:
+            self._allowed = self.allowed()
+        return min(self._allowed, int((nanoseconds / 4e3) ** 0.5))
 
     def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:
         """Even slices of at most `most` rows that take `nanoseconds` each, with a progress bar."""

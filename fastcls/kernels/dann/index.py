@@ -1,7 +1,6 @@
 """DANN's two searches, joined: the Euclidean one for the neighbourhood, then the adaptive one."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,10 +41,7 @@ class AdaptiveIndex:
         is_wide = rows.shape[1] > 2 * neighborhood_size
         form = metric.DIAGONAL if diagonal else metric.WIDE if is_wide else metric.FULL
         self.settings = epsilon, shrinkage, form
-
-    @cached_property
-    def _cells(self) -> search.Cells:
-        return search.build_cells(self.euclidean.rows, Team())
+        self._cells: search.Cells | None = None
 
     def _neighborhoods(
         self, queries: np.ndarray, team: Team
@@ -66,6 +62,8 @@ class AdaptiveIndex:
         """The k rows nearest to each checked query in its own metric."""
         self.euclidean.check_count(k)
         found = new_neighbors(len(queries), k)
+        if self._cells is None:
+            self._cells = search.build_cells(self.euclidean.rows, team.quiet())
         for batch, hoods in self._neighborhoods(queries, team):
             points = as_dtype(queries[batch], np.float64)
             found.distances[batch], found.indices[batch] = search.search(

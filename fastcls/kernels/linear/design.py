@@ -81,12 +81,16 @@ class Dense(NamedTuple):
 
     @inline
     def entries(self, row: int) -> range:
-        """The places of a row's stored values, for `column`."""
+        """The places of a row's stored values, for `column` and `value`."""
         return range(self.n_features)
 
     @inline
     def column(self, at: int) -> int:
         return at
+
+    @inline
+    def value(self, row: int, at: int) -> float:
+        return element(self.matrix, (row, at))
 
     @property
     def size(self) -> int:
@@ -108,7 +112,7 @@ class Sparse(NamedTuple):
         for at in range(first, whole, 4):
             weights = gather(vector, 0, load(self.columns, at, 4))
             totals = fma(convert(load(self.values, at, 4), vector), weights, totals)
-        total = self.bias * element(vector, self.n_features)
+        total = self.bias * element(vector, self.n_features) if self.bias else 0.0
         for at in range(whole, stop):
             total += element(self.values, at) * element(vector, element(self.columns, at))
         return total + lane_sum(totals)
@@ -144,6 +148,10 @@ class Sparse(NamedTuple):
     @inline
     def column(self, at: int) -> int:
         return element(self.columns, at)
+
+    @inline
+    def value(self, row: int, at: int) -> float:
+        return element(self.values, at)
 
     @property
     def size(self) -> int:

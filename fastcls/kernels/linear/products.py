@@ -7,7 +7,7 @@ import numpy as np
 from fastcls.kernels.linear.design import LANES, padded_width
 from fastcls.runtime.access import element, store
 from fastcls.runtime.jit import inline
-from fastcls.runtime.memory import aligned
+from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.tile import OUTER_LANES, add_outer_products
@@ -39,7 +39,7 @@ def project(rows: Any, vectors: np.ndarray, team: Team) -> np.ndarray:
     """vectors X', shape (vectors, rows)."""
     out, work = np.empty((len(vectors), rows.n_rows)), (rows.size + 20 * rows.n_rows) * len(vectors)
     n_tasks = _count_blocks(work, 1)
-    team.run(_project, n_tasks, work / 4, rows, n_tasks, vectors, out)
+    team.run(_project, n_tasks, work / 4, rows, n_tasks, frozen(vectors), out)
     return out
 
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import all_finite
-from fastcls.kernels.linear.design import LANES, Sparse, design
+from fastcls.kernels.checks import all_finite, as_csr, as_dtype, require_finite
+from fastcls.kernels.linear.design import LANES, Sparse, design, padded_width
 from fastcls.kernels.linear.products import project
-from fastcls.runtime.access import element, load, spill, store_rest
-from fastcls.runtime.jit import by_kind, inline
+from fastcls.runtime.access import load, load_rest, spill, store_rest
+from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned, new_result
 from fastcls.runtime.target import GROUP
 from fastcls.runtime.threads import Team, worker
@@ -28,6 +28,7 @@ from fastcls.runtime.vectors import (
 
 _PER_TASK = 512
 _WIDE = max(LANES, OUTER_LANES)
+_PACKED_ROWS, _PACKING_NANOSECONDS = 12, 4e3  # of dense rows, from which packing the weights pays
 
 
 class Answers(NamedTuple):
@@ -66,19 +67,32 @@ def answers(n_rows: int, n_outputs: int, only_winners: bool, team: Team) -> Answ
     return Answers(scores, winners, np.empty((team.size, _PER_TASK)), np.array([True]))
 
 
-def _score_sparse_rows(
-    rows: Any, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
+@inline
+def _score_entries(
+    rows: Any, task: int, thread: int, model: tuple[np.ndarray, ...], zeros: Lanes, out: Answers
 ) -> None:
-    for part in range(len(weights)):
-        for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
-            scores = load(weights, (part, rows.n_features, 0), zeros)
+    table, intercept = model
+    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
+        for first in range(0, len(intercept), lane_count(zeros)):
+            scores = load_rest(intercept, first, zeros)
             for at in rows.entries(row):
-                column = load(weights, (part, rows.column(at), 0), zeros)
-                scores = fma(column, element(rows.values, at), scores)
-            out.record_all(spill((scores,))[0], row, part * lane_count(zeros), thread)
+                weights = load_rest(table, (rows.column(at), first), zeros)
+                scores = fma(weights, rows.value(row, at), scores)
+            out.record_all(spill((scores,))[0], row, first, thread)
 
 
-@by_kind(Sparse, _score_sparse_rows)
+@worker
+def _score_in_place(
+    task: int, thread: int, rows: Any, model: tuple[np.ndarray, ...], out: Answers
+) -> None:
+    """A row at a time, from weights that are not packed. The bits are those of the tile."""
+    if len(model[1]) <= LANES:
+        _score_entries(rows, task, thread, model, fill(model[1], 0.0, LANES), out)
+    else:
+        _score_entries(rows, task, thread, model, fill(model[1], 0.0, _WIDE), out)
+
+
+@inline
 def _score_rows(
     rows: Any, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
 ) -> None:
@@ -107,26 +121,54 @@ def _score(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers)
 
 
 class LinearScores:
-    """Computes in float64 whatever the rows' dtype.
+    """Computes in float64 whatever the rows' dtype, at a cost that follows their entries.
 
-    A NaN or infinity in a row always reaches its scores, so the rows need no check of their own.
+    Weights in Fortran order are not copied. A NaN or infinity in a row always reaches its scores,
+    so the rows need no check of their own.
     """
 
-    def __init__(self, coef: np.ndarray, intercept: np.ndarray) -> None:
-        n_vectors = -(-len(coef) // LANES)
+    def __init__(self, coef: Any, intercept: Any, narrow: Any = None) -> None:
+        """`narrow` maps rows to the columns that `coef` has, if it has only some."""
+        self.table, self.narrow = as_dtype(np.asarray(coef).T, np.float64), narrow
+        self.n_outputs = self.table.shape[1]
+        self.intercept = np.empty(self.n_outputs)
+        self.intercept[:] = intercept
+
+    def _design(self, matrix: Any) -> Any:
+        rows = design(matrix if self.narrow is None else self.narrow(matrix))
+        _require_width(rows.n_features, len(self.table))
+        return rows
+
+    def _packed(self) -> np.ndarray:
+        """(parts, features + 1, lanes), the intercepts last."""
+        n_vectors = -(-self.n_outputs // LANES)
         width = _WIDE if n_vectors % 2 == 0 or n_vectors > 8 else LANES
-        self.n_outputs, n_parts = len(coef), -(-len(coef) // width)
-        table = np.zeros((n_parts * width, coef.shape[1] + 1))
-        table[: len(coef), :-1], table[: len(coef), -1] = coef, intercept
-        self.single = np.zeros((1, coef.shape[1] // LANES * LANES + LANES))
-        self.single[0, : table.shape[1]] = table[0]
-        self.weights = aligned((n_parts, table.shape[1], width), float)
-        self.weights[:] = table.reshape(n_parts, width, -1).transpose(0, 2, 1)
+        n_whole, rest = divmod(self.n_outputs, width)
+        weights = aligned((n_whole + (rest > 0), len(self.table) + 1, width), float, zeroed=True)
+        for target, source in (
+            (weights[:, :-1], self.table),
+            (weights[:, -1:], self.intercept[None]),
+        ):
+            whole = source[:, : n_whole * width].reshape(len(source), n_whole, width)
+            target[:n_whole] = whole.transpose(1, 0, 2)
+            target[n_whole:, :, :rest] = source[:, n_whole * width :]
+        return weights
 
     def _run(self, matrix: Any, only_winners: bool, team: Team) -> Answers:
-        rows, out = design(matrix), answers(matrix.shape[0], self.n_outputs, only_winners, team)
+        rows = self._design(matrix)
+        out, n_tasks = (
+            answers(rows.n_rows, self.n_outputs, only_winners, team),
+            -(-rows.n_rows // _PER_TASK),
+        )
         nanoseconds = (rows.size / 2 + 5 * rows.n_rows) * -(-self.n_outputs // LANES)
-        team.run(_score, -(-rows.n_rows // _PER_TASK), nanoseconds, rows, self.weights, out)
+        if (
+            isinstance(rows, Sparse)
+            or rows.n_rows < _PACKED_ROWS
+            or nanoseconds < _PACKING_NANOSECONDS
+        ):
+            team.run(_score_in_place, n_tasks, nanoseconds, rows, (self.table, self.intercept), out)
+        else:
+            team.run(_score, n_tasks, nanoseconds, rows, self._packed(), out)
         if not out.is_finite[0]:
             raise not_finite(matrix)
         return out
@@ -134,7 +176,13 @@ class LinearScores:
     def scores(self, matrix: Any, team: Team) -> np.ndarray:
         if self.n_outputs > 1:
             return self._run(matrix, False, team).scores
-        if not all_finite(scores := project(design(matrix, 1.0), self.single, team).T):
+        rows, weights = self._design(matrix), self.table.T
+        if not isinstance(rows, Sparse):
+            weights = np.zeros((1, padded_width(rows)))
+            weights[:, : rows.n_features] = self.table.T
+        scores = project(rows, weights, team).T
+        scores += self.intercept
+        if not all_finite(scores):
             raise not_finite(matrix)
         return scores
 
@@ -145,9 +193,38 @@ class LinearScores:
         return self._run(matrix, True, team).winners
 
 
+def _require_width(n_features: int, n_weights: int) -> None:
+    if n_features != n_weights:
+        raise ValueError(f"X has {n_features} features, but the model has weights for {n_weights}.")
+
+
+class SparseWeights:
+    """CSR weights as dense ones on the features in use, and a last weight of 0 for all others."""
+
+    def __init__(self, coef: Any) -> None:
+        coef, self.n_features = as_csr(coef, "coef_"), coef.shape[1]
+        self.used, places = np.unique(coef.indices, return_inverse=True)
+        self.coef = np.zeros((coef.shape[0], len(self.used) + 1), order="F")
+        self.coef[np.repeat(np.arange(coef.shape[0]), np.diff(coef.indptr)), places] = coef.data
+
+    def _narrow(self, matrix: Any) -> Any:
+        _require_width(matrix.shape[1], self.n_features)
+        if isinstance(matrix, np.ndarray):
+            require_finite(matrix)
+            return matrix.take(np.append(self.used, 0), axis=1)
+        places = self.used.searchsorted(matrix.indices).astype(matrix.indices.dtype)
+        places[np.append(self.used, -1)[places] != matrix.indices] = len(self.used)
+        return type(matrix)(
+            (matrix.data, places, matrix.indptr), (matrix.shape[0], len(self.used) + 1)
+        )
+
+    def scores(self, intercept: Any) -> LinearScores:
+        return LinearScores(self.coef, intercept, self._narrow)
+
+
 def not_finite(matrix: Any) -> ValueError:
     """Why some score is not finite."""
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     if all_finite(values):
-        return ValueError("X is so large that the model's scores overflow.")
+        return ValueError("The scores overflow: X is too large, or the weights are not finite.")
     return ValueError(f"X contains {'NaN' if np.isnan(values).any() else 'infinity'}.")

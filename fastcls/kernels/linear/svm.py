@@ -188,7 +188,7 @@ def train(
         elif is_short and not fit.is_converged.all():
             solve = _newton_in_row_space
         with (
-            blas_for(rows.n_features * can_factor(rows), loop.team.size),
+            blas_for(rows.n_features * can_factor(rows), loop.team.allowed()),
             np.errstate(over="ignore", invalid="ignore"),
         ):
             solve(matrix, signed, alphas, fit, settings, loop)

@@ -126,7 +126,7 @@ def _total(metric: Any, row: np.ndarray, query: np.ndarray, unit: float) -> floa
 def distance(metric: Any, row: np.ndarray, query: np.ndarray) -> float:
     """The distance from a float64 query, by direct subtraction in float64."""
     total = _total(metric, row, query, 1.0)
-    if 1e-280 < total < 1e300:
+    if 1e-280 < total < 1e300 or total != total:
         return metric.root(total)
     # The powers left float64's range: measure in units of the largest gap.
     unit = _total(Chebyshev(np.inf), row, query, 1.0)

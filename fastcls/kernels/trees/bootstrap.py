@@ -1,37 +1,100 @@
-"""Drawing rows with replacement, as a count for each row."""
+"""Drawing the rows of an ensemble's members, as a count for each row."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.runtime.access import element
+from fastcls.runtime.memory import frozen
 from fastcls.runtime.random import below
 from fastcls.runtime.threads import Team, worker
+
+N_TURNS = 8  # a heavy row sits out one member in this many
+_HEAVY = np.log(N_TURNS)  # expected draws, above which chance would leave it out less often
+MOST_DRAWS_A_ROW = 16  # above it, the counts are drawn whole rather than one by one
 
 
 @worker
 def _draw(
     task: int, _: int, seeds: np.ndarray, count: int, totals: np.ndarray, out: np.ndarray
 ) -> None:
-    counts = out[task]
+    """`totals` has each task's running sums of the rows' chances, or no columns for even ones."""
+    counts, sums = out[task], totals[task]
+    n_drawable = len(sums)
+    while n_drawable > 1 and sums[n_drawable - 2] == sums[-1]:
+        n_drawable -= 1
     for draw in range(count):
-        if len(totals):
-            mark = below(~seeds[task], draw, 2**52) * 2.0**-52 * totals[-1]
-            row = 0
-            size = len(totals)
-            while size > 1:  # to the first total above the mark
-                row += (size >> 1) * (element(totals, row + (size >> 1) - 1) <= mark)
+        if n_drawable:
+            mark = below(~seeds[task], draw, 2**52) * 2.0**-52 * sums[-1]
+            row, size = 0, n_drawable
+            while size > 1:  # to the first sum above the mark
+                row += (size >> 1) * (element(sums, row + (size >> 1) - 1) <= mark)
                 size -= size >> 1
         else:
             row = below(~seeds[task], draw, len(counts))
         counts[np.uintp(row)] += 1
 
 
-def bootstrap_counts(
-    seeds: np.ndarray, count: int, n_rows: int, weights: np.ndarray | None, team: Team
-) -> np.ndarray:
-    """(seeds, rows). A row's chance follows its weight."""
-    totals = np.empty(0) if weights is None else weights[: np.flatnonzero(weights)[-1] + 1].cumsum()
-    out = np.zeros((len(seeds), n_rows))
-    team.run(
-        _draw, len(seeds), 5 * len(seeds) * count, np.array(seeds, np.int64), count, totals, out
+class Draws(NamedTuple):
+    """How some members' rows are drawn. A stored ensemble draws them again from this."""
+
+    seeds: np.ndarray
+    size: int
+    n_rows: int
+    weights: np.ndarray | None  # with replacement they are chances; without, they weigh the rows
+    replaces: bool
+    first: int  # the first member's number in the ensemble
+    heavy_rows: np.ndarray  # they take turns to sit out, so that each is out of some bags
+    is_drawn_whole: bool
+
+    def _chances(self, member: int) -> np.ndarray:
+        chances = np.ones(self.n_rows) if self.weights is None else self.weights.copy()
+        resting = self.heavy_rows[(self.first + member) % N_TURNS :: N_TURNS]
+        if len(resting) < np.count_nonzero(chances):
+            chances[self.heavy_rows] *= N_TURNS / (N_TURNS - 1)
+            chances[resting] = 0
+        return chances
+
+    def counts(self, members: slice, team: Team) -> np.ndarray:
+        """(members, rows)."""
+        numbers, seeds = range(len(self.seeds))[members], np.array(self.seeds[members], np.int64)
+        out = np.zeros((len(seeds), self.n_rows))
+        if not self.replaces:
+            usable = np.flatnonzero(self._chances(0))
+            for own, random in zip(out, map(np.random.default_rng, seeds), strict=True):
+                is_all = self.size >= len(usable)
+                own[usable if is_all else random.choice(usable, self.size, replace=False)] = 1
+        elif self.is_drawn_whole:
+            for own, seed, chances in zip(out, seeds, map(self._chances, numbers), strict=True):
+                usable = np.flatnonzero(chances)
+                shares = chances[usable] / chances.sum()
+                own[usable] = np.random.default_rng(seed).multinomial(self.size, shares)
+        else:
+            totals = np.empty((len(seeds), 0 if self.weights is None else self.n_rows))
+            if self.weights is not None:
+                for own, number in zip(totals, numbers, strict=True):
+                    np.cumsum(self._chances(number), out=own)
+            nanoseconds = 5 * len(seeds) * self.size
+            team.run(_draw, len(seeds), nanoseconds, seeds, self.size, frozen(totals), out)
+        return out
+
+    def row_weights(self, members: slice, team: Team) -> np.ndarray:
+        counts = self.counts(members, team)
+        return counts if self.replaces or self.weights is None else counts * self.weights
+
+
+def plan_draws(
+    seeds: np.ndarray, first: int, size: int, weights: np.ndarray, replaces: bool
+) -> Draws:
+    is_weighted, size = bool((weights != 1).any()), min(size, 2**53)
+    is_heavy = is_weighted & replaces & (weights / weights.sum() * size > _HEAVY)
+    return Draws(
+        seeds=seeds,
+        size=size,
+        n_rows=len(weights),
+        weights=weights if is_weighted else None,
+        replaces=replaces,
+        first=first,
+        heavy_rows=np.flatnonzero(is_heavy),
+        is_drawn_whole=size > MOST_DRAWS_A_ROW * len(weights),
     )
-    return out

@@ -1,21 +1,24 @@
 """The rule of classification trees (Breiman, Friedman, Olshen and Stone, 1984).
 
-A large node is split between the bins of the whole data. A small one, or one that those bins cannot
-split, gets a bin for each of its own values, so any two distinct values can be separated. A tree
-that may stop early also looks inside the two bins beside each cut.
+A node is first split between the bins of the whole data. A bound then shows which bins could hold a
+better split, and only their rows are sorted: see `inside`.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.trees.bins import MISSING, Bins, threshold_between
+from fastcls.kernels.trees.bins import Bins, threshold_between
 from fastcls.kernels.trees.grower import BY_VALUE, CUT, Grower, Limits, Nodes
-from fastcls.kernels.trees.histograms import count_afresh, count_codes
+from fastcls.kernels.trees.histograms import count_about_a_draw, count_codes
 from fastcls.kernels.trees.impurity import (
     ABOVE,
     BELOW,
+    BOUND,
+    BY_BINS,
+    HOW,
     LANES,
+    N_LINES,
     SCORE,
     SIDE,
     TIE,
@@ -23,6 +26,7 @@ from fastcls.kernels.trees.impurity import (
     compare_pairs,
     scan_bins,
 )
+from fastcls.kernels.trees.inside import Sorting, mark_bins, search_inside
 from fastcls.kernels.trees.tree import (
     FEATURE,
     IMPURITY,
@@ -32,18 +36,15 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
     Tree,
 )
-from fastcls.runtime.access import element, own
+from fastcls.runtime.access import element, load, own, store
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.pool import ALONE, Crew
 from fastcls.runtime.random import below
 from fastcls.runtime.threads import Team, subtasks
-from fastcls.runtime.vectors import maximum, minimum
+from fastcls.runtime.vectors import Lanes, bits, fill, lane_numbers, maximum, minimum, where
 
 _FEW = 40  # rows, up to which comparing all pairs is the fastest
-EXACT_ROWS = 5000  # a lone tree on no more rows tries every threshold; also the most fresh bins
-_ALL = 0, MISSING  # as the bins in focus
-_FEATURE, _THRESHOLD, _CUT, _NEXT, _SIDE = range(1, 6)  # after SCORE, in a batch's best split
 
 
 class Settings(NamedTuple):
@@ -60,16 +61,13 @@ class _Scratch(NamedTuple):
     table: np.ndarray
     sums: np.ndarray
     values: np.ndarray
-    found: np.ndarray
-    keys: np.ndarray  # a node's values of one feature, to sort
-    owners: np.ndarray  # their rows
-    ends: np.ndarray  # of each code's run among them
-    lows: np.ndarray  # (LANES, fresh bins)
-    highs: np.ndarray
+    scores: np.ndarray
     starts: np.ndarray
     totals: np.ndarray
     places: np.ndarray  # each class's number in the node
-    bests: np.ndarray  # for each batch of features
+    results: np.ndarray  # (batches of features, N_LINES, LANES)
+    marks: np.ndarray  # (batches, bins): a bit for each lane
+    doubts: np.ndarray  # the places of the features to look inside
 
 
 class ClassRule(NamedTuple):
@@ -78,12 +76,11 @@ class ClassRule(NamedTuple):
     labels: np.ndarray
     by_class: np.ndarray  # the row numbers
     settings: Settings
-    exact_rows: int  # the largest node that gets fresh bins
-    refines: bool  # whether a cut between bins is tried again within those two
     weights: np.ndarray  # (trees, rows)
     seeds: np.ndarray
     features: np.ndarray  # (trees, those it may use), shuffled as it goes
     scratch: _Scratch
+    sorting: Sorting
 
     @inline
     def start(self, nodes: Nodes, number: int, thread: int) -> int:
@@ -113,95 +110,119 @@ class ClassRule(NamedTuple):
                 total, at = total + element(weights, element(rows, at)), at + 1
             numbers[VALUES + label] = scratch.totals[n_classes] = total
             n_classes, weight = n_classes + 1, weight + total
-        scratch.starts[n_classes], impurity = at, 0.0
+        scratch.starts[n_classes], impurity, criterion = at, 0.0, self.settings.criterion
         for c in range(n_classes):
             share = numbers[VALUES + self.labels[rows[scratch.starts[c]]]] = (
                 scratch.totals[c] / weight
             )
-            impurity += self.settings.criterion.impurity(share)
+            impurity += criterion.impurity(share)
         numbers[IMPURITY], numbers[WEIGHT] = impurity, weight
-        least = self.settings.criterion.min_weight_share * nodes.numbers[0, WEIGHT]
-        return Members(
-            rows, weights, scratch.starts, scratch.totals[:n_classes], scratch.places, weight, least
-        )
+        least = criterion.min_weight_share * nodes.numbers[0, WEIGHT]
+        totals = scratch.totals[:n_classes]
+        return Members(rows, weights, scratch.starts, totals, scratch.places, weight, least)
 
     @inline
-    def _find(
-        self,
-        crew: Crew,
-        thread: int,
-        node: Members,
-        features: np.ndarray,
-        seed: int,
-        bests: np.ndarray,
+    def _best_place(
+        self, crew: Crew, thread: int, node: Members, drawn: np.ndarray, seed: int
     ) -> int:
-        """The line of `bests` that holds the best split, or -1.
+        """Which of the drawn features has the best split in the thread's results, or -1."""
+        scratch, n_batches = own(self.scratch, thread), (len(drawn) + LANES - 1) // LANES
+        helpers = crew if len(node.rows) * n_batches > 400 else ALONE
+        _search(helpers, n_batches, (self, thread, node, drawn, seed))
+        results, n_doubts = scratch.results, 0
+        best = _leader(results, len(drawn), TIE * node.weight)
+        floor = results[best // LANES, SCORE, best % LANES] - TIE * node.weight
+        for at in range(len(drawn)):
+            scratch.doubts[n_doubts] = at
+            n_doubts += element(results, (at >> 3, BOUND, at & 7)) > floor
+        if n_doubts:
+            helpers = crew if len(node.rows) * n_doubts > 1000 else ALONE
+            _look_inside(helpers, n_doubts, (self, thread, node, drawn))
+            best = _leader(results, len(drawn), TIE * node.weight)
+        return best if results[best // LANES, SCORE, best % LANES] > -np.inf else -1
 
-        It draws further features while none has a split, and then all again with fresh bins.
-        """
-        is_fresh = self.settings.is_random or len(node.rows) <= self.exact_rows
-        focus = _ALL
-        tried = 0
-        while True:
-            count = (
-                minimum(self.settings.max_features, len(features) - tried) if focus == _ALL else 1
-            )
-            for at in range(tried, tried + count * (focus == _ALL)):
-                other = at + below(seed, at, len(features) - at)
-                features[at], features[other] = features[other], features[at]
-            n_batches, drawn = (count + LANES - 1) // LANES, features[tried : tried + count]
-            helpers = crew if len(node.rows) * n_batches > 400 else ALONE
-            _search(helpers, n_batches, (self, thread, node, drawn, is_fresh, focus, seed, bests))
-            best, score = -1, -np.inf
-            for batch in range(n_batches):
-                if bests[batch, SCORE] > score + TIE * node.weight:
-                    best, score = batch, bests[batch, SCORE]
-            if best < 0 and tried + count == len(features):
-                if is_fresh:
-                    return -1
-                tried, is_fresh = 0, True
-            elif best < 0:
-                tried += count
-            elif (
-                self.refines
-                and bests[best, _CUT] != BY_VALUE
-                and self.bins.is_lossy[int(bests[best, _FEATURE])]
-            ):
-                while features[tried] != bests[best, _FEATURE]:
-                    tried += 1
-                is_fresh = True
-                focus = (int(bests[best, _CUT]), minimum(int(bests[best, _NEXT]), MISSING - 1))
-            else:
-                return best
+    @inline
+    def _propose(
+        self, nodes: Nodes, node: int, feature: int, found: np.ndarray, gain: float
+    ) -> None:
+        low, high, cut = found[BELOW], found[ABOVE], int(found[HOW])
+        if cut == BY_BINS:
+            cut, is_missing = int(low), high >= self.bins.sizes[feature]
+            low = np.inf if is_missing else self.bins.highs[feature, cut]  # against all others
+            high = self.bins.lows[feature, int(high)]
+        nodes.gains[node], nodes.numbers[node, THRESHOLD] = gain, threshold_between(low, high)
+        nodes.links[node, FEATURE], nodes.links[node, CUT] = feature, cut
+        nodes.links[node, MISSING_LEFT] = found[SIDE]
 
     @inline
     def open(
         self, crew: Crew, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
-        scratch, settings = own(self.scratch, thread), self.settings
+        """A node draws further features while none has a split."""
+        scratch, settings, features = (
+            own(self.scratch, thread),
+            self.settings,
+            self.features[number],
+        )
         for node in range(first, stop):
             members = self._describe(nodes, node, self.weights[number], scratch)
             if len(members.totals) < 2 or not nodes.may_split(node):
                 continue
-            best = self._find(
-                crew,
-                thread,
-                members,
-                self.features[number],
-                self.seeds[number] + (node << 32),
-                scratch.bests,
-            )
-            if best < 0:
-                continue
-            found, risk = scratch.bests[best], members.weight * nodes.numbers[node, IMPURITY]
-            gain = risk - settings.criterion.risk(found[SCORE], members.weight)
-            if (
-                gain / nodes.numbers[0, WEIGHT] + 1e-14 >= settings.min_gain
-                or settings.min_gain == 0
-            ):
-                nodes.gains[node], nodes.numbers[node, THRESHOLD] = gain, found[_THRESHOLD]
-                nodes.links[node, FEATURE], nodes.links[node, CUT] = found[_FEATURE], found[_CUT]
-                nodes.links[node, MISSING_LEFT] = found[_SIDE]
+            seed = self.seeds[number] + (node << 32)
+            for tried in range(0, len(features), settings.max_features):
+                drawn = features[tried : tried + settings.max_features]
+                for at in range(tried, tried + len(drawn)):
+                    other = at + below(seed, at, len(features) - at)
+                    features[at], features[other] = features[other], features[at]
+                best = self._best_place(crew, thread, members, drawn, seed)
+                if best < 0:
+                    continue
+                found = scratch.results[best // LANES, :, best % LANES]
+                risk = members.weight * nodes.numbers[node, IMPURITY]
+                gain = risk - settings.criterion.risk(found[SCORE], members.weight)
+                is_enough = gain / nodes.numbers[0, WEIGHT] + 1e-14 >= settings.min_gain
+                if is_enough or settings.min_gain == 0:
+                    self._propose(nodes, node, drawn[best], found, gain)
+                break
+
+
+@inline
+def _leader(results: np.ndarray, count: int, tie: float) -> int:
+    best, highest = 0, -np.inf
+    for at in range(count):
+        score = element(results, (at >> 3, SCORE, at & 7))
+        if score > highest + tie:
+            best, highest = at, score
+    return best
+
+
+assert LANES == 8, "places are split into batches and lanes by shifts"
+
+
+@inline
+def _compare_rows(
+    rule: ClassRule, node: Members, features: np.ndarray, scratch: _Scratch, out: np.ndarray
+) -> None:
+    for at in range(len(node.rows)):
+        row = element(node.rows, at)
+        for lane in range(len(features)):
+            value = element(rule.rows, (row, element(features, lane)))
+            scratch.values[np.uintp(at), np.uintp(lane)] = value
+        scratch.values[at, LANES] = element(node.weights, row)
+    compare_pairs(rule.settings.criterion, node, scratch.values, out)
+
+
+@inline
+def _floors(rule: ClassRule, node: Members, features: np.ndarray, out: np.ndarray) -> Lanes:
+    """From the batch's own best. No bin of a feature is looked into if each holds one value."""
+    best = -np.inf
+    for lane in range(len(features)):
+        best = maximum(best, out[SCORE, lane])
+    floors = fill(out, np.inf, LANES)
+    for lane in range(len(features)):
+        if rule.bins.is_lossy[features[lane]]:
+            floors = where(lane_numbers(floors) == lane, best - TIE * node.weight, floors)
+    return floors
 
 
 @subtasks
@@ -212,65 +233,66 @@ def _search(
     thread: int,
     node: Members,
     drawn: np.ndarray,
-    is_fresh: bool,
-    focus: tuple[int, int],
     seed: int,
-    bests: np.ndarray,
 ) -> None:
-    """The best split on LANES features. Either `thread` or `helper` is 0."""
-    scratch = own(rule.scratch, thread + helper)
-    bins = rule.bins
-    features = drawn[batch * LANES : (batch + 1) * LANES]
-    criterion = rule.settings.criterion
-    found = scratch.found
-    n_rows = len(node.rows)
-    width = len(node.totals) + (criterion.min_leaf > 1)
+    """The best split on each of LANES features. Either `thread` or `helper` is 0."""
+    scratch, out = own(rule.scratch, thread + helper), rule.scratch.results[thread, batch]
+    features, bins = drawn[batch * LANES : (batch + 1) * LANES], rule.bins
+    criterion, is_random = rule.settings.criterion, rule.settings.is_random
+    width, zeros = len(node.totals) + (criterion.min_leaf > 1), fill(out, 0.0, LANES)
     n_bins, is_lossy, has_missing = 1, False, False
     for feature in features:
         n_bins, is_lossy = maximum(n_bins, bins.sizes[feature]), is_lossy | bins.is_lossy[feature]
         has_missing |= bins.has_missing[feature]
-    is_fresh = rule.settings.is_random or (is_fresh and is_lossy)
-    by_pairs = n_rows <= (_FEW if is_lossy else minimum(_FEW, n_bins)) and not (
-        has_missing or rule.settings.is_random
-    )
-    if by_pairs:
-        for at in range(n_rows):
-            row = element(node.rows, at)
-            for lane in range(len(features)):
-                scratch.values[np.uintp(at), np.uintp(lane)] = element(
-                    rule.rows, (row, element(features, lane))
-                )
-            scratch.values[at, LANES] = element(node.weights, row)
-        compare_pairs(criterion, node, scratch.values, found)
+    store(out, (BOUND, 0), zeros - np.inf)
+    store(out, (HOW, 0), zeros + BY_VALUE)
+    if len(node.rows) <= (_FEW if is_lossy else minimum(_FEW, n_bins)) and not (
+        has_missing or is_random
+    ):
+        return _compare_rows(rule, node, features, scratch, out)
+    if is_random:
+        n_bins, is_lossy = 2, False
+        for lane, feature in enumerate(features):
+            share = below(seed, ~feature, 2**50) / 2**50
+            limit = count_about_a_draw(rule.rows, node, feature, lane, share, scratch.table, width)
+            scratch.values[0, lane] = limit
     else:
-        if is_fresh:
-            n_bins = 2 + minimum(
-                n_rows if focus == _ALL else n_rows // 32 + 8, scratch.lows.shape[1] - 3
-            )
-            n_bins = 4 if rule.settings.is_random else n_bins
-            for lane in range(len(features)):
-                count_afresh(
-                    rule, node, features[lane], focus, (lane, n_bins, width), seed, scratch
-                )
-        else:
-            count_codes(bins.codes, node, features, (n_bins, width), scratch.table)
-        scan_bins(criterion, node, scratch.table, n_bins, scratch.sums, found)
-    lane, best = 0, bests[batch]
-    for other in range(1, len(features)):
-        lane = other if found[SCORE, other] > found[SCORE, lane] + TIE * node.weight else lane
-    best[SCORE], best[_FEATURE], best[_SIDE] = found[SCORE, lane], features[lane], found[SIDE, lane]
-    low, high, best[_CUT] = found[BELOW, lane], found[ABOVE, lane], BY_VALUE
-    best[_NEXT] = high
-    if not by_pairs:
-        left, right = int(low), int(high)
-        if is_fresh:
-            low, high = scratch.highs[lane, left], scratch.lows[lane, right]
-        else:
-            low = bins.highs[features[lane], left]
-            high = bins.lows[features[lane], right]
-            best[_CUT] = left
-        low = np.inf if right == n_bins else low  # the missing values against all others
-    best[_THRESHOLD] = threshold_between(low, high)
+        count_codes(bins.codes, node, features, (n_bins, width), scratch.table)
+        store(out, (HOW, 0), zeros + BY_BINS)
+    scores = scratch.scores[: 2 if is_lossy else 0]
+    scan_bins(criterion, node, scratch.table, n_bins, scratch.sums, scores, out)
+    if is_random:
+        is_missing = load(out, (ABOVE, 0), LANES) == n_bins
+        limits = where(is_missing, np.inf, load(scratch.values, (0, 0), LANES))
+        store(out, (BELOW, 0), limits)
+        store(out, (ABOVE, 0), limits)
+    elif is_lossy:
+        marks, floors = (
+            rule.scratch.marks[thread, batch, :n_bins],
+            _floors(rule, node, features, out),
+        )
+        bounds = mark_bins(criterion, node, scratch.table, scores, floors, scratch.sums, marks)
+        # A threshold lies midway between the values beside it, not the bins.
+        contenders = load(out, (SCORE, 0), LANES) > floors
+        store(
+            out,
+            (BOUND, 0),
+            where(contenders, maximum(bounds, load(out, (SCORE, 0), LANES)), bounds),
+        )
+        for lane in range(len(features)):
+            if bits(contenders) >> lane & 1:
+                marks[int(out[BELOW, lane])] |= 1 << lane
+                marks[minimum(int(out[ABOVE, lane]), n_bins - 1)] |= 1 << lane
+
+
+@subtasks
+def _look_inside(
+    doubt: int, helper: int, rule: ClassRule, thread: int, node: Members, drawn: np.ndarray
+) -> None:
+    scratch, at = own(rule.scratch, thread + helper), rule.scratch.doubts[thread, doubt]
+    memory = scratch.table.reshape(-1), scratch.sums.reshape(-1), own(rule.sorting, thread + helper)
+    marks, out = rule.scratch.marks[thread, at // LANES], rule.scratch.results[thread, at // LANES]
+    search_inside(rule, node, drawn[at], at % LANES, marks, memory, out)
 
 
 class ClassGrower:
@@ -286,8 +308,8 @@ class ClassGrower:
         n_trees: int,
         team: Team,
     ) -> None:
-        """`n_trees` are due in all, or 1 if each must be as exact as a lone tree."""
-        (n_rows, size), n = rows.shape, team.size
+        """`n_trees` are due in all, or 1 if each waits for the one before."""
+        n_rows, n = len(rows), team.size
         self.batch_size = min(n_trees, n * int(np.clip(2**19 // (n_rows * (n_classes + 8)), 1, 16)))
         self.grower = Grower(
             rows,
@@ -298,39 +320,40 @@ class ClassGrower:
             (n_classes, 0, 0),
             team,
         )
-        n_fresh = max(256, min(n_rows, EXACT_ROWS)) + 3
-        table = aligned((n, n_fresh * (n_classes + 1), LANES), float, zeroed=True)
+        n_batches = -(-settings.max_features // LANES)
         scratch = _Scratch(
-            table,
-            aligned((n, n_classes + 1, LANES), float),
-            aligned((n, _FEW, 2 * LANES), float, zeroed=True),
-            aligned((n, 4, LANES), float),
-            np.empty((n, n_rows)),
-            np.empty((n, n_rows), np.int32),
-            np.empty((n, 272), np.int32),
-            np.empty((n, LANES, n_fresh)),
-            np.empty((n, LANES, n_fresh)),
+            table=aligned((n, 256 * (n_classes + 1), LANES), float, zeroed=True),
+            sums=aligned((n, n_classes + 1, LANES), float),
+            values=aligned((n, _FEW, 2 * LANES), float, zeroed=True),
+            scores=aligned((n, 2, 256, LANES), float),
             # The spares keep threads off each other's cache lines.
-            np.empty((n, n_classes + 17), np.intp),
-            np.empty((n, n_classes + 16)),
-            np.empty((n, n_classes + 16), np.intp),
-            np.empty((n, -(-size // LANES) + 2, LANES)),
+            starts=np.empty((n, n_classes + 17), np.intp),
+            totals=np.empty((n, n_classes + 16)),
+            places=np.empty((n, n_classes + 16), np.intp),
+            results=aligned((n, n_batches, N_LINES, LANES), float),
+            marks=aligned((n, n_batches, 256), np.uint8),
+            doubts=np.empty((n, settings.max_features + 16), np.intp),
+        )
+        sorting = Sorting(  # only the pages that come to be used take memory
+            slots=aligned((n, 256), np.intp),
+            ends=aligned((n, 256), np.intp),
+            picks=np.empty((n, 2, n_rows + 16), np.int32),
+            values=np.empty((n, 2, n_rows), rows.dtype),
+            entries=np.empty((n, 2, n_rows), np.int64),
+            starts=np.empty((n, 4, 256), np.int32),
         )
         keys, nothing = labels.astype(np.min_scalar_type(n_classes)), np.empty(0)
-        exact_rows = _FEW if n_trees > 1 else EXACT_ROWS if n_rows <= EXACT_ROWS else 256
-        by_class = np.argsort(keys, kind="stable").astype(np.int32)
         self.rule = ClassRule(
-            rows,
-            bins,
-            labels.astype(np.int32),
-            by_class,
-            settings,
-            exact_rows,
-            n_trees == 1 or settings.limits.max_leaves > 0 or settings.limits.max_depth < 2**31,
-            nothing,
-            nothing,
-            nothing,
-            scratch,
+            rows=rows,
+            bins=bins,
+            labels=labels.astype(np.int32),
+            by_class=np.argsort(keys, kind="stable").astype(np.int32),
+            settings=settings,
+            weights=nothing,
+            seeds=nothing,
+            features=nothing,
+            scratch=scratch,
+            sorting=sorting,
         )
 
     def grow(

@@ -37,11 +37,12 @@ from fastcls.runtime.vectors import maximum, minimum
 # A node has the rows order[FIRST : FIRST + COUNT]. CUT is the last bin that goes left, or else:
 FIRST, DEPTH, PARENT, CUT, PLACE, N_GROWING = range(N_LINKS, N_LINKS + 6)
 BY_VALUE, BY_CATEGORY = -1, -2
+INSIDE_BIN = 256  # plus the bin that the threshold parts
 UNSEEN = -1  # as MISSING_LEFT: the node has no missing value, so they will follow the majority
 _N_NODES, _N_WAITING, _MOST_LEAVES, _MOST_DEPTH, _LEAST_SPLIT, _N_KEPT = range(6)
 _PART_ROWS, _MOST_PARTS = 2048, 64
 _AHEAD = 32
-_SLICE_CELLS = 5 * 10**7  # rows times features, between returns to Python
+_SLICE_CELLS = 2 * 10**7  # rows times features, between returns to Python
 
 
 class Limits(NamedTuple):
@@ -131,7 +132,7 @@ def _sort_out(
     first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
     left, lefts, rights = first, nodes.spare[0], nodes.spare[1]
     threshold, missing_left = nodes.numbers[node, THRESHOLD], nodes.links[node, MISSING_LEFT] == 1
-    is_by_value = nodes.links[node, CUT] == BY_VALUE
+    is_by_value, parted = nodes.links[node, CUT] == BY_VALUE, nodes.links[node, CUT] - INSIDE_BIN
     for at in range(first, stop):
         row = element(members, at)
         lefts[np.uintp(left)] = rights[np.uintp(first + at - left)] = row
@@ -140,7 +141,11 @@ def _sort_out(
             left += (value <= threshold) | (missing_left & (value != value))
         else:
             prefetch(codes, (element(members, minimum(at + _AHEAD, stop - 1)), feature))
-            left += element(nodes.goes_left, element(codes, (row, feature)))
+            code = element(codes, (row, feature))
+            if code == parted:
+                left += element(rows, (row, feature)) <= threshold
+            else:
+                left += element(nodes.goes_left, code)
     nodes.n_left[part] = left - first
 
 
@@ -168,7 +173,7 @@ def _divide(crew: Crew, nodes: Nodes, node: int, rows: np.ndarray, codes: np.nda
             nodes.goes_left[code] = nodes.categories[node, code >> 6] >> (code & 63) & 1
     elif cut != BY_VALUE:
         for code in range(256):
-            nodes.goes_left[code] = code <= cut
+            nodes.goes_left[code] = code <= cut % INSIDE_BIN
     nodes.goes_left[MISSING] = links[node, MISSING_LEFT] == 1
     n_parts = maximum(1, minimum(count // _PART_ROWS, minimum(crew.size, _MOST_PARTS)))
     _sort_out(crew, n_parts, (nodes, node, n_parts, rows, codes))

@@ -16,11 +16,17 @@ from fastcls.runtime.vectors import Lanes, fill, lane_sum, maximum, minimum, whe
 
 LANES = 8
 TIE = 1e-12  # of the node's weight: a later split must be better by this, which rounding is not
-SCORE, BELOW, ABOVE, SIDE = range(4)  # the lines of a result
+# The lines of a result. A split lies between BELOW and ABOVE: two values, or if HOW is BY_BINS two
+# bins. SIDE is that of the missing values, and BOUND the most that a split inside a bin may score.
+SCORE, BELOW, ABOVE, SIDE, HOW, BOUND, N_LINES = range(7)
+BY_BINS = 0
 
 
 class Criterion(NamedTuple):
-    """A subclass gives each class's `term`, and `combine`s the sides' weights and sums of terms."""
+    """A subclass gives each class's `term`, and from a weight and a sum of terms a `side`'s score.
+
+    `combine` adds two sides, and `reach` bounds what moving some weight between them can add.
+    """
 
     min_leaf: int
     min_weight_share: float
@@ -35,6 +41,14 @@ class Gini(Criterion):
     def combine(self, left: Lanes, left_terms: Lanes, right: Lanes, right_terms: Lanes) -> Lanes:
         right = maximum(right, left * 1e-30)  # a light side can be lost to rounding
         return (left_terms * right + right_terms * left) / (left * right)
+
+    @inline
+    def side(self, weight: Lanes, terms: Lanes) -> Lanes:
+        return terms / maximum(weight, 1e-300)
+
+    @inline
+    def reach(self, moved: Lanes, node: Any) -> Lanes:
+        return moved + moved
 
     @inline
     def impurity(self, share: float) -> float:
@@ -52,7 +66,15 @@ class Entropy(Criterion):
 
     @inline
     def combine(self, left: Lanes, left_terms: Lanes, right: Lanes, right_terms: Lanes) -> Lanes:
-        return (left_terms - self.term(left)) + (right_terms - self.term(right))
+        return self.side(left, left_terms) + self.side(right, right_terms)
+
+    @inline
+    def side(self, weight: Lanes, terms: Lanes) -> Lanes:
+        return terms - self.term(weight)
+
+    @inline
+    def reach(self, moved: Lanes, node: Any) -> Lanes:
+        return moved * (1 + math.log(node.weight * len(node.totals))) - self.term(moved)
 
     @inline
     def impurity(self, share: float) -> float:
@@ -124,12 +146,14 @@ def scan_bins(
     table: np.ndarray,
     n_bins: int,
     sums: np.ndarray,
+    scores: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Find the two occupied bins to split between, and clear the table.
+    """Find the two occupied bins to split between. Without `scores`, clear the table.
 
     It has a line of LANES for each bin and class, and one more for the count if `min_leaf` needs
-    it. Missing values are in bin `n_bins`: tried on the left, and then as the highest.
+    it. Missing values are in bin `n_bins`: tried on the left, and then as the highest. If `scores`
+    has lines, it gets the score of the cut below each bin, in both passes, for `mark_bins`.
     """
     zeros, n_classes = fill(table, 0.0, LANES), len(node.totals)
     width = n_classes + (criterion.min_leaf > 1)
@@ -137,7 +161,7 @@ def scan_bins(
     for c in range(n_classes):
         missing += load(table, (n_bins * width + c, 0), LANES)
     for is_last in range(lane_sum(missing) == 0, 2):
-        previous = zeros - 1.0
+        previous, clears = zeros - 1.0, is_last == 1 and len(scores) == 0
         for c in range(width):
             store(sums, (c, 0), zeros if is_last else load(table, (n_bins * width + c, 0), LANES))
         for b in range(n_bins + is_last):
@@ -150,7 +174,7 @@ def scan_bins(
                 right_terms = right_terms + criterion.term(rest)
                 inside = inside + more
                 store(sums, (c, 0), held + more)
-                if is_last:
+                if clears:
                     store(table, (b * width + c, 0), zeros)
             is_valid = (inside > 0.0) & (previous >= 0.0)
             if width > n_classes:
@@ -159,10 +183,12 @@ def scan_bins(
                     count <= len(node.rows) - criterion.min_leaf
                 )
                 store(sums, (n_classes, 0), count + load(table, at, LANES))
-                if is_last:
+                if clears:
                     store(table, at, zeros)
             is_valid &= minimum(left, right) >= node.min_weight
             score = criterion.combine(left, left_terms, right, right_terms)
+            if len(scores):
+                store(scores, (is_last, b, 0), score)
             is_better = is_valid & (score > best + TIE * node.weight)
             best, side = where(is_better, score, best), where(is_better, 1.0 - is_last, side)
             below, above = where(is_better, previous, below), where(is_better, b, above)
