@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from fastcls.estimators.base import rule_out
 from fastcls.estimators.coded import Coded
+from fastcls.estimators.parameters import warn_if_set
 from fastcls.estimators.state import all_or_nothing, reading
 from fastcls.estimators.validation import (
     csr,
@@ -213,12 +214,15 @@ class OutputCodeClassifier(Coded):
 
     def _design(self) -> None:
         n_classes = len(self.classes_)
+        if self.decode == "hamming":
+            warn_if_set(self, ["loss"], "decode='hamming'")
         if self.code_book is None:
             n_columns = int(n_classes * check_real("code_size", self.code_size, 0, strict=True))
             self.code_book_ = coding.random_book(
                 n_classes, n_columns, check_random_state(self.random_state)
             )
         else:
+            warn_if_set(self, ["code_size"], "a code_book")
             self.code_book_ = coding.check_book(self.code_book, n_classes)
 
     def _make_code(self) -> coding.Code:

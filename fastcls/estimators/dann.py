@@ -8,7 +8,8 @@ from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.validation import check_queries
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer, check_real
-from fastcls.kernels.dann.index import AdaptiveIndex, automatic_shrinkage
+from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
+from fastcls.kernels.dann.shrinkage import choose_shrinkage
 from fastcls.kernels.neighbors.shortlists import Neighbors
 
 
@@ -29,7 +30,7 @@ class DANNClassifier(NeighborVoters):
         Smaller values stretch the neighbourhood further along the boundary.
     shrinkage : "auto" or float, default="auto"
         W gets shrinkage * trace(W) / n_features added to its diagonal; 0 is the textbook rule.
-        "auto" is (n_features / neighborhood_size)^2, at most 1, without constant columns.
+        "auto" chooses among five values, from 0 to all but Euclidean, by leave-one-out.
     neighborhood_weights : {"uniform", "tricube"}, default="uniform"
         The weights of the rows in W and B; "tricube" is (1 - (distance / the largest)^3)^3.
     covariance : {"full", "diagonal"}, default="full"
@@ -87,7 +88,14 @@ class DANNClassifier(NeighborVoters):
         self.neighborhood_size_ = min(size, self._capacity())
         if isinstance(self.shrinkage, str):
             check_choice("shrinkage", self.shrinkage, "auto")
-            self.shrinkage_ = automatic_shrinkage(self._rows_, self.neighborhood_size_)
+            self.shrinkage_ = choose_shrinkage(
+                self._rows_,
+                self._labels_[0],
+                self._weights_,
+                self._seats(),
+                self._options(0.0),
+                self._team().quiet(),
+            )
         else:
             self.shrinkage_ = check_real("shrinkage", self.shrinkage, 0)
         return self
@@ -98,9 +106,14 @@ class DANNClassifier(NeighborVoters):
             as_dtype(self._rows_, self._rows_.dtype),
             as_dtype(self._labels_[0], np.intp),
             self._weights_,
+            self._options(self.shrinkage_),
+        )
+
+    def _options(self, shrinkage: float) -> MetricOptions:
+        return MetricOptions(
             self.neighborhood_size_,
             self._epsilon_,
-            self.shrinkage_,
+            shrinkage,
             self._is_tricube_,
             self._is_diagonal_,
         )

@@ -11,6 +11,7 @@ from fastcls.estimators.state import all_or_nothing, continuing, derived, readin
 from fastcls.estimators.targets import declare_classes, training_set
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import covariance
+from fastcls.kernels.census import PLENTY, Census
 from fastcls.kernels.checks import (
     as_dtype,
     check_choice,
@@ -47,9 +48,11 @@ class GaussianDiscriminant(BayesClassifier):
     tol: float
     covariance_estimator: Any
     _scatter_: tuple[Any, ...]
+    _census_: tuple[Any, ...]
     _origin_: np.ndarray | None  # of the squares that Ledoit-Wolf shrinkage adds to the moments
 
     _fixed = ("means_",)
+    _rows_a_feature = PLENTY  # that are counted
 
     def _is_pooled(self) -> bool:
         """Whether the sum of the classes' scatters is enough."""
@@ -74,9 +77,22 @@ class GaussianDiscriminant(BayesClassifier):
         if "_origin_" not in vars(self):
             self._origin_ = data.typical_row() if self.shrinkage == "auto" else None
         self._n_rows_: int = vars(self).get("_n_rows_", 0) + data.n_rows
-        return data.scatter(
-            self._is_pooled(), None if self._origin_ is None else WithSquares(self._origin_)
+        expand = None if self._origin_ is None else WithSquares(self._origin_)
+        scatter = data.scatter(self._is_pooled(), expand)
+        if "_census_" in vars(self):
+            earlier = Census(*self._census_)
+            self._census_ = tuple(earlier.merged(data.census(earlier.most)))
+        else:
+            self._census_ = tuple(data.census(self._rows_a_feature * (self.n_features_in_ + 1)))
+        return scatter
+
+    def _evidence(self, scatter: Scatter) -> tuple[np.ndarray, bool]:
+        """Each class's distinct rows, and whether the caller left the covariances as they are."""
+        is_raw = (
+            not (self.shrinkage or getattr(self, "reg_param", 0))
+            and self.covariance_estimator is None
         )
+        return Census(*self._census_).sizes(scatter.counts), is_raw
 
     def _fit_to(self, data: TrainingSet) -> None:
         self._check_settings()
@@ -174,6 +190,7 @@ class LinearDiscriminantAnalysis(
 
     _editable = "xbar_", "scalings_", "explained_variance_ratio_"
     _fixed = ("priors_",)
+    _rows_a_feature = 2
 
     def __init__(
         self,
@@ -219,9 +236,7 @@ class LinearDiscriminantAnalysis(
             self._covariance_ = tuple(
                 within if self.solver != "svd" or self.priors is None else average(shares)
             )
-        found = coordinates(
-            within, scatter.means, shares, total - np.count_nonzero(scatter.counts), self.tol
-        )
+        found = coordinates(within, scatter.means, shares, *self._evidence(scatter), self.tol)
         count = count_components(self.n_components, len(found.ratios))
         self.xbar_, self.scalings_ = found.centre, found.scalings
         self.explained_variance_ratio_ = found.ratios[:count] / (found.ratios.sum() or 1)
@@ -326,10 +341,13 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
             covariances = [own.shrunk(share, 1.0) for own in covariances]
         self._covariances_ = list(map(tuple, covariances))
         present = np.flatnonzero(scatter.counts)
+        sizes, is_raw = self._evidence(scatter)
         self._basis_, model = class_gaussians(
             [covariances[c] for c in present],
             scatter.means[present],
             scatter.counts[present],
+            sizes[present],
+            is_raw,
             self.tol,
         )
         # A class without rows borrows a Gaussian, which its prior then rules out.

@@ -14,6 +14,7 @@ from fastcls.kernels.discriminant.fisher import (
     class_scores,
     scored_coordinates,
 )
+from fastcls.kernels.discriminant.outliers import clipped, tame_columns
 from fastcls.kernels.training_set import TrainingSet
 from fastcls.runtime.loop import Loop
 
@@ -98,7 +99,7 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _basis_name(self, n_rows: int) -> str:
+    def _basis_name(self, data: TrainingSet) -> str:
         check_choice(
             "basis", self.basis, "auto", "linear", "polynomial", "spline", "kernel", "mars"
         )
@@ -106,11 +107,13 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
             return self.basis
         if self.degree is not None or self.n_features_in_ <= _MOST_AUTOMATIC_FEATURES:
             return "polynomial"
+        n_rows = data.census(self.n_features_in_ + 1).counts.sum()
         return "kernel" if n_rows > self.n_features_in_ else "linear"
 
     def _grow_basis(self, data: TrainingSet) -> None:
         limits = check_integer("max_terms", self.max_terms, 2), self._degree(1)
-        rows, sample = data.sample(_MARS_ROWS)
+        self._bounds_, (rows, sample) = tame_columns(data)[0], data.sample(_MARS_ROWS)
+        rows = clipped(rows, self._bounds_)
         scores = class_scores(np.bincount(sample.labels, sample.weights, data.n_classes))
         knots = sample.quantiles(rows, np.arange(mars.N_KNOTS) / mars.N_KNOTS)
         with Loop(self._team()) as loop:
@@ -137,12 +140,14 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
 
     def _fit_to(self, data: TrainingSet) -> None:
         self._check_settings()
-        if hasattr(self.basis, "predict"):
+        name = None if hasattr(self.basis, "predict") else self._basis_name(data)
+        self._warn_of_unused(name)
+        if name is None:
             self._regress(data)
-        elif (name := self._basis_name(data.n_rows)) == "mars":
+        elif name == "mars":
             self._grow_basis(data)
             scatter = data.scatter(True, self._expand)
-            self._learn(scatter, penalties.standardised_ridge(scatter), data.n_rows)
+            self._learn(scatter, penalties.standardised_ridge(scatter), data)
         else:
             penalty = self._fix_basis(name, data)
-            self._learn(data.scatter(True, self._expand), penalty, data.n_rows)
+            self._learn(data.scatter(True, self._expand), penalty, data)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 import fastcls
+from fastcls.kernels.census import PLENTY
+from fastcls.kernels.samples import KEY_BITS
 
 STATE_VERSION = 2
 
@@ -22,11 +24,34 @@ def _bag_as_before(state: State) -> None:
     state["_member_classes_"] = np.arange(len(state["classes_"]))
 
 
+def _label_as_before(state: State) -> None:
+    state["_follows_probabilities_"] = len(state["probA_"]) > 0
+
+
+def _count_rows_as_distinct(state: State) -> None:
+    """For further batches. Only the number of the earlier rows is known."""
+    counts, most = state["_scatter_"][0], PLENTY * (state["n_features_in_"] + 1)
+    sizes = np.minimum(np.ceil(counts / counts.sum() * state["_n_rows_"] - 1e-9), most)
+    keys = [
+        (label << KEY_BITS) + np.arange(size, dtype=np.int64) for label, size in enumerate(sizes)
+    ]
+    state["_census_"] = np.concatenate(keys), len(counts), most
+
+
+def _clip_nothing(state: State) -> None:
+    state["_bounds_"] = None
+
+
 # From a version to the next: the step of each public class whose fitted state changed.
 _STEPS: dict[int, dict[str, Callable[[State], None]]] = {
     1: {
         "BaggingClassifier": _bag_as_before,
+        "FlexibleDiscriminantAnalysis": _clip_nothing,
+        "PenalizedDiscriminantAnalysis": _clip_nothing,
+        "LinearDiscriminantAnalysis": _count_rows_as_distinct,
+        "QuadraticDiscriminantAnalysis": _count_rows_as_distinct,
         "RandomForestClassifier": _draw_as_before,
+        "SVC": _label_as_before,
     },
 }
 

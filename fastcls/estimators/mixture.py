@@ -7,17 +7,22 @@ from sklearn.utils import check_random_state
 
 from fastcls.estimators.base import Iterative
 from fastcls.estimators.bayes import DensityClassifier
-from fastcls.estimators.parameters import draw_seed, per_class
+from fastcls.estimators.parameters import draw_seed, per_class, warn_if_set
 from fastcls.estimators.state import all_or_nothing, derived_from, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_training
 from fastcls.kernels.checks import check_choice, check_flag, check_integer, check_real
 from fastcls.kernels.densities import em, mixture
 from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
-from fastcls.kernels.samples import ordered
+from fastcls.kernels.samples import Samples, ordered
 from fastcls.kernels.training_set import PREVIEW_CELLS, TrainingSet
 from fastcls.runtime.blas import blas_for
 from fastcls.runtime.threads import Team
+
+
+def _counting_once(samples: Samples, n_rows: float) -> Samples:
+    """With weights that sum to the distinct rows: repeats are no evidence for more components."""
+    return samples._replace(weights=samples.weights / samples.weights.sum() * n_rows)
 
 
 class GaussianMixtureClassifier(DensityClassifier, Iterative):
@@ -117,6 +122,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
             return [check_integer("max_components", self.max_components, 1)] * len(
                 self.classes_
             ), True
+        warn_if_set(self, ["max_components"], "n_components other than 'bic'")
         counts = per_class("n_components", self.n_components, self.classes_)
         return [check_integer("n_components", count, 1) for count in counts], False
 
@@ -126,46 +132,50 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         settings, loop = self._settings(), self._loop()
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
-        weights = weights / min(1, weights[weights > 0].mean())  # light rows count as one each
-        totals = np.bincount(labels, weights, len(self.classes_))
         with loop, blas_for(rows.shape[1], loop.team.allowed()):
-            samples = ordered(rows, labels, weights, len(totals), loop.team)
+            samples = ordered(rows, labels, weights, len(self.classes_), loop.team)
+            samples = _counting_once(samples, len(samples.picks))
             fits, self.variance_floor_ = mixture.fit_mixtures(
                 rows, samples, *self._counts(), settings, draw_seed(self.random_state), loop
             )
-            self._adopt(fits, totals)
+            self._adopt(fits, samples, np.diff(samples.starts))
         self._conclude(all(fit.is_converged for fit in fits), loop, "Raise {budget} or tol.")
         return self
 
     def _fit_by_passes(self, data: TrainingSet) -> None:
         """From the mixtures of a sample."""
         settings, (counts, by_bic), size = self._settings(), self._counts(), self.n_features_in_
-        rows, sample = data.sample(max(PREVIEW_CELLS // size, 10 * size * sum(counts)))
-        unit = min(1, sample.weights.sum() / data.n_rows)
-        sample = sample._replace(weights=sample.weights / unit)
-        totals = np.bincount(sample.labels, sample.weights, data.n_classes)
+        rows, sample = data.sample(most := max(PREVIEW_CELLS // size, 10 * size * sum(counts)))
+        is_whole = len(sample.picks) < 0.9 * most
+        n_rows = np.diff(sample.starts) * (1 if is_whole else data.n_rows / len(sample.picks))
+        total, sample = sample.weights.sum(), _counting_once(sample, n_rows.sum())
         with self._loop() as loop, blas_for(size, loop.team.allowed()):
             fits, self.variance_floor_ = mixture.fit_mixtures(
                 rows, sample, counts, by_bic, settings, draw_seed(self.random_state), loop
             )
             start = dict(
                 zip(
-                    np.flatnonzero(totals),
+                    np.flatnonzero(n_rows),
                     (own for fit in fits for own in fit.mixtures),
                     strict=True,
                 )
             )
             whole = em.refine_by_passes(data, start, self.variance_floor_, settings, loop)
-            self._adopt([whole._replace(likelihood=whole.likelihood / unit)], totals)
+            likelihood = whole.likelihood * sample.weights.sum() / total
+            self._adopt([whole._replace(likelihood=likelihood)], sample, n_rows)
         self._conclude(whole.is_converged, loop, "Raise {budget} or tol.")
 
-    def _adopt(self, fits: list[em.Fit], totals: np.ndarray) -> None:
-        self._set_priors(totals)
+    def _adopt(self, fits: list[em.Fit], samples: Samples, n_rows: np.ndarray) -> None:
+        self._set_priors(totals := np.bincount(samples.labels, samples.weights, len(n_rows)))
         found = [own for fit in fits for own in fit.mixtures]
-        if self.covariance_type != "shared":
-            found = mixture.steadied(
-                found, totals[totals > 0], self.variance_floor_, self.covariance_type
-            )
+        is_present = totals > 0
+        found = mixture.steadied(
+            found,
+            totals[is_present],
+            n_rows[is_present],
+            self.variance_floor_,
+            self.covariance_type,
+        )
         nothing, following = tuple(part[:0] for part in found[0]), iter(found)
         self._shape_ = self.covariance_type
         self.weights_, self.means_, self._covariances_ = map(

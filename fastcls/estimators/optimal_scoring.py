@@ -13,9 +13,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastcls.estimators.bayes import BayesClassifier
 from fastcls.estimators.discriminants import count_components
+from fastcls.estimators.parameters import warn_if_set
 from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import training_set
 from fastcls.estimators.validation import check_queries, check_training
+from fastcls.kernels.census import PLENTY
 from fastcls.kernels.checks import as_rows, check_integer, check_real
 from fastcls.kernels.discriminant import bases, penalties
 from fastcls.kernels.discriminant.fisher import (
@@ -24,6 +26,7 @@ from fastcls.kernels.discriminant.fisher import (
     linear_rule,
     projection,
 )
+from fastcls.kernels.discriminant.outliers import clipped, tame_columns
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.scatter import Scatter
 from fastcls.kernels.training_set import TrainingSet
@@ -33,6 +36,13 @@ from fastcls.runtime.threads import Team
 _TOL = 1e-6
 _BLOCK_CELLS = 2**19
 _KNOT_ROWS = 20_000
+_USERS = {
+    "degree": ("polynomial", "mars"),
+    "n_knots": ("spline",),
+    "n_landmarks": ("kernel",),
+    "gamma": ("kernel",),
+    "max_terms": ("mars",),
+}
 
 
 class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesClassifier):
@@ -45,27 +55,36 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
     n_landmarks: int
     gamma: Any
     _basis_: tuple[str, tuple[Any, ...]] | None
+    _bounds_: np.ndarray | None  # that the basis clips the features to
 
     _editable = "xbar_", "scalings_", "centroids_"
 
     def _degree(self, default: int) -> int:
         return default if self.degree is None else check_integer("degree", self.degree, 1)
 
+    def _warn_of_unused(self, basis: str | None) -> None:
+        """For the basis that is used; None for an estimator."""
+        unused = [name for name, users in _USERS.items() if basis not in users]
+        warn_if_set(
+            self, unused, "an estimator as the basis" if basis is None else f"the {basis} basis"
+        )
+
     def _fix_basis(self, name: str, data: TrainingSet) -> np.ndarray:
         """Set a basis that the labels do not shape, and return its natural penalty."""
         if name == "linear":
-            self._basis_ = None
+            self._basis_ = self._bounds_ = None
             return np.ones(self.n_features_in_)
         basis: Any
-        pooled = data.moments().pooled()
-        deviations = np.sqrt(pooled.squares[0] / pooled.counts[0])
+        self._bounds_, means, deviations = tame_columns(data)
         if name == "polynomial":
-            basis = bases.polynomial(pooled.means[0], deviations, self._degree(2))
+            basis = bases.polynomial(means, deviations, self._degree(2))
             penalty = np.ones(basis.knots.shape[1])
         elif name == "spline":
             levels = np.linspace(0, 1, check_integer("n_knots", self.n_knots, 2))
             rows, sample = data.sample(_KNOT_ROWS)
-            basis, penalty = bases.splines(sample.quantiles(rows, levels), deviations)
+            basis, penalty = bases.splines(
+                sample.quantiles(clipped(rows, self._bounds_), levels), deviations
+            )
         else:
             is_scaled = isinstance(self.gamma, str) and self.gamma == "scale"
             gamma = (
@@ -74,7 +93,9 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
                 else check_real("gamma", self.gamma, 0, True)
             )
             rows, _ = data.sample(check_integer("n_landmarks", self.n_landmarks, 1))
-            basis, penalty = bases.landmarks(rows, deviations, gamma, data.team)
+            basis, penalty = bases.landmarks(
+                clipped(rows, self._bounds_), deviations, gamma, data.team
+            )
         self._basis_ = type(basis).__name__, tuple(basis)
         return penalty
 
@@ -86,7 +107,11 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
     def _expand(self) -> Callable[[np.ndarray, Team], np.ndarray] | None:
         if "estimators_" in vars(self):
             return lambda rows, _: as_rows(self._foreign(rows), "The basis's result")
-        return self._basis_ and bases.BASES[self._basis_[0]](*self._basis_[1])
+        basis, bounds = (
+            self._basis_ and bases.BASES[self._basis_[0]](*self._basis_[1]),
+            self._bounds_,
+        )
+        return basis and (lambda rows, team: basis(clipped(rows, bounds), team))
 
     def _fit_to(self, data: TrainingSet) -> None:
         raise NotImplementedError
@@ -108,19 +133,21 @@ class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesCla
         if self.alpha is not None and self.df is not None:
             raise ValueError("Only one of alpha and df can be set.")
 
-    def _learn(self, scatter: Scatter, penalty: np.ndarray, n_rows: int) -> None:
-        scatter, unit = scatter.in_rows(n_rows)
+    def _learn(self, scatter: Scatter, penalty: np.ndarray, data: TrainingSet) -> None:
+        scatter, unit = scatter.in_rows(data.n_rows)
         total = scatter.counts.sum()
+        sizes = data.census(PLENTY * (scatter.means.shape[1] + 1)).sizes(scatter.counts)
         with blas_for(len(scatter.spreads[0]), self._team().allowed()):
-            spectrum = penalties.spectrum(scatter, penalty)
+            spectrum = penalties.spectrum(scatter, penalty, sizes.sum())
             if self.alpha is not None:
                 alpha = self.alpha / unit
             else:
                 alpha = spectrum.best_alpha() if self.df is None else spectrum.alpha_for(self.df)
             self.alpha_, self.df_ = float(alpha * unit), spectrum.df(alpha)
             within = penalties.penalised(scatter, penalty, alpha)
-            freedom = total - np.count_nonzero(scatter.counts)
-            found = coordinates(within, scatter.means, scatter.counts / total, freedom, _TOL)
+            found = coordinates(
+                within, scatter.means, scatter.counts / total, sizes, alpha == 0, _TOL
+            )
         self._adopt(found, scatter.counts)
 
     def _adopt(self, found: Coordinates, counts: np.ndarray) -> None:

@@ -1,5 +1,6 @@
 """Parameters that several estimators share."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_random_state
 
+from fastcls.estimators.state import default_parameters
 from fastcls.kernels.checks import (
     check_integer,
     check_real,
@@ -50,6 +52,17 @@ def feature_positions(name: str, features: Any, names: Any, size: int) -> list[i
             f"{name} must list names of X's columns or positions below {size}, got {features!r}."
         )
     return list(map(int, positions))
+
+
+def warn_if_set(estimator: Any, names: list[str], case: str) -> None:
+    """Of those of these parameters that it has, and that have no effect in this case."""
+    defaults = default_parameters(type(estimator))
+    values = {name: getattr(estimator, name) for name in names if name in defaults}
+    if unused := [
+        name for name, value in values.items() if not np.array_equal(value, defaults[name])
+    ]:
+        message = f"{type(estimator).__name__} does not use {' or '.join(unused)} with {case}."
+        warnings.warn(message, stacklevel=2)
 
 
 def draw_seed(random_state: Any) -> int:

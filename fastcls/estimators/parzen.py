@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastcls.estimators.bayes import DensityClassifier
-from fastcls.estimators.parameters import per_class
+from fastcls.estimators.parameters import per_class, warn_if_set
 from fastcls.estimators.state import all_or_nothing, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
@@ -86,6 +86,8 @@ class ParzenClassifier(DensityClassifier):
         """A row of integer weight counts as that many repeats."""
         rows, y = check_training(self, X, y)
         labels, weights, _ = check_targets(self, y, sample_weight)
+        if not (isinstance(self.bandwidth, str) and self.bandwidth == "local"):
+            warn_if_set(self, ["n_neighbors"], "a bandwidth other than 'local'")
         n_classes = len(self.classes_)
         priors = self._set_priors(np.bincount(labels, weights, n_classes))
         if isinstance(self.bandwidth, str):

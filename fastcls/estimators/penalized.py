@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from fastcls.estimators.members import fit_weighted
 from fastcls.estimators.optimal_scoring import OptimalScoring
+from fastcls.estimators.parameters import warn_if_set
 from fastcls.kernels.checks import check_choice, check_integer
 from fastcls.kernels.discriminant import penalties
 from fastcls.kernels.training_set import TrainingSet
@@ -93,13 +94,17 @@ class PenalizedDiscriminantAnalysis(OptimalScoring):
 
     def _fit_to(self, data: TrainingSet) -> None:
         self._check_settings()
+        if not (isinstance(self.penalty, str) and self.penalty == "laplacian"):
+            warn_if_set(self, ["image_shape"], "a penalty other than 'laplacian'")
         if hasattr(self.basis, "transform"):
+            self._warn_of_unused(None)
             rows, labels, weights, *_ = data.whole("A transformer as the basis")
             self.estimators_ = [
                 fit_weighted(clone(self.basis), rows, labels, weights, may_ignore=True)
             ]
         else:
             check_choice("basis", self.basis, "linear", "polynomial", "spline", "kernel")
+            self._warn_of_unused(self.basis)
             self._fix_basis(self.basis, data)
         scatter = data.scatter(True, self._expand)
-        self._learn(scatter, self._omega(scatter.means.shape[1]), data.n_rows)
+        self._learn(scatter, self._omega(scatter.means.shape[1]), data)

@@ -10,22 +10,8 @@ from fastcls.estimators.state import all_or_nothing, continuing, derived, readin
 from fastcls.estimators.targets import row_weights
 from fastcls.estimators.validation import check_queries, check_rows
 from fastcls.kernels.checks import as_dtype, as_rows, check_flag, check_real
-from fastcls.kernels.preparation.ranges import Stretch, column_ranges, stretch
-from fastcls.kernels.training_set import Part, TrainingSet
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.threads import Team
-
-Seen = tuple[np.ndarray, int]  # the least and the greatest values, and the number of rows
-
-
-def _read(part: Part, team: Team) -> Seen:
-    rows = part.rows if part.weights.all() else frozen(part.rows[part.weights > 0])
-    return column_ranges(rows, team), len(rows)
-
-
-def _join(first: Seen, second: Seen) -> Seen:
-    both = np.r_[first[0], second[0]]
-    return np.array([both.min(axis=0), both.max(axis=0)]), first[1] + second[1]
+from fastcls.kernels.preparation.ranges import Stretch, stretch
+from fastcls.kernels.training_set import TrainingSet, widest
 
 
 class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -75,10 +61,10 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
             check_real("The top of feature_range", self.feature_range[1], low, strict=True),
             check_flag("clip", self.clip),
         )
-        bounds, count = data.merged(_join, _read)
+        bounds, count = data.ranges(), data.n_rows
         if "data_min_" in vars(self):
-            earlier = np.array([self.data_min_, self.data_max_]), self.n_samples_seen_
-            bounds, count = _join(earlier, (bounds, count))
+            bounds = widest(bounds, np.array([self.data_min_, self.data_max_]))
+            count += self.n_samples_seen_
         (self.data_min_, self.data_max_), self.n_samples_seen_ = bounds, count
         if (self.data_max_ / 2 - self.data_min_ / 2).max() > 8e307:
             raise ValueError("The range of X is outside float64's.")

@@ -66,8 +66,7 @@ def _is_alike(new: Any, old: Any) -> bool:
 
 
 @functools.cache
-def _parameters(kind: type) -> dict[str, Any]:
-    """Each one's default."""
+def default_parameters(kind: type) -> dict[str, Any]:
     found = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
     return {name: parameter.default for name, parameter in list(found.items())[1:]}
 
@@ -170,7 +169,7 @@ class Model(BaseEstimator):
         state = self.__dict__
         if "_derived_" not in state or "earlier" in state["_derived_"]:
             return False
-        is_parameter = name in _parameters(type(self)) and name not in _NO_PART_OF_A_MODEL
+        is_parameter = name in default_parameters(type(self)) and name not in _NO_PART_OF_A_MODEL
         return is_parameter or name in state["_fitted_names_"]
 
     def _edited(self, name: str) -> dict[str, Any]:
@@ -195,7 +194,9 @@ class Model(BaseEstimator):
         object.__setattr__(self, "__dict__", state)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(name.endswith("_") for name in vars(self).keys() - _parameters(type(self)))
+        return any(
+            name.endswith("_") for name in vars(self).keys() - default_parameters(type(self))
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_derived_"}
@@ -203,9 +204,12 @@ class Model(BaseEstimator):
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         public = [base for base in type(self).__mro__ if base.__module__ == "fastcls"]
-        state = migrated(stored, [base.__name__ for base in public], _parameters(type(self)))
+        state = migrated(stored, [base.__name__ for base in public], default_parameters(type(self)))
         for base in public:  # parameters that are newer than the stored model
-            state |= {name: _parameters(base)[name] for name in _parameters(base).keys() - state}
+            state |= {
+                name: default_parameters(base)[name]
+                for name in default_parameters(base).keys() - state
+            }
         if "_fitted_names_" in state:
             state["_fitted_names_"] = tuple(n for n in state["_fitted_names_"] if n in state)
             self._take_state(vars(self) | state)

@@ -22,10 +22,12 @@ from fastcls.kernels.checks import (
 )
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.samples import Samples, by_class, distinct
-from fastcls.kernels.sparse_rows import fingerprints
+from fastcls.kernels.sparse_rows import filled_means, fingerprints, shifted
+from fastcls.kernels.svm import primal
 from fastcls.kernels.svm.calibration import couple, normalise
 from fastcls.kernels.svm.prediction import pair_cells
 from fastcls.kernels.svm.training import Machines, Trainer, check_settings
+from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
 _HARD_C = 1e12
@@ -45,7 +47,8 @@ class SVC(KernelMachine):
     coef0 : float, default=0.0
     shrinking : bool, default=True
     probability : bool, default=False
-        Fit `predict_proba` by five-fold Platt scaling. `predict` is then its arg-max.
+        Fit `predict_proba` by five-fold Platt scaling. `predict` is then its arg-max, unless
+        `class_weight` is uneven: probabilities follow the true rates, and labels the weights.
     tol : float, default=1e-3
         The KKT conditions hold within twice this, when rechecked in float64.
     cache_size : float, default=200
@@ -152,7 +155,8 @@ class SVC(KernelMachine):
         else:
             keys = fingerprints(rows) if hasattr(rows, "tocsr") else rows
             samples = distinct(keys, labels, weights, len(self.classes_), loop.team)
-        function, points, moments = self._choose_function(rows, samples, loop.team)
+        points, origin = self._for_linear_kernel(rows)
+        function, points, moments = self._choose_function(points, samples, loop.team)
         weighted = samples.weights * self.class_weight_[samples.labels]
         with loop:
             trainer = Trainer(points, samples, self._C_ * weighted, self._by_pairs_, settings, loop)
@@ -161,12 +165,27 @@ class SVC(KernelMachine):
             )
             self.probA_ = self.probB_ = np.empty(0)
             if self.probability != "deprecated" and self.probability:
-                slopes, offsets = trainer.calibrate(weighted, draw_seed(self.random_state)).T
+                slopes, offsets = trainer.calibrate(samples.weights, draw_seed(self.random_state)).T
                 self.probA_, self.probB_ = -slopes, -offsets
+        # Probabilities follow the true rates, and labels the classes' weights.
+        is_even = np.ptp(self.class_weight_[~self._is_absent_]) == 0
+        self._follows_probabilities_ = bool(len(self.probA_) and is_even)
         self._store(X if self._takes_items() else rows, labels, weights, samples, machines)
+        if self._kernel_[0] == "linear":
+            self._set_weights(machines.embedding.centre if origin is None else origin)
         self._conclude(machines.is_converged.all(), loop)
         self.fit_status_ = int(not self.converged_)
         return self
+
+    def _for_linear_kernel(self, rows: Any) -> tuple[Any, np.ndarray | None]:
+        """Sparse rows get what makes dense ones accurate. Also returns any origin that they get."""
+        if self._kernel_[0] != "linear" or not hasattr(rows, "tocsr"):
+            return rows, None
+        if rows.shape[1] <= primal.MOST_FEATURES:
+            require_memory(32 * rows.shape[0] * rows.shape[1], "The linear kernel's primal solver")
+            return frozen(rows.toarray()), None
+        origin = filled_means(rows)
+        return shifted(rows, origin), origin
 
     def _check_choices(self) -> None:
         if self.probability != "deprecated":
@@ -216,8 +235,6 @@ class SVC(KernelMachine):
         self._distinct_, self._coefs_ = positions[samples.picks[used]], machines.coefs[:, used]
         self._starts_ = np.searchsorted(used, samples.starts)
         self._keep_form(machines.embedding)
-        if self._kernel_[0] == "linear":
-            self._set_weights(machines.embedding.centre)
 
     def _set_weights(self, centre: np.ndarray) -> None:
         """Sum the centred vectors, which loses no digits to a shift."""
@@ -226,7 +243,8 @@ class SVC(KernelMachine):
             [slice(*ends) for ends in pairwise(self._starts_)],
         )
         if hasattr(vectors, "tocsr"):
-            sums, centre = np.array([self._coefs_[:, b] @ vectors[b] for b in blocks]), np.zeros(1)
+            vectors = shifted(vectors, centre)
+            sums = np.array([self._coefs_[:, b] @ vectors[b] for b in blocks])
         else:
             sums = np.array(
                 [np.einsum("os,sf->of", self._coefs_[:, b], vectors[b] - centre) for b in blocks]
@@ -265,7 +283,7 @@ class SVC(KernelMachine):
         return shares
 
     def _winners(self, values: np.ndarray) -> np.ndarray:
-        if len(self.probA_):
+        if self._follows_probabilities_:
             return self._probabilities(values).argmax(axis=1)
         if len(self.classes_) == 2:
             return (values[:, 0] < 0).view(np.int8)

@@ -17,6 +17,8 @@ from fastcls.runtime.threads import Team
 # The least variance within the classes, over the squared gaps between them. Under it, one
 # direction's scores would drown all the others' in rounding.
 LEAST_SHARE = 1e-8
+_MOST_POOLED = 0.9  # of a class's covariance, so that it keeps some shape of its own
+_MOST_RAISED = 0.8  # the quantile of the eigenvalues to which those below it are raised
 
 
 class Covariance(NamedTuple):
@@ -69,10 +71,33 @@ def unit_variances(within: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return np.where(units > 0, units, units[units > 0].min() if units.any() else 1)
 
 
-def supported(own: np.ndarray, count: float, pooled: np.ndarray, extra: float) -> np.ndarray:
-    """The covariance of `count` rows, joined by `extra` more that have the pooled one."""
-    share = max(1e-8, extra / (count + extra))
+def shortage(n_rows: float, n_means: int, rank: int) -> float:
+    """How far distinct rows fall short of pinning down a covariance about so many means.
+
+    It is 1 at one row a dimension, and falls to 0 at two: slowly at first, as the estimate is poor
+    for most of the way.
+    """
+    if rank == 0:
+        return float(n_rows <= n_means)
+    return float(np.clip(max(2 - n_rows / rank, 3 - 2 * (n_rows - n_means) / rank), 0, 1) ** 0.5)
+
+
+def pooled_shares(sizes: np.ndarray, rank: int) -> np.ndarray:
+    """How much of the pooled covariance each group of so many distinct rows takes.
+
+    Groups compete, and one that alone was steadied would claim the others' rows. So the smallest
+    sets the strength for all, and a group feels it the less the more rows it has.
+    """
+    return _MOST_POOLED * shortage(sizes.min(), 1, rank) * np.minimum(1, max(rank, 1) / sizes)
+
+
+def supported(own: np.ndarray, pooled: np.ndarray, share: float) -> np.ndarray:
     return (1 - share) * own + share * pooled
+
+
+def singular_share(n_rows: float, rank: int) -> float:
+    """A singular covariance is joined by at least a row a dimension that has the pooled one."""
+    return max(rank / (n_rows + rank), 1e-8)
 
 
 def cholesky(matrix: np.ndarray, tol: float) -> np.ndarray | None:
@@ -117,17 +142,31 @@ def occupied_axes(
     return np.r_[values, np.zeros(len(others))], np.r_[axes, others]
 
 
-def floored_variances(
-    values: np.ndarray, gaps: np.ndarray, is_short: bool, tol: float
-) -> tuple[np.ndarray, bool]:
-    """Along the `occupied_axes`, and whether they were too few rows' doing. `gaps` are along them.
+def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = False) -> float:
+    """For the eigenvalues of pooled correlations, from groups of these numbers of distinct rows.
 
-    Given enough rows, a direction without variance is real and its floor is tiny. If the rows are
-    fewer than the features, it is one that they missed, and gets the mean variance: 1.
+    Few rows spread the eigenvalues apart, and the least ones, which decide most, fall towards 0. So
+    those are raised to the level of the ones above them, the more the fewer the rows. As the
+    target of `pooled_shares`, they are also raised while only some group is short of rows.
     """
-    is_wide = is_short and not values.all()
-    least = np.maximum(1 if is_wide else tol**2, LEAST_SHARE * (gaps**2).max(axis=0, initial=0))
-    return np.maximum(values, least), is_wide
+    seen = values[values > 0]
+    lack = shortage(sizes.sum(), int(np.count_nonzero(sizes)), len(seen))
+    if is_target:
+        lack = max(lack, shortage(sizes.min(), 1, len(seen)) * min(1, 2 * len(seen) / sizes.sum()))
+    if lack == 0 or not len(seen):
+        return lack
+    return min(1.0, float(np.quantile(seen, _MOST_RAISED * lack)))
+
+
+def floored_variances(
+    values: np.ndarray, gaps: np.ndarray, sizes: np.ndarray, tol: float, is_target: bool = False
+) -> np.ndarray:
+    """Along the `occupied_axes`, as are the `gaps`.
+
+    Given enough rows, a direction without variance is real, and its floor is tiny.
+    """
+    least = max(sampling_floor(values, sizes, is_target), tol**2)
+    return np.maximum(values, np.maximum(least, LEAST_SHARE * (gaps**2).max(axis=0, initial=0)))
 
 
 class WithSquares(NamedTuple):

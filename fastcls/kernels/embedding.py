@@ -15,7 +15,8 @@ from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minim
 
 _LANES = 16
 _PER_TASK = 32
-_MOST_EXPONENT = {4: 64, 8: 2048}  # of gamma |x - centre|^2, by the bytes in a float
+MOST_EXPONENT = {4: 64, 8: 2048}  # of gamma |x - centre|^2, by the bytes in a float
+_MOST_ROUNDED_EXPONENT = 64**2  # farther out, float32 would move a row by a visible distance
 _FAR = 1e6  # an expanded row this far out has a kernel value of 0 with all that pass that test
 
 
@@ -96,9 +97,12 @@ class Embedding:
         return frozen(out)
 
     def suits(self, embedded: np.ndarray) -> bool:
-        """Whether all rows are on the grid, or near enough the centre to be expanded accurately."""
+        """Whether all rows are on the grid, or near enough the centre to be accurate."""
         if self.form.grid:
             return bool(embedded[:, -1].min() >= 0)
         if isinstance(self.function, ExpandedGaussian):
-            return bool(embedded[:, -1].min() >= -_MOST_EXPONENT[embedded.itemsize])
+            return bool(embedded[:, -1].min() >= -MOST_EXPONENT[embedded.itemsize])
+        if isinstance(self.function, Gaussian) and self.dtype == np.float32:
+            squares = np.einsum("ij,ij->i", embedded, embedded)
+            return bool(self.function.gamma * float(squares.max()) <= _MOST_ROUNDED_EXPONENT)
         return True

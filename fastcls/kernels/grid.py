@@ -30,7 +30,7 @@ from fastcls.runtime.vectors import (
 )
 
 _LANES = 16
-_TOLERANCE = 3e-5  # in steps: float32's rounding of a pixel over 255
+TOLERANCE = 3e-5  # in steps: float32's rounding of a pixel over 255
 _SAMPLE_CELLS = 2**15
 _SIGN_BITS = -0x7F7F7F80  # 0x80 in each byte of an int32
 
@@ -71,7 +71,7 @@ class GridCoder(NamedTuple):
             )
             store_rest(out, j // 4, pack_bytes(convert(code, out)))
         out[len(out) - 2] = lane_sum(squares)
-        out[len(out) - 1] = lane_sum(sums) if lane_max(errors) <= _TOLERANCE else -1
+        out[len(out) - 1] = lane_sum(sums) if lane_max(errors) <= TOLERANCE else -1
 
 
 class OnGrid(NamedTuple):

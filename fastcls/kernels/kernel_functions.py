@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.kernels.checks import check_choice, check_integer, check_real
 from fastcls.kernels.moments import Moments
-from fastcls.kernels.numbered import Called, Numbered, row_numbers, write_numbered
+from fastcls.kernels.numbered import Called, Numbered, SparseProducts, row_numbers, write_numbered
 from fastcls.runtime.access import element, gather, load, spill, store
 from fastcls.runtime.jit import by_kind, inline
 from fastcls.runtime.maths import exp, integer_power, tanh
@@ -136,9 +136,16 @@ def largest_value(function: Any, rows: np.ndarray) -> float:
     """A bound on the kernel's size over these rows."""
     if isinstance(function, Lookup):
         return float(np.abs(function.cells[:: int(function.n_columns) + 1]).max())
+    if isinstance(function, SparseProducts):
+        function, square = function.function, function.extras.column_squares.max()
+    else:
+        square = (
+            np.einsum("ij,ij->i", rows, rows).max()
+            if isinstance(function, Linear | Polynomial)
+            else 0
+        )
     if not isinstance(function, Linear | Polynomial):
         return 1.0
-    square = np.einsum("ij,ij->i", rows, rows).max()
     with np.errstate(over="ignore"):
         return (
             square

@@ -13,9 +13,11 @@ from fastcls.runtime.foreign import call_pair
 from fastcls.runtime.jit import inline
 from fastcls.runtime.memory import frozen
 from fastcls.runtime.target import GROUP
-from fastcls.runtime.vectors import fill, fma, maximum
+from fastcls.runtime.vectors import bits, fill, fma, lane_numbers, maximum, where
 
 LANES = 8
+_MOST_EXPANDED = 4096.0  # of gamma (|x|^2 + |y|^2), for a distance from dot products
+_UNDERFLOW = 750.0  # exp of minus this is 0
 
 
 class Numbered(NamedTuple):
@@ -87,6 +89,13 @@ class SparseProducts(Numbered):
             if extras.is_distance:
                 squares = load(spread, (last, 0), LANES) + extras.column_squares[row]
                 total = maximum(fma(total, -2.0, squares), 0.0)
+                gamma = self.function.gamma
+                is_far_out = squares * gamma > _MOST_EXPANDED
+                lanes = bits(is_far_out & (fma(squares, -1e-10, total) * gamma < _UNDERFLOW))
+                for member in range(GROUP if lanes else 0):
+                    if lanes >> member & 1:  # the squares would drown the distance
+                        exact = columns.gaps(row, queries, members[member], True)
+                        total = where(lane_numbers(total) == member, exact, total)
             values = spill((self.function.finish(total),))
             for member in range(GROUP):
                 out[addresses[member] + place] = values[0, member]

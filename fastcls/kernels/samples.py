@@ -13,6 +13,7 @@ from fastcls.runtime.access import load_rest
 from fastcls.runtime.threads import Team, worker
 from fastcls.runtime.vectors import convert, fill, lane_numbers, lane_sum, minimum, reinterpret
 
+KEY_BITS = 40
 _PER_TASK = 512
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
@@ -71,6 +72,13 @@ def _hash_rows(task: int, _: int, rows: np.ndarray, hashes: np.ndarray) -> None:
         hashes[row] = lane_sum((state ^ (state >> 29)) * _MULTIPLIER)
 
 
+def row_keys(rows: np.ndarray, labels: np.ndarray, team: Team) -> np.ndarray:
+    """Each row's label, above a hash of its values. Stored models hold some."""
+    hashes = np.empty(len(rows), np.int64)
+    team.run(_hash_rows, -(-len(rows) // _PER_TASK), rows.size / 4 + 10 * len(rows), rows, hashes)
+    return labels.astype(np.int64, copy=False) << KEY_BITS | (hashes >> 24) & (2**KEY_BITS - 1)
+
+
 def distinct(
     rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, team: Team
 ) -> Samples:
@@ -78,9 +86,7 @@ def distinct(
 
     A solver then sees the very same input for repeated, weighted and shuffled rows.
     """
-    hashes = np.empty(len(rows), np.int64)
-    team.run(_hash_rows, -(-len(rows) // _PER_TASK), rows.size / 4 + 10 * len(rows), rows, hashes)
-    keys = labels << 40 | (hashes >> 24) & (2**40 - 1)
+    keys = row_keys(rows, labels, team)
     order = np.argsort(keys)
     order = order[weights[order] > 0]
     is_new = np.append(True, np.diff(keys[order]) != 0)

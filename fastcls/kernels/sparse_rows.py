@@ -41,10 +41,22 @@ def fingerprints(rows: Any) -> np.ndarray:
 
 def summed_variance(rows: Any, weights: np.ndarray) -> float:
     """The number of features times the weighted variance of all entries."""
-    total, square = (
-        np.average(row_sums(rows, values), weights=weights) for values in (rows.data, rows.data**2)
-    )
-    return max(0.0, square - total**2 / rows.shape[1])
+    mean = np.average(row_sums(rows, rows.data), weights=weights) / rows.shape[1]
+    n_zeros = rows.shape[1] - np.diff(rows.indptr)
+    squares = row_sums(rows, (rows.data - mean) ** 2) + n_zeros * mean**2
+    return float(np.average(squares, weights=weights))
+
+
+def filled_means(rows: Any) -> np.ndarray:
+    """The means of the columns that are at least half filled, and 0 for the others."""
+    counts = np.bincount(rows.indices, minlength=rows.shape[1])
+    return np.where(2 * counts >= rows.shape[0], rows.mean(axis=0), 0)
+
+
+def shifted(rows: Any, centre: np.ndarray) -> Any:
+    """rows - centre, which fills only the columns whose centre is not 0."""
+    ones = scipy.sparse.csr_array(np.ones((rows.shape[0], 1)))
+    return canonical(rows - ones @ scipy.sparse.csr_array(centre[None]))
 
 
 def sparse_kernel(function: KernelFunction, columns: Any) -> Any:

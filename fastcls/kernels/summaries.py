@@ -14,7 +14,8 @@ from fastcls.kernels.checks import (
     check_out,
     check_real,
 )
-from fastcls.kernels.dann.index import AdaptiveIndex, automatic_shrinkage
+from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
+from fastcls.kernels.dann.shrinkage import choose_shrinkage
 from fastcls.kernels.embedding import Embedding, Form
 from fastcls.kernels.kernel_functions import kernel_function, overflow
 from fastcls.kernels.kernel_sums import KernelSums
@@ -82,20 +83,17 @@ def dann_metric(
 ) -> np.ndarray:
     """DANN's matrix at each query, shape (m, d, d), as `DANNClassifier.local_metric` gives it.
 
-    `y` holds class numbers from 0, and no `shrinkage` means the automatic one.
+    `y` holds class numbers from 0, and no `shrinkage` means the best for five voters.
     """
     rows = as_rows(X, "X", team=Team(n_jobs))
     labels = np.unique(as_indices(y, "y", 2**31, len(rows)), return_inverse=True)[1]
     queries = as_rows(queries, "queries", rows.shape[1])
     size = min(len(rows), check_integer("neighborhood_size", neighborhood_size, 1))
-    share = (
-        automatic_shrinkage(rows, size)
-        if shrinkage is None
-        else check_real("shrinkage", shrinkage, 0)
-    )
-    index = AdaptiveIndex(
-        rows, labels, None, size, check_real("epsilon", epsilon, 0), share, False, False
-    )
+    options = MetricOptions(size, check_real("epsilon", epsilon, 0), shrinkage=0.0)
+    if shrinkage is None:
+        shrinkage = choose_shrinkage(rows, labels, None, 5, options, Team(n_jobs))
+    options = options._replace(shrinkage=check_real("shrinkage", shrinkage, 0))
+    index = AdaptiveIndex(rows, labels, None, options)
     out = check_out(out, (*queries.shape, rows.shape[1]), float, rows, queries)
     return index.metrics(queries, Team(n_jobs), out)
 

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.census import Census, take_census
 from fastcls.kernels.checks import as_dtype, as_rows, float_dtype
 from fastcls.kernels.moments import Moments
+from fastcls.kernels.preparation.ranges import column_ranges
 from fastcls.kernels.samples import Samples, by_class, even_sample, ordered, projections
 from fastcls.kernels.scatter import Scatter, class_scatter
 from fastcls.runtime.memory import frozen
@@ -36,6 +38,20 @@ def _moments(part: Part, team: Team) -> Moments:
 
 def _scatter(part: Part, team: Team, pooled: bool, expand: Any) -> Scatter:
     return class_scatter(part.rows, part.labels, part.weights, part.n_classes, pooled, team, expand)
+
+
+def _ranges(part: Part, team: Team) -> np.ndarray:
+    return column_ranges(
+        part.rows if part.weights.all() else frozen(part.rows[part.weights > 0]), team
+    )
+
+
+def _census(part: Part, team: Team, most: int) -> Census:
+    return take_census(part.rows, part.labels, part.weights, part.n_classes, most, team)
+
+
+def widest(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
 
 
 def _first_rows(part: Part, _: Team) -> np.ndarray:
@@ -81,6 +97,13 @@ class TrainingSet:
 
     def scatter(self, pooled: bool, expand: Any = None) -> Scatter:
         return self.merged(Scatter.merged, _scatter, pooled, expand)
+
+    def ranges(self) -> np.ndarray:
+        """(2, features): the least and the greatest values among the rows with weight."""
+        return self.merged(widest, _ranges)
+
+    def census(self, most: int) -> Census:
+        return self.merged(Census.merged, _census, most)
 
     def typical_row(self) -> np.ndarray:
         """A median of some rows that have weight."""

@@ -17,6 +17,7 @@ from sklearn import (
 )
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.cluster import KMeans
+from sklearn.dummy import DummyClassifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, KFold
@@ -140,8 +141,10 @@ class Peer(NamedTuple):
     most_rows: int = 60_000  # of training and of test rows, so that the peer ends in time
     most_cells: int = 1_300_000
     has_calibration: bool = True  # whether both sides' probabilities are meant as such
+    fallback: Any = DummyClassifier()  # for data that the model refuses
 
 
+_QDA = discriminant_analysis.QuadraticDiscriminantAnalysis
 _SLOW = {"most_rows": 6000, "most_cells": 400_000}
 _CHOICES_OF_K = {"n_neighbors": [1, 3, 5, 9, 15, 29]}
 PEERS = {
@@ -165,12 +168,12 @@ PEERS = {
         for name in ("OneVsOneClassifier", "OneVsRestClassifier", "OutputCodeClassifier")
     },
     "LinearDiscriminantAnalysis": Peer(discriminant_analysis.LinearDiscriminantAnalysis()),
-    "QuadraticDiscriminantAnalysis": Peer(discriminant_analysis.QuadraticDiscriminantAnalysis()),
+    "QuadraticDiscriminantAnalysis": Peer(_QDA(), fallback=_QDA(solver="eigen", shrinkage="auto")),
     "FlexibleDiscriminantAnalysis": Peer(ExpandedDiscriminant(), **_SLOW),
     "PenalizedDiscriminantAnalysis": Peer(discriminant_analysis.LinearDiscriminantAnalysis()),
     "GaussianMixtureClassifier": Peer(DensityPerClass(GaussianMixture(3)), **_SLOW),
     "ParzenClassifier": Peer(ScottWindows(neighbors.KernelDensity(bandwidth="scott")), **_SLOW),
-    "MAPClassifier": Peer(DensityPerClass(GaussianMixture(covariance_type="diag"))),
+    "MAPClassifier": Peer(DensityPerClass(neighbors.KernelDensity()), 2000, 100_000),
     "DecisionTreeClassifier": Peer(tree.DecisionTreeClassifier()),
     "BaggingClassifier": Peer(ensemble.BaggingClassifier(), most_cells=400_000),
     "RandomForestClassifier": Peer(ensemble.RandomForestClassifier(), most_cells=400_000),

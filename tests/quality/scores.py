@@ -1,6 +1,7 @@
 """One model's scores on one draw of a kind of data."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import joblib
@@ -10,7 +11,7 @@ import sklearn
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import average_precision_score
-from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import KernelDensity
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -26,7 +27,7 @@ _MEMORY = joblib.Memory(Path(__file__).parents[2] / ".quality_cache", verbose=0)
 
 def our_model(name):
     if name == "MAPClassifier":
-        return fastcls.MAPClassifier(GaussianMixture(covariance_type="diag"))
+        return fastcls.MAPClassifier(KernelDensity())
     is_wrapper = name.startswith(("OneVs", "OutputCode"))
     return getattr(fastcls, name)(*[fastcls.LinearSVC()] * is_wrapper)
 
@@ -88,19 +89,20 @@ def _measure(model, training, test):
 
 @_MEMORY.cache(ignore=["model", "training", "test"])
 def _measure_peer(key, model, training, test):
-    """Where the peer refuses the data, the classes' shares stand in."""
-    try:
-        return _measure(model, training, test)
-    except ValueError:
-        return _measure(DummyClassifier(), training, test)
+    return _measure(model, training, test)
 
 
 def peer_scores(name, rows, seed):
-    model = _seeded(PEERS[name].model, seed)
-    if hasattr(model, "cv"):
-        model.cv.random_state = seed
-    key = joblib.hash((sklearn.__version__, repr(model), rows))
-    return _measure_peer(key, model, *rows) * [1, 1, 1 if PEERS[name].has_calibration else np.nan]
+    """A peer that takes no weights gets repeats of the rows."""
+    peer = PEERS[name]
+    for model in _seeded(peer.model, seed), peer.fallback, DummyClassifier():
+        if hasattr(model, "cv"):
+            model.cv.random_state = seed
+        with suppress(ValueError):
+            scores = _measure_peer(
+                joblib.hash((sklearn.__version__, repr(model), rows)), model, *rows
+            )
+            return scores * [1, 1, 1 if peer.has_calibration else np.nan]
 
 
 def our_scores(name, rows, seed, as_sparse=False):

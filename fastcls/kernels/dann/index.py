@@ -1,24 +1,25 @@
 """DANN's two searches, joined: the Euclidean one for the neighbourhood, then the adaptive one."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.dann import metric, search
 from fastcls.kernels.neighbors.index import NeighborIndex
-from fastcls.kernels.neighbors.shortlists import Neighbors, new_neighbors
+from fastcls.kernels.neighbors.shortlists import Neighbors, new_neighbors, without
 from fastcls.kernels.neighbors.voting import seat_shares
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
 
-def automatic_shrinkage(rows: np.ndarray, neighborhood_size: int) -> float:
-    """Slight while the neighbourhood pins W down, and the mean variance once W is singular."""
-    n_varying = max(1, int(np.count_nonzero(rows.min(axis=0) < rows.max(axis=0))))
-    # Constant columns neither make W harder to estimate, nor should they dilute its mean variance.
-    return float(min(1, (n_varying / neighborhood_size) ** 2) * rows.shape[1] / n_varying)
+class MetricOptions(NamedTuple):
+    neighborhood_size: int
+    epsilon: float
+    shrinkage: float
+    is_tricube: bool = False
+    is_diagonal: bool = False
 
 
 class AdaptiveIndex:
@@ -29,47 +30,79 @@ class AdaptiveIndex:
         rows: np.ndarray,
         labels: np.ndarray,
         row_weights: np.ndarray | None,
-        neighborhood_size: int,
-        epsilon: float,
-        shrinkage: float,
-        tricube: bool,
-        diagonal: bool,
+        options: MetricOptions,
     ) -> None:
         self.euclidean, self.labels = NeighborIndex(rows), frozen(labels)
-        self.row_weights, self.size, self.tricube = row_weights, neighborhood_size, tricube
-        self.n_classes, self.n_members = int(labels.max()) + 1, min(neighborhood_size, len(rows))
-        is_wide = rows.shape[1] > 2 * neighborhood_size
-        form = metric.DIAGONAL if diagonal else metric.WIDE if is_wide else metric.FULL
-        self.settings = epsilon, shrinkage, form
+        self.row_weights, self.options = row_weights, options
+        self.n_classes, self.n_members = (
+            int(labels.max()) + 1,
+            min(options.neighborhood_size, len(rows)),
+        )
+        is_wide = rows.shape[1] > 2 * options.neighborhood_size
+        self.form = (
+            metric.DIAGONAL if options.is_diagonal else metric.WIDE if is_wide else metric.FULL
+        )
         self._cells: search.Cells | None = None
 
     def _neighborhoods(
-        self, queries: np.ndarray, team: Team
+        self, queries: np.ndarray, team: Team, own_rows: np.ndarray | None = None
     ) -> Iterator[tuple[slice, metric.Neighborhoods]]:
-        rows = self.euclidean.rows
-        cost = search.nanoseconds_per_query(rows, self.n_members)
+        """If the queries are the training rows `own_rows`, each leaves itself out."""
+        rows, (size, epsilon, shrinkage, is_tricube, _) = self.euclidean.rows, self.options
+        cost, count = (
+            search.nanoseconds_per_query(rows, self.n_members),
+            min(self.n_members + (own_rows is not None), len(rows)),
+        )
         for batch in team.batches(len(queries), cost, 2**21 // max(self.n_members, rows.shape[1])):
-            distances, members = self.euclidean.search(queries[batch], self.n_members, team.quiet())
+            found = self.euclidean.search(queries[batch], count, team.quiet())
+            distances, members = found if own_rows is None else without(found, own_rows[batch])
             weights = np.ones(members.shape)
             if self.row_weights is not None:
-                weights = seat_shares(self.row_weights[members], self.size)
-            if self.tricube:
+                weights = seat_shares(self.row_weights[members], size)
+            if is_tricube:
                 weights = _tricube(distances, weights)
             weights /= weights.sum(axis=1, keepdims=True)
-            yield batch, metric.Neighborhoods(rows, self.labels, members, weights, *self.settings)
+            yield (
+                batch,
+                metric.Neighborhoods(
+                    rows, self.labels, members, weights, epsilon, shrinkage, self.form
+                ),
+            )
+
+    def _search(
+        self, hoods: metric.Neighborhoods, queries: np.ndarray, k: int, team: Team
+    ) -> Neighbors:
+        if self._cells is None:
+            self._cells = search.build_cells(self.euclidean.rows, team.quiet())
+        return search.search(
+            hoods, self.n_classes, self._cells, as_dtype(queries, np.float64), k, team
+        )
 
     def search(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
         """The k rows nearest to each checked query in its own metric."""
         self.euclidean.check_count(k)
         found = new_neighbors(len(queries), k)
-        if self._cells is None:
-            self._cells = search.build_cells(self.euclidean.rows, team.quiet())
         for batch, hoods in self._neighborhoods(queries, team):
-            points = as_dtype(queries[batch], np.float64)
-            found.distances[batch], found.indices[batch] = search.search(
-                hoods, self.n_classes, self._cells, points, k, team
+            found.distances[batch], found.indices[batch] = self._search(
+                hoods, queries[batch], k, team
             )
         return found
+
+    def search_own_rows(
+        self, picks: np.ndarray, k: int, shrinkages: np.ndarray, team: Team
+    ) -> np.ndarray:
+        """(shrinkages, picks, k): the nearest to some training rows, each leaving itself out."""
+        queries, indices = (
+            frozen(self.euclidean.rows[picks]),
+            np.empty((len(shrinkages), len(picks), k), np.intp),
+        )
+        for batch, hoods in self._neighborhoods(queries, team, picks):
+            for own, shrinkage in zip(indices, shrinkages.tolist(), strict=True):
+                found = self._search(
+                    hoods._replace(shrinkage=shrinkage), queries[batch], k + 1, team
+                )
+                own[batch] = without(found, picks[batch]).indices
+        return indices
 
     def metrics(self, queries: np.ndarray, team: Team, out: Any = None) -> np.ndarray:
         """Each checked query's metric as a matrix."""

@@ -7,7 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastcls.kernels.covariance import centred_means, cholesky, in_units, supported, unit_variances
+from fastcls.kernels.covariance import (
+    centred_means,
+    cholesky,
+    in_units,
+    pooled_shares,
+    sampling_floor,
+    shortage,
+    singular_share,
+    supported,
+    unit_variances,
+)
 from fastcls.kernels.densities.em import (
     Fit,
     Members,
@@ -37,25 +47,54 @@ def _rank(covariance: np.ndarray, floor: np.ndarray) -> int:
     return int(np.sum(np.linalg.eigvalsh(in_units(covariance, np.sqrt(floor))) > 2))
 
 
+def _floored(
+    pooled: np.ndarray, sizes: np.ndarray, floor: np.ndarray, is_target: bool
+) -> np.ndarray:
+    """A pooled covariance, with LDA's floor if it rests on too few rows."""
+    is_varied = pooled.diagonal() > 2 * floor
+    n_rows, n_means = (sizes.min(), 1) if is_target else (sizes.sum(), len(sizes))
+    if not (is_varied.any() and shortage(n_rows, n_means, int(is_varied.sum()))):
+        return pooled
+    block, pooled = np.ix_(is_varied, is_varied), pooled.copy()
+    scales = np.sqrt(pooled.diagonal()[is_varied])
+    values, axes = np.linalg.eigh(in_units((pooled - np.diag(floor))[block], scales))
+    raised = np.maximum(sampling_floor(values * (values > 1e-8), sizes, is_target) - values, 0)
+    pooled[block] += (axes * raised) @ axes.T * scales * scales[:, None]
+    return pooled
+
+
 def steadied(
-    mixtures: list[Mixture], totals: np.ndarray, floor: np.ndarray, shape: str
+    mixtures: list[Mixture], totals: np.ndarray, n_rows: np.ndarray, floor: np.ndarray, shape: str
 ) -> list[Mixture]:
     """With the pooled covariance's support for each that is singular or rests on too few rows.
 
-    The likelihood favours such components, but they claim no new rows.
+    The likelihood favours such components, but they claim no new rows. `totals` and `n_rows` are
+    each class's weight and distinct rows.
     """
-    counts = [own.weights * total for own, total in zip(mixtures, totals, strict=True)]
-    pooled = (
-        sum(np.tensordot(n, own.covariances, 1) for n, own in zip(counts, mixtures, strict=True))
-        / totals.sum()
+    shares = [
+        own.weights * total / totals.sum() for own, total in zip(mixtures, totals, strict=True)
+    ]
+    sizes = [own.weights * count for own, count in zip(mixtures, n_rows, strict=True)]
+    pooled = np.asarray(
+        sum(np.tensordot(s, own.covariances, 1) for s, own in zip(shares, mixtures, strict=True))
     )
-    rank, out = _rank(np.asarray(pooled), floor), []
-    extra = rank if shape in ("full", "tied") else 1
-    for own, total, sizes in zip(mixtures, totals, counts, strict=True):
+    if pooled.ndim == 2:
+        pooled = _floored(pooled, np.concatenate(sizes), floor, shape != "shared")
+    if shape == "shared":
+        return [
+            own._replace(covariances=np.tile(pooled, (len(own.means), 1, 1))) for own in mixtures
+        ]
+    rank, out = _rank(pooled, floor), []
+    extent = rank if pooled.ndim == 2 else 1
+    if shape == "tied":
+        sizes = [np.full(len(counts), counts.sum()) for counts in sizes]
+    borrowed = iter(pooled_shares(np.concatenate(sizes), extent))
+    for own, counts in zip(mixtures, sizes, strict=True):
         covariances = own.covariances.copy()
-        for k, count in enumerate(sizes if shape != "tied" else [total] * len(sizes)):
-            if (len(sizes) > 1 and count < 2 * extra) or _rank(covariances[k], floor) < rank:
-                covariances[k] = supported(covariances[k], count, np.asarray(pooled), extra)
+        for k, (count, share) in enumerate(zip(counts, borrowed, strict=False)):
+            if _rank(covariances[k], floor) < rank:
+                share = max(share, singular_share(count, extent))
+            covariances[k] = supported(covariances[k], pooled, share)
         out.append(own._replace(covariances=covariances))
     return out
 

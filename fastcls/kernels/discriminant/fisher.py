@@ -16,6 +16,7 @@ from fastcls.kernels.covariance import (
     floored_variances,
     occupied_axes,
     principal_axes,
+    shortage,
     unit_variances,
 )
 from fastcls.kernels.scatter import is_factor
@@ -57,8 +58,10 @@ def _signed(
     return Coordinates(centre, scalings * signs, ratios, centroids * signs)
 
 
-def _solve(within: Covariance, gaps: np.ndarray, freedom: float, tol: float) -> np.ndarray:
-    """gaps W^-1, with floors where W is singular. `freedom` is the rows less the classes."""
+def _solve(
+    within: Covariance, gaps: np.ndarray, sizes: np.ndarray, is_raw: bool, tol: float
+) -> np.ndarray:
+    """gaps W^-1, with floors where W is singular, or is raw and rests on too few rows."""
     units = unit_variances(within.diagonal, gaps)
     scales = np.sqrt(units)
     filled = Covariance(within.spread, within.ridge + (units - within.diagonal))
@@ -68,20 +71,33 @@ def _solve(within: Covariance, gaps: np.ndarray, freedom: float, tol: float) -> 
         along = gaps / roots @ axes.T
         rest = gaps / roots - along @ axes
         return (rest - rest @ axes.T @ axes + along / (1 + values) @ axes) / roots
-    if not is_factor(within.spread) and (lower := cholesky(filled.matrix, tol)) is not None:
+    n_varied, n_groups = np.count_nonzero(within.diagonal), np.count_nonzero(sizes)
+    is_short = is_raw and shortage(sizes.sum(), int(n_groups), int(n_varied)) > 0
+    if (
+        not (is_short or is_factor(within.spread))
+        and (lower := cholesky(filled.matrix, tol)) is not None
+    ):
         return cho_solve((lower.T, False), gaps.T, check_finite=False).T
     values, axes = occupied_axes(within, gaps, scales, tol)
-    along, is_short = gaps / scales @ axes.T, bool(freedom < np.count_nonzero(within.diagonal))
-    return along / floored_variances(values, along, is_short, tol)[0] @ axes / scales
+    along = gaps / scales @ axes.T
+    return along / floored_variances(values, along, sizes, tol) @ axes / scales
 
 
 def coordinates(
-    within: Covariance, means: np.ndarray, shares: np.ndarray, freedom: float, tol: float
+    within: Covariance,
+    means: np.ndarray,
+    shares: np.ndarray,
+    sizes: np.ndarray,
+    is_raw: bool,
+    tol: float,
 ) -> Coordinates:
     """B weighs the class means by `shares`. There is one coordinate fewer than there are classes,
-    and at most one for each feature; those along which the means do not differ are 0."""
+    and at most one for each feature; those along which the means do not differ are 0.
+
+    `sizes` are the classes' distinct rows, and `is_raw` says that W has no shrinkage or penalty.
+    """
     centre, gaps = centred_means(means, shares)
-    solved, roots = _solve(within, gaps, freedom, max(tol, 1e-7)), np.sqrt(shares)[:, None]
+    solved, roots = _solve(within, gaps, sizes, is_raw, max(tol, 1e-7)), np.sqrt(shares)[:, None]
     count = min(len(means) - 1, means.shape[1])
     if (
         len(means) > 2 * means.shape[1]

@@ -12,7 +12,13 @@ import scipy.sparse
 from scipy.optimize import brentq
 
 from fastcls.kernels.checks import as_rows
-from fastcls.kernels.covariance import Covariance, centred_means, cholesky, in_units, principal_axes
+from fastcls.kernels.covariance import (
+    Covariance,
+    centred_means,
+    cholesky,
+    in_units,
+    principal_axes,
+)
 from fastcls.kernels.scatter import (
     Scatter,
     diagonal_of,
@@ -22,6 +28,8 @@ from fastcls.kernels.scatter import (
     weighted_sum,
 )
 from fastcls.runtime.memory import require_memory
+
+_LEAST_FREE = 0.3  # of the distinct rows: nearer to interpolation, the score is mostly noise
 
 
 def _differences(size: int, order: int) -> scipy.sparse.sparray:
@@ -85,7 +93,7 @@ class Spectrum(NamedTuple):
     roughness: np.ndarray  # of each coordinate: its penalty over its total scatter
     signal: np.ndarray  # its share of the class indicators' scatter, summed over the contrasts
     n_contrasts: int
-    total: float
+    n_rows: float  # distinct ones
 
     def df(self, alpha: float) -> float:
         """The trace of the smoother, without the intercept."""
@@ -105,19 +113,19 @@ class Spectrum(NamedTuple):
         return float(np.exp(brentq(lambda x: self.df(np.exp(x)) - df, low - 10, high + 40)))
 
     def best_alpha(self) -> float:
-        """The least of residual / (1 - (1 + df) / N)^2, among fits that leave a tenth of N free."""
+        """The least of residual / (1 - (1 + df) / N)^2, among fits that leave enough of N free."""
         low, high = self._range()
         alphas = np.exp(np.linspace(low + 7, high - 7, 2 + int(5 * (high - low))))
         kept = 1 / (1 + alphas[:, None] * self.roughness)
         residuals = self.n_contrasts - np.einsum("ac,c->a", kept * (2 - kept), self.signal)
-        free = 1 - (1 + kept.sum(axis=1)) / self.total
-        if not (is_allowed := free > 0.1).any():
+        free = 1 - (1 + kept.sum(axis=1)) / self.n_rows
+        if not (is_allowed := free > _LEAST_FREE).any():
             return float(alphas[-1])
         scores = np.maximum(residuals, 1e-12)[is_allowed] / free[is_allowed] ** 2
         return float(alphas[is_allowed][scores <= scores.min() * (1 + 1e-7)][-1])  # ties: smoothest
 
 
-def spectrum(scatter: Scatter, penalty: np.ndarray) -> Spectrum:
+def spectrum(scatter: Scatter, penalty: np.ndarray, n_rows: float) -> Spectrum:
     total = scatter.counts.sum()
     gaps = (
         centred_means(scatter.means, scatter.counts / total)[1] * np.sqrt(scatter.counts)[:, None]
@@ -145,4 +153,4 @@ def spectrum(scatter: Scatter, penalty: np.ndarray) -> Spectrum:
         roughness = rough / (1 - rough) / balance
         directions = vectors @ whitening / np.sqrt(1 - rough)[:, None]
     signal = ((directions @ gaps.T) ** 2).sum(axis=1)
-    return Spectrum(roughness, signal, int(np.count_nonzero(scatter.counts)) - 1, total)
+    return Spectrum(roughness, signal, int(np.count_nonzero(scatter.counts)) - 1, n_rows)

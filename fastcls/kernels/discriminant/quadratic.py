@@ -9,6 +9,9 @@ from fastcls.kernels.covariance import (
     cholesky,
     floored_variances,
     occupied_axes,
+    pooled_shares,
+    shortage,
+    singular_share,
     supported,
     unit_variances,
 )
@@ -36,12 +39,18 @@ def _is_regular(own: Covariance, units: np.ndarray, tol: float) -> bool:
 
 
 def class_gaussians(
-    covariances: list[Covariance], means: np.ndarray, counts: np.ndarray, tol: float
+    covariances: list[Covariance],
+    means: np.ndarray,
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    is_raw: bool,
+    tol: float,
 ) -> tuple[np.ndarray, gaussians.Gaussians]:
     """A basis, as rows, and the Gaussians in its coordinates; an empty basis is the identity.
 
     Directions in which no row differs from another are left out: constant and collinear features
-    then change nothing. A covariance that is still singular is `supported` by the pooled one.
+    then change nothing. A covariance that is still singular, or is raw and rests on too few
+    distinct rows (`sizes`), is `supported` by the pooled one.
     """
     tol, shares, basis = max(tol, 1e-7), counts / counts.sum(), np.empty((0, means.shape[1]))
     gaps, within = centred_means(means, shares)[1], average(covariances, shares)
@@ -56,7 +65,8 @@ def class_gaussians(
             return basis, gaussians.low_rank(means, list(spreads), np.array(ridges))
 
     scales = np.sqrt(units)
-    if not is_factor(within.spread):
+    is_short = is_raw and shortage(sizes.min(), 1, int(np.count_nonzero(within.diagonal))) > 0
+    if not (is_short or is_factor(within.spread)):
         lowers = [_factor(own.matrix, 1e-10 * scales, tol) for own in covariances]
         if all(lower is not None for lower in lowers):
             return basis, gaussians.full(means, np.array(lowers))
@@ -66,16 +76,13 @@ def class_gaussians(
         return np.zeros((1, len(scales))), gaussians.diagonal(
             means[:, :1] * 0, np.ones((len(means), 1))
         )
-    n_varied = int(np.count_nonzero(within.diagonal))
-    is_short = counts.sum() - np.count_nonzero(counts) < n_varied
-    values, is_wide = floored_variances(values, gaps / scales @ axes.T, is_short, tol)
+    values = floored_variances(values, gaps / scales @ axes.T, sizes, tol, is_raw)
     basis = axes / scales / np.sqrt(values)[:, None]
     lowers, pooled = [], np.eye(len(basis))
-    for own, count in zip(covariances, counts, strict=True):
+    borrowed = pooled_shares(sizes, len(basis)) * is_raw
+    for own, size, share in zip(covariances, sizes, borrowed, strict=True):
         matrix = _projected(own, basis)
-        if (lower := _factor(matrix, 1e-5, tol)) is None:
-            lower = np.linalg.cholesky(
-                supported(matrix, count, pooled, n_varied if is_wide else len(basis))
-            )
-        lowers.append(lower)
+        if _factor(matrix, 1e-5, tol) is None:
+            share = max(share, singular_share(size, len(basis)))
+        lowers.append(np.linalg.cholesky(supported(matrix, pooled, share)))
     return basis, gaussians.full(means @ basis.T, np.array(lowers))

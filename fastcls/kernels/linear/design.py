@@ -142,6 +142,19 @@ class Sparse(NamedTuple):
         vector[self.n_features] += amount * (self.bias * self.bias if squared else self.bias)
 
     @inline
+    def gaps(self, row: int, others: "Sparse", other: int, is_squared: bool) -> float:
+        """The sum of |x - y| or of its square, by direct subtraction. Columns must be sorted."""
+        a, b, total = np.intp(self.starts[row]), np.intp(others.starts[other]), 0.0
+        while a < self.starts[row + 1] or b < others.starts[other + 1]:
+            first = self.column(a) if a < self.starts[row + 1] else self.n_features
+            second = others.column(b) if b < others.starts[other + 1] else self.n_features
+            x = self.values[a] if first <= second else 0.0
+            y = others.values[b] if second <= first else 0.0
+            total += (x - y) * (x - y) if is_squared else abs(x - y)
+            a, b = a + (first <= second), b + (second <= first)
+        return total
+
+    @inline
     def entries(self, row: int) -> range:
         return range(np.intp(element(self.starts, row)), np.intp(element(self.starts, row + 1)))
 

@@ -1,12 +1,19 @@
 """Newton directions d for a loss with gradient g and Hessian X' diag(h) X, under each penalty."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from fastcls.kernels.linear.design import design, padded_width
-from fastcls.kernels.linear.lasso import best_change, solve_lasso, solve_positive
+from fastcls.kernels.linear.lasso import (
+    best_change,
+    solve_factored_lasso,
+    solve_lasso,
+    solve_positive,
+)
 from fastcls.kernels.linear.products import combine, project, scatter
+from fastcls.runtime.memory import require_memory
 from fastcls.runtime.threads import Team, worker
 
 MOST_FACTORED = 1500
@@ -57,18 +64,28 @@ class Hessians:
         )
 
 
-def ridge_direction(
-    rows: Any, curvatures: np.ndarray, hessians: Any, gradients: np.ndarray, team: Team
-) -> np.ndarray:
-    """Solve (I + Hessian) d = -gradient: directly, or without `hessians` by conjugate gradients."""
-    directions, size = np.zeros_like(gradients), rows.n_features + 1
-    if hessians is not None:
-        for direction, hessian, gradient in zip(
-            directions, hessians + np.eye(size), gradients, strict=True
-        ):
-            direction[:size] = solve_positive(hessian, -gradient[:size])
-        return directions
-    diagonal = 1 + combine(rows, curvatures, team, squared=True)
+def factored_direction(hessians: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+    """Solve (I + Hessian) d = -gradient."""
+    directions, size = np.zeros_like(gradients), hessians.shape[1]
+    for direction, hessian, gradient in zip(
+        directions, hessians + np.eye(size), gradients, strict=True
+    ):
+        direction[:size] = solve_positive(hessian, -gradient[:size])
+    return directions
+
+
+def conjugate_direction(
+    rows: Any, curvatures: np.ndarray, gradients: np.ndarray, team: Team
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same roughly, by conjugate gradients; and a bound on what any step could gain.
+
+    The penalty's curvature is 1, so the bound is |gradient|^2 / 2, less the gradient's rounding.
+    """
+    directions, diagonal = (
+        np.zeros_like(gradients),
+        1 + combine(rows, curvatures, team, squared=True),
+    )
+    most_gain = (gradients**2 / (1 + 1e-18 * diagonal)).sum(axis=1) / 2
     residual = -gradients
     path = residual / diagonal
     left = first = (residual * path).sum(axis=1, keepdims=True)
@@ -80,7 +97,7 @@ def ridge_direction(
         directions, residual = directions + step * path, residual - step * image
         before, left = left, (residual * residual / diagonal).sum(axis=1, keepdims=True)
         path = residual / diagonal + left / np.maximum(before, 1e-300) * path
-    return directions
+    return directions, most_gain
 
 
 @worker
@@ -104,6 +121,11 @@ def _descend(
             progress[0] += change * change * norms[j]
 
 
+class Columns(NamedTuple):
+    matrix: Any  # the transposed data, dense or CSR
+    large: np.ndarray  # those that are collinear: see `rotation`
+
+
 def lasso_direction(
     columns: Any,
     rows: Any,
@@ -125,13 +147,33 @@ def lasso_direction(
             hessian[np.ix_(chosen, chosen)], gradient[chosen], weights[chosen]
         )
     else:
-        root = _weighted_columns(columns, rows.bias, chosen, curvatures)
-        direction[chosen] = _by_root(root, gradient[chosen], weights[chosen], team)
+        root, start = (
+            _weighted_columns(columns.matrix, rows.bias, chosen, curvatures),
+            weights[chosen],
+        )
+        if np.isin(chosen, columns.large).any():
+            factor = _factor_of(root, np.isin(chosen, [*columns.large, rows.n_features]))
+            direction[chosen] = solve_factored_lasso(factor, gradient[chosen], start) - start
+        else:
+            direction[chosen] = _by_root(root, gradient[chosen], start, team)
     return direction
 
 
 def _by_hessian(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
     return solve_lasso(hessian + 1e-12 * np.eye(len(start)), gradient, start) - start
+
+
+def _factor_of(root: Any, is_large: np.ndarray) -> np.ndarray:
+    """F with F'F = root root', to the digits that forming this would lose in the large rows."""
+    require_memory(64 * len(is_large) ** 2, "An L1 step on collinear columns")
+    root = scipy.sparse.csr_array(root)
+    basis, upper = np.linalg.qr(root[is_large].toarray().T)
+    stacked = scipy.sparse.vstack([root[~is_large], scipy.sparse.csr_array(basis.T)], "csr")
+    gram, n_others = (stacked @ stacked.T).toarray(), np.count_nonzero(~is_large)
+    parts = np.linalg.cholesky(gram + np.diag(1e-11 * gram.diagonal() + 1e-12)).T
+    factor = np.empty((len(parts), len(is_large)))
+    factor[:, ~is_large], factor[:, is_large] = parts[:, :n_others], parts[:, n_others:] @ upper
+    return np.r_[factor, 1e-6 * np.eye(len(is_large))[is_large]]
 
 
 def _by_root(root: Any, gradient: np.ndarray, start: np.ndarray, team: Team) -> np.ndarray:
@@ -149,8 +191,6 @@ def _by_root(root: Any, gradient: np.ndarray, start: np.ndarray, team: Team) -> 
 
 def _weighted_columns(columns: Any, bias: float, chosen: np.ndarray, curvatures: np.ndarray) -> Any:
     """The chosen features times sqrt(curvature), a feature to a row."""
-    import scipy.sparse  # slow to import, and needed only here
-
     features, roots = chosen[chosen < columns.shape[0]], np.sqrt(curvatures)
     constant = np.tile(bias * roots, (len(chosen) - len(features), 1))
     if isinstance(columns, np.ndarray):

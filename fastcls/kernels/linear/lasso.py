@@ -1,7 +1,10 @@
 """The w that minimises g.d + d'Hd / 2 + |w|_1 for d = w - start: a proximal Newton step."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cho_solve, lapack
 
 from fastcls.kernels.linear.design import LANES
 from fastcls.runtime.access import load_rest, store_rest
@@ -57,8 +60,16 @@ def _cycle(
             return
 
 
+class _Hessian(NamedTuple):
+    """What the active-set method needs of it."""
+
+    diagonal: np.ndarray
+    times: Callable[[np.ndarray], np.ndarray]
+    solve_on: Callable[[np.ndarray, np.ndarray], np.ndarray]  # some features, and a right side
+
+
 def _settle_support(
-    hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray, weights: np.ndarray
+    hessian: _Hessian, gradient: np.ndarray, start: np.ndarray, weights: np.ndarray
 ) -> bool:
     """Go to the optimum for the present signs, dropping each weight that reaches 0 on the way.
 
@@ -67,8 +78,8 @@ def _settle_support(
     """
     for _ in range(30):
         support = np.flatnonzero(weights)
-        slope = (gradient + hessian @ (weights - start) + np.sign(weights))[support]
-        step = solve_positive(hessian[np.ix_(support, support)], -slope)
+        slope = (gradient + hessian.times(weights - start) + np.sign(weights))[support]
+        step = hessian.solve_on(support, -slope)
         crossing = np.flatnonzero(step * weights[support] < -(weights[support] ** 2))
         if not len(crossing):
             weights[support] += step
@@ -85,11 +96,34 @@ def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) ->
     Team(1).run(_cycle, 1, 0, hessian, gradient.copy(), weights, is_done)
     if is_done[0]:
         return weights
-    deviations = np.sqrt(np.maximum(hessian.diagonal(), 1e-150))
+
+    def solve_on(support: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return solve_positive(hessian[np.ix_(support, support)], right)
+
+    return _active_set(
+        _Hessian(hessian.diagonal(), hessian.dot, solve_on), gradient, start, weights
+    )
+
+
+def solve_factored_lasso(factor: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """For the Hessian F'F, which is too ill-conditioned to form."""
+
+    def solve_on(support: np.ndarray, right: np.ndarray) -> np.ndarray:
+        upper = np.linalg.qr(factor[:, support], mode="r")
+        return cho_solve((upper, False), right, check_finite=False) if len(right) else right
+
+    hessian = _Hessian((factor**2).sum(axis=0), lambda vector: factor @ vector @ factor, solve_on)
+    return _active_set(hessian, gradient, start, start.copy())
+
+
+def _active_set(
+    hessian: _Hessian, gradient: np.ndarray, start: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    deviations = np.sqrt(np.maximum(hessian.diagonal, 1e-150))
     if not _settle_support(hessian, gradient, start, weights):
         _settle_support(hessian, gradient, start, weights := start.copy())
     for _ in range(int(np.clip(2e8 / (len(start) + 1) ** 3, 4, 60))):
-        slope = gradient + hessian @ (weights - start)
+        slope = gradient + hessian.times(weights - start)
         excess = (np.abs(slope) - 1) * (weights == 0)
         entering = np.argsort(-excess / deviations)[
             : 1 + min(15, int(np.count_nonzero(weights)) // 4)

@@ -28,6 +28,7 @@ from fastcls.kernels.linear.few_classes import are_few
 from fastcls.kernels.linear.lasso import solve_lasso
 from fastcls.kernels.linear.logistic_loss import NetworkLoss, Passes, log_loss
 from fastcls.kernels.linear.products import combine
+from fastcls.kernels.linear.rotation import collinear_columns, rotation_of
 from fastcls.kernels.linear.scores import LinearScores
 from fastcls.kernels.moments import class_moments
 from fastcls.kernels.softmax import softmax
@@ -250,7 +251,7 @@ def _row_space_start(
     roots, vectors = np.sqrt(values[is_kept]), vectors[:, is_kept]
     reduced = frozen(np.ascontiguousarray(vectors * roots))
     tight = settings._replace(tol=settings.tol / 10)
-    table = train(reduced, labels, weights, n_classes, None, tight, loop)[0]
+    table = _minimise(reduced, labels, weights, n_classes, None, tight, loop, None)[0]
     coef = gaps.T @ (vectors / roots @ table[:-1])
     return np.vstack([coef, table[-1] - centre @ coef])
 
@@ -270,6 +271,36 @@ def train(
 
     With `whole`, the loss is that one's, and the rows are a sample of it for the preconditioner.
     """
+    has_hessian = (
+        isinstance(rows, np.ndarray) and n_classes * rows.shape[1] ** 2 < _MOST_BLOCK_CELLS
+    )
+    costs, columns = weights / (settings.l2 or 1e-6 * weights.mean()), np.empty(0)
+    if not (settings.l1 or whole):
+        columns = collinear_columns(rows, costs, has_hessian, settings.has_intercept, loop.team)
+    if not len(columns):
+        return _minimise(rows, labels, weights, n_classes, start, settings, loop, whole)
+    rotation = rotation_of(rows, columns, is_centred=settings.has_intercept)
+    if start is not None:
+        intercept = start[-1] + rotation.centre @ start[rotation.columns]
+        start = np.vstack([rotation.forward(start[:-1].T).T, intercept])
+    table, n_iter, is_converged = _minimise(
+        rotation.matrix, labels, weights, n_classes, start, settings, loop, None
+    )
+    table[:-1] = rotation.backward(table[:-1].T).T
+    table[-1] -= rotation.centre @ table[rotation.columns]
+    return table, n_iter, is_converged
+
+
+def _minimise(
+    rows: Any,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    start: np.ndarray | None,
+    settings: Settings,
+    loop: Loop,
+    whole: Passes | None,
+) -> tuple[np.ndarray, int, bool]:
     problem = _Problem(rows, labels, weights, n_classes, settings, loop.team, whole)
     table, l1 = (
         np.zeros(problem.shape),
@@ -295,6 +326,8 @@ def train(
         solver = min(solver, LBFGS(problem, table.ravel(), l1), key=lambda each: each.value)
     # Separable data has no finite optimum: stop once no row's error can exceed tol.
     enough = settings.tol * weights[weights > 0].min() * (not (settings.l1 or settings.l2))
+    rounding = 2e-16 * weights.sum()  # of the loss: under a faint penalty, it is all that is left
+    enough = max(enough, 10 * rounding)
     n_iter, is_converged, refreshed_at, goal = 0, False, -np.inf, max(settings.tol**2, 1e-15)
     while n_iter < settings.max_iter and not (is_converged or loop.is_overdue):
         # A new preconditioner is due once the passes since the last have cost as much as it does.
@@ -316,13 +349,13 @@ def train(
                 solver.reevaluate()
                 continue
             is_calm = (
-                solver.gain <= goal * solver.value
-                and problem.robust_gain(solver.slope) <= 1e-4 * solver.value
+                solver.gain <= goal * solver.value + rounding
+                and problem.robust_gain(solver.slope) <= 1e-4 * solver.value + rounding
             )
             if is_calm or solver.value <= enough or not has_moved:
                 # A stale model of the curvature can promise too little, so a fresh one must agree.
                 is_checked = is_fresh and (step == 0 or (n_iter > 2 and not settings.l1))
-                is_near = solver.gain <= _ROUGH_GOAL * solver.value or is_calm
+                is_near = solver.gain <= _ROUGH_GOAL * solver.value + 100 * rounding or is_calm
                 is_converged = (is_checked and is_near) or solver.value <= enough
                 refreshed_at = -np.inf
                 break

@@ -9,6 +9,7 @@ goes to `dual_descent` first, and Newton's method takes over only if that is slo
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +19,17 @@ from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.linear.design import design, padded_width
 from fastcls.kernels.linear.directions import (
     MOST_FACTORED,
+    Columns,
     Hessians,
     can_factor,
+    conjugate_direction,
+    factored_direction,
     lasso_direction,
-    ridge_direction,
 )
 from fastcls.kernels.linear.dual_descent import descend
 from fastcls.kernels.linear.margins import Margins, Totals, line_search, move
 from fastcls.kernels.linear.products import combine, project
+from fastcls.kernels.linear.rotation import collinear_columns, rotation_of
 from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import require_memory
@@ -56,11 +60,11 @@ def newton(
     fit: Fit,
     settings: Settings,
     loop: Loop,
-    columns: Any = None,
+    columns: Columns | None = None,
 ) -> None:
     """Continue the unconverged problems of `fit` in place, and for the hinge their `alphas`.
 
-    L1 without a Hessian needs `columns`: the transposed matrix, dense or CSR.
+    With `columns`, L1 takes its steps from them rather than from a whole Hessian.
     """
     rows, team, is_l1 = design(matrix, settings.bias), loop.team, settings.is_l1
     live = np.flatnonzero(~fit.is_converged)
@@ -71,10 +75,11 @@ def newton(
     stiffness = np.full(len(live), 0.5 if settings.is_hinge else 2.0)
     margins = Margins(costs[live], scores, alphas[live], stiffness, changes.copy(), changes.copy())
     totals = move(margins, changes, 0 * stiffness, team)
-    hessians = Hessians(rows, team) if can_factor(rows) else None
+    hessians = Hessians(rows, team) if can_factor(rows) and columns is None else None
     while len(live) and fit.n_iter[live].max() < settings.max_iter and not loop.is_overdue:
         gradients = -combine(rows, margins.pulls, team)
         matrices: Any = hessians and hessians.at(margins.curvatures)
+        most_gain = np.zeros(len(live))  # where the step's own gain could be an underestimate
         if is_l1:
             each = [None] * len(live) if matrices is None else matrices
             problems = zip(margins.curvatures, each, gradients, weights, strict=True)
@@ -84,9 +89,12 @@ def newton(
             penalty = np.abs(weights).sum(axis=1)
             gain = penalty - (np.abs(weights + directions) + gradients * directions).sum(axis=1)
         else:
-            directions = ridge_direction(
-                rows, margins.curvatures, matrices, gradients + weights, team
-            )
+            if matrices is None:
+                directions, most_gain = conjugate_direction(
+                    rows, margins.curvatures, gradients + weights, team
+                )
+            else:
+                directions = factored_direction(matrices, gradients + weights)
             penalty = (weights * weights).sum(axis=1) / 2
             gain = -((gradients + weights) * directions).sum(axis=1)
         if not np.isfinite(gain).all():
@@ -105,6 +113,7 @@ def newton(
             )
             if is_settled.any():
                 totals = move(margins, changes, 0 * steps, team)
+        is_done &= most_gain <= settings.tol * objective
         fit.weights[live], fit.is_converged[live] = weights, is_done
         fit.n_iter[live] += 1
         if is_done.any():
@@ -130,12 +139,18 @@ def _newton_in_row_space(
 
 
 def _newton_along_path(
-    matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
+    matrix: Any,
+    costs: np.ndarray,
+    alphas: np.ndarray,
+    fit: Fit,
+    settings: Settings,
+    loop: Loop,
+    large: np.ndarray,
 ) -> None:
     """For L1, through rising costs: a weak penalty would at first let in too many features."""
     slopes = combine(design(matrix, settings.bias), costs, loop.team)
     share = 30 / np.clip(np.abs(slopes).max(), 1, 1e30)
-    columns = matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr()
+    columns = Columns(matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr(), large)
     while share < 0.3:
         stage = fit._replace(is_converged=fit.is_converged.copy())
         newton(matrix, share * costs, alphas, stage, settings._replace(tol=0.03), loop, columns)
@@ -156,6 +171,39 @@ def train(
         matrix = matrix.copy()
         matrix.sum_duplicates()
     rows = design(matrix, settings.bias)
+    with blas_for(0, 1):
+        has_hessian, has_intercept = can_factor(rows), settings.bias > 0
+        large = collinear_columns(
+            matrix, costs(positives[0]), has_hessian, has_intercept, loop.team
+        )
+    if settings.is_l1 or not len(large):
+        return _train(matrix, labels, positives, costs, settings, loop, large)
+    rotation = rotation_of(matrix, large, settings.bias)
+    fit = _train(
+        rotation.matrix,
+        labels,
+        positives,
+        costs,
+        settings._replace(bias=0.0),
+        loop,
+        large,
+    )
+    weights, size = np.zeros((len(positives), padded_width(rows))), rotation.matrix.shape[1]
+    weights[:, :size] = rotation.backward(fit.weights[:, :size])
+    return fit._replace(weights=weights)
+
+
+def _train(
+    matrix: Any,
+    labels: np.ndarray,
+    positives: np.ndarray,
+    costs: Any,
+    settings: Settings,
+    loop: Loop,
+    large: np.ndarray,
+) -> Fit:
+    """`large` are the collinear columns. If there are any, coordinate descent would crawl."""
+    rows = design(matrix, settings.bias)
     shape = len(positives), padded_width(rows)
     require_memory(
         24 * shape[0] * shape[1], f"{shape[0]:,} weight vectors of {shape[1]:,} features"
@@ -172,7 +220,7 @@ def train(
             [np.where(labels == c, 1, -1) * costs(c) for c in positives[first : first + size]]
         )
         alphas = np.zeros((len(signed), rows.n_rows * settings.is_hinge))
-        if not (settings.is_l1 or can_factor(rows)):
+        if not (settings.is_l1 or can_factor(rows) or len(large)):
             most = settings.max_iter // 2
             descent = descend(
                 rows, signed, settings.is_hinge, settings.tol, most, settings.seed, loop
@@ -183,8 +231,8 @@ def train(
                 descent.alphas[:, : alphas.shape[1]],
             )
         solve: Callable[..., None] = newton
-        if settings.is_l1 and not can_factor(rows):
-            solve = _newton_along_path
+        if settings.is_l1 and (len(large) or not can_factor(rows)):
+            solve = partial(_newton_along_path, large=large)
         elif is_short and not fit.is_converged.all():
             solve = _newton_in_row_space
         with (

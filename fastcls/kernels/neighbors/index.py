@@ -10,7 +10,13 @@ from fastcls.kernels.checks import as_dtype, check_choice, check_real
 from fastcls.kernels.neighbors import integer_screen, plain, ranking, sparse, sweep, tree
 from fastcls.kernels.neighbors.float_screen import PackedRows
 from fastcls.kernels.neighbors.metrics import Euclidean, norm
-from fastcls.kernels.neighbors.shortlists import MOST_SORTED, NO_ROW, Neighbors, new_neighbors
+from fastcls.kernels.neighbors.shortlists import (
+    MOST_SORTED,
+    NO_ROW,
+    Neighbors,
+    new_neighbors,
+    without,
+)
 from fastcls.kernels.sorting import MOST_ROWS
 from fastcls.kernels.sparse_rows import canonical
 from fastcls.runtime.foreign import pair_address
@@ -159,10 +165,7 @@ class NeighborIndex:
             raise ValueError(
                 f"Cannot find {k} other neighbours among only {rows.shape[0]} training rows."
             )
-        distances, indices = self.search(rows, k + 1, team)
-        is_self = indices == np.arange(rows.shape[0])[:, None]
-        is_self[:, -1] |= ~is_self.any(axis=1)  # it lost a tie with k + 1 copies
-        return Neighbors(distances[~is_self].reshape(-1, k), indices[~is_self].reshape(-1, k))
+        return without(self.search(rows, k + 1, team), np.arange(rows.shape[0]))
 
     def _search_batch(self, queries: np.ndarray, k: int, team: Team, method: str) -> Neighbors:
         if self.metric == "precomputed":

@@ -145,6 +145,13 @@ def new_shortlists(count: int, k: int) -> Any:
     return SortedLists(*arrays, k, k - 1) if k <= MOST_SORTED else Heaps(*arrays, k, 0)
 
 
+def without(found: Neighbors, own_rows: np.ndarray) -> Neighbors:
+    """One neighbour fewer: each query is the training row in `own_rows`, and leaves itself out."""
+    is_self = found.indices == own_rows[:, None]
+    is_self[:, -1] |= ~is_self.any(axis=1)  # it lost a tie with its copies
+    return Neighbors(*(part[~is_self].reshape(len(own_rows), -1) for part in found))
+
+
 def new_neighbors(count: int, k: int) -> Neighbors:
     require_memory(16 * count * k, f"Finding {k:,} neighbours for each of {count:,} rows")
     return Neighbors(np.empty((count, k)), np.empty((count, k), np.intp))

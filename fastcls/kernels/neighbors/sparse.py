@@ -30,16 +30,7 @@ class _Rows(NamedTuple):
 
 @inline
 def _distance(own: _Rows, row: int, queries: Any, query: int) -> float:
-    rows, total = own.rows, 0.0
-    a, b = np.intp(rows.starts[row]), np.intp(queries.starts[query])
-    while a < rows.starts[row + 1] or b < queries.starts[query + 1]:
-        first = rows.column(a) if a < rows.starts[row + 1] else rows.n_features
-        second = queries.column(b) if b < queries.starts[query + 1] else rows.n_features
-        gap = (rows.values[a] if first <= second else 0.0) - (
-            queries.values[b] if second <= first else 0.0
-        )
-        total += gap * gap if own.is_squared else abs(gap)
-        a, b = a + (first <= second), b + (second <= first)
+    total = own.rows.gaps(row, queries, query, own.is_squared)
     return sqrt(total) if own.is_squared else total
 
 

@@ -1,13 +1,19 @@
-"""Which kernel values faster than float64 are worth a try, and whether they served."""
+"""Which kernel values faster than float64 are worth a try, and whether they served.
 
+A row's gradient is off by at most the sum of its problem's |coefficients| times a bound on the
+error of that row's kernel values. Where that could matter to the row's KKT condition, the gradient
+is computed again in float64. So every row is covered, either by the bound or by the check.
+"""
+
+import math
 from typing import Any
 
 import numpy as np
 
 from fastcls.kernels.checks import as_dtype
-from fastcls.kernels.embedding import Embedding, Form
-from fastcls.kernels.grid import find_grid
-from fastcls.kernels.kernel_functions import Gaussian, Lookup, Polynomial, Sigmoid
+from fastcls.kernels.embedding import MOST_EXPONENT, Embedding, Form
+from fastcls.kernels.grid import TOLERANCE, find_grid
+from fastcls.kernels.kernel_functions import Gaussian, Linear, Lookup, Polynomial, Sigmoid
 from fastcls.kernels.kernel_sums import KernelSums
 from fastcls.kernels.moments import Moments
 from fastcls.kernels.numbered import Numbered
@@ -17,7 +23,8 @@ from fastcls.kernels.svm.state import Solution
 from fastcls.runtime.threads import Team
 
 EXACT = [Form("float64", expand=True), Form("float64")]
-_FAR_ROWS, _OTHER_ROWS = 24, 72  # whose gradients are checked
+_FINISH_ROUNDINGS = 9  # of exp or tanh, in units of the roundoff
+_RANKING_SHARE = 0.01  # of the decision values' spread: more error would reorder them
 
 
 def shortcuts(
@@ -44,31 +51,100 @@ def shortcuts(
     return forms
 
 
-def gradient_error(
+def value_errors(embedding: Embedding, embedded: np.ndarray) -> np.ndarray:
+    """For each embedded row, a bound on the error of its kernel value with any of the others."""
+    kernel, form, size = embedding.kernel, embedding.form, len(embedding.mean)
+    roundoff = np.finfo(embedding.dtype).eps / 2
+    if form.grid:  # the dot products are exact, but a row may be a little off the grid
+        origin, step = 0.0 if isinstance(kernel, Linear) else form.grid[0], form.grid[1]
+        lengths = step * np.sqrt(embedded[:, -2]) + abs(origin) * math.sqrt(size)
+        shifts, sum_error = np.full(len(embedded), TOLERANCE * step * math.sqrt(size)), 4 * roundoff
+    else:
+        lengths = np.sqrt(
+            np.einsum("ij,ij->i", embedded[:, :size], embedded[:, :size], dtype=float)
+        )
+        shifts, sum_error = roundoff * lengths, (size + 4) * roundoff
+    if isinstance(kernel, Gaussian):
+        finish = _FINISH_ROUNDINGS * roundoff
+        if form.expand:  # with s = sqrt(gamma) |x - y|, exp(-s^2) (2 r + s)^2 <= (2 r + 1)^2
+            return (sum_error + 2 * roundoff) * (math.sqrt(2) * lengths + 1) ** 2 + finish
+        # exp(-s^2) has a slope of at most 0.86, and s^2 exp(-s^2) is at most 0.37.
+        moves = math.sqrt(kernel.gamma) * (shifts + shifts.max())
+        return 0.86 * moves + 0.37 * sum_error + finish
+    dots = (lengths + shifts) * (lengths + shifts).max()
+    errors = sum_error * dots + shifts * lengths.max() + (lengths + shifts) * shifts.max()
+    if isinstance(kernel, Linear):
+        return errors
+    bases = kernel.gamma * dots + abs(kernel.coef0)
+    errors = kernel.gamma * errors + 3 * roundoff * bases
+    if isinstance(kernel, Sigmoid):
+        return errors + _FINISH_ROUNDINGS * roundoff
+    with np.errstate(over="ignore"):
+        slopes = kernel.degree * (bases + errors) ** max(0, kernel.degree - 1)
+        return slopes * (errors + roundoff * bases)
+
+
+def _allowance(problems: Problems, solution: Solution, tol: float) -> float:
+    """The error that a gradient may have. The violation then rises by at most `tol`."""
+    spreads = []
+    for problem in problems.table[:: len(problems.table) // 8 + 1]:
+        values = problems.gather(problem, solution.gradients) + problems.signs(problem)
+        values = np.sort(values[problems.gather(problem, problems.is_real)])
+        spreads.append(
+            values[-1 - len(values) // 4] - values[len(values) // 4] if len(values) else 1
+        )
+    return min(tol / 2, _RANKING_SHARE * float(np.median(spreads)))
+
+
+def _exact_sums(
     embedding: Embedding,
     rows: np.ndarray,
-    embedded: np.ndarray,
     problems: Problems,
-    solution: Solution,
+    coefs: np.ndarray,
+    is_wanted: np.ndarray,
     team: Team,
-) -> float:
-    """The largest error in a sample of the gradients, against float64 kernel values.
+) -> np.ndarray:
+    """Kernel values times coefficients in float64, in the wanted cells of (outputs, rows)."""
+    exact, kernel, grid = embedding.in_float64(), embedding.kernel, embedding.form.grid
+    if grid and isinstance(kernel, Gaussian):
+        is_near = kernel.gamma * (255 * grid[1]) ** 2 * rows.shape[1] <= MOST_EXPONENT[8]
+        exact = Embedding(kernel, embedding.mean, Form("float64", expand=is_near))
+    sums, blocks, everyone = np.zeros(coefs.shape), problems.blocks, np.arange(coefs.shape[1])
+    for block in range(len(problems.starts) - 1):
+        is_own = blocks == block
+        used = np.flatnonzero(is_own & coefs.any(axis=0))
+        owners = np.flatnonzero(is_own & is_wanted.any(axis=0))
+        outputs = np.minimum(block - (blocks < block), len(coefs) - 1)  # each row's, against it
+        others = np.flatnonzero(~is_own & is_wanted[outputs, everyone])
+        if len(used) and len(owners) + len(others):
+            terms = problems.picks[used], np.array([0, len(used)]), coefs[:, used]
+            queries = as_dtype(rows[problems.picks[np.r_[owners, others]]], rows.dtype)
+            found = KernelSums(exact, rows, *terms, team)(queries, team)[:, 0]
+            sums[:, owners] += found[: len(owners)].T
+            against = blocks[others] - (blocks[others] > block)
+            sums[outputs[others], others] += found[len(owners) + np.arange(len(others)), against]
+    return sums
 
-    `embedded` has the samples, padded or not.
-    """
-    sizes = embedded[:, -2] if embedding.form.grid else np.einsum("ij,ij->i", embedded, embedded)
-    sizes = sizes if len(sizes) == len(problems.places) else sizes[problems.places]
-    farthest = np.argpartition(-sizes * problems.is_real, _FAR_ROWS)[:_FAR_ROWS]
-    checked = np.append(farthest, np.linspace(0, len(sizes) - 1, _OTHER_ROWS).astype(int))
-    used = np.flatnonzero(solution.coefs.any(axis=0))
-    terms = problems.picks[used], np.searchsorted(used, problems.starts), solution.coefs[:, used]
-    queries = as_dtype(rows[problems.picks[checked]], rows.dtype)
-    sums = KernelSums(embedding.in_float64(), rows, *terms, team)(queries, team)
-    labels, outputs = problems.labels[checked, None], np.arange(problems.n_outputs)
-    if len(problems.starts) == 2:
-        gradients = sums[:, 0] - np.where(labels == outputs, 1, -1)
-    else:
-        others, each = outputs + (outputs >= labels), np.arange(len(checked))[:, None]
-        gradients = sums[each, labels, outputs] + sums[each, others, labels - (labels > others)]
-        gradients -= np.where(labels < others, 1, -1)
-    return np.abs(gradients - solution.gradients[:, checked].T).max()
+
+def is_accurate(
+    embedding: Embedding,
+    rows: np.ndarray,
+    errors: np.ndarray,
+    problems: Problems,
+    costs: np.ndarray,
+    solution: Solution,
+    tol: float,
+    team: Team,
+) -> bool:
+    """Whether the solution holds in float64. `errors` and `costs` are those of the padded rows."""
+    numbers, alphas = problems.numbers(), np.abs(solution.coefs)
+    bounds = errors * np.bincount(numbers.ravel(), alphas.ravel())[numbers]
+    signs = np.where(problems.labels == problems.table[numbers, 0], 1, -1)
+    excess = signs * (solution.gradients + solution.intercepts[numbers])  # the margin, less 1
+    slack = np.where(alphas == 0, excess, np.where(alphas == costs, -excess, 0))
+    allowance = _allowance(problems, solution, tol)
+    is_doubtful = problems.is_real & ~(bounds <= np.maximum(slack, 0) + allowance)
+    if not is_doubtful.any():
+        return True
+    gradients = _exact_sums(embedding, rows, problems, solution.coefs, is_doubtful, team) - signs
+    return bool(np.abs(gradients - solution.gradients)[is_doubtful].max() <= allowance)

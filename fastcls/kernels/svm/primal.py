@@ -13,11 +13,11 @@ from fastcls.kernels.linear.design import design, padded_width
 from fastcls.runtime.blas import blas_for
 from fastcls.runtime.loop import Loop
 
-_MOST_FEATURES = 500
+MOST_FEATURES = 500
 
 
 def has_primal(function: Any, rows: np.ndarray) -> bool:
-    return isinstance(function, Linear) and rows.shape[1] <= _MOST_FEATURES
+    return isinstance(function, Linear) and rows.shape[1] <= MOST_FEATURES
 
 
 @blas_for(0, 1)
@@ -32,7 +32,7 @@ def primal_start(rows: np.ndarray, costs: np.ndarray, loop: Loop) -> np.ndarray:
 
     # Large kernel values magnify the coefficients' rounding: put the free rows back on the margin.
     free = np.flatnonzero((alphas[0] > 0) & (alphas[0] < np.abs(costs)))
-    if 0 < len(free) <= 2 * _MOST_FEATURES:
+    if 0 < len(free) <= 2 * MOST_FEATURES:
         kernel = rows[free] @ rows[free].T
         system = np.pad(kernel, (0, 1), constant_values=(scale := kernel.diagonal().mean() or 1.0))
         system[-1, -1] = 0

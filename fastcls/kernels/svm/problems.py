@@ -24,6 +24,7 @@ class Problems:
         blocks = samples.starts if by_pairs and n_classes > 2 else samples.starts[[0, -1]]
         self.starts, self.places, self.is_real = pad_blocks(blocks, ALIGN)
         self.picks, self.labels = samples.picks[self.places], samples.labels[self.places]
+        self.blocks = np.repeat(np.arange(len(blocks) - 1), np.diff(self.starts))
         if len(blocks) > 2:
             i, j = np.triu_indices(n_classes, 1)
             self.table = np.stack([i, i, j, j - 1, i], axis=1)
@@ -34,6 +35,13 @@ class Problems:
     def padded(self, values: np.ndarray) -> np.ndarray:
         """Values for the samples, along the last axis, with 0 for the padding."""
         return values.take(self.places, axis=-1) * self.is_real
+
+    def numbers(self) -> np.ndarray:
+        """(outputs, rows): the problem that each coefficient belongs to."""
+        by_block = np.empty((len(self.starts) - 1, self.n_outputs), np.intp)
+        for side in range(2 if len(by_block) > 1 else 1):
+            by_block[self.table[:, 1 + side], self.table[:, 3 + side]] = np.arange(len(self.table))
+        return by_block.T[:, self.blocks]
 
     def _parts(self, problem: np.ndarray) -> list[tuple[int, slice]]:
         sides = zip(problem[1:3], problem[3:], strict=True)

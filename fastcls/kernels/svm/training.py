@@ -17,7 +17,7 @@ from fastcls.kernels.numbered import Called, Numbered
 from fastcls.kernels.samples import Samples
 from fastcls.kernels.svm import smo
 from fastcls.kernels.svm.calibration import fit_sigmoid
-from fastcls.kernels.svm.precision import EXACT, gradient_error, shortcuts
+from fastcls.kernels.svm.precision import EXACT, is_accurate, shortcuts, value_errors
 from fastcls.kernels.svm.primal import has_primal, primal_start
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Duals, Solution
@@ -146,26 +146,16 @@ class Trainer:
         return second._replace(n_iter=first.n_iter + second.n_iter)
 
     def _has_served(self, solution: Solution, n_iter: np.ndarray) -> bool:
-        """Whether a shortcut's solution stands.
-
-        The violation in float64 exceeds its own by at most twice the largest error in a gradient.
-        That may be tol / 2, and a sample's largest is taken to be at least a third of it.
-        """
-        tol, is_spent = (
-            self.settings.tol,
-            self.loop.is_overdue or n_iter.max() >= self.duals.max_iter,
-        )
+        """Whether a shortcut's solution stands."""
+        tol, problems = self.settings.tol, self.problems
+        is_spent = self.loop.is_overdue or n_iter.max() >= self.duals.max_iter
         if not (is_spent or (solution.violations < tol).all()):
             return False
-        arguments = (
-            self.embedding,
-            self.rows,
-            self.embedded,
-            self.problems,
-            solution,
-            self.loop.team,
+        errors = value_errors(self.embedding, self.embedded)
+        errors = errors if len(errors) == len(self.costs) else problems.padded(errors)
+        return is_accurate(
+            self.embedding, self.rows, errors, problems, self.costs, solution, tol, self.loop.team
         )
-        return gradient_error(*arguments) <= tol / 6
 
     def train(self, function: Any, pooled: Moments, start: np.ndarray | None = None) -> Machines:
         """`start` has coefficients, laid out as in the result, that need not be feasible."""

@@ -29,6 +29,7 @@ from fastcls.runtime.vectors import (
 
 # Newton's step for a class of chance p is about 1 / p, and overshoots without bound if p is small.
 _MOST_STEP = 10.0
+_MOST_CAUTION, _RARE_SHARE, _COMMON_SHARE = 20.0, 0.005, 0.05
 _LANES = 16
 _PER_TASK = 4096
 _SLOT_BYTES = 2**28  # for the histograms of a tree's open leaves
@@ -107,6 +108,17 @@ def baseline(totals: np.ndarray) -> np.ndarray:
     return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
+def _cautions(labels: np.ndarray, weights: np.ndarray, n_trees: int) -> np.ndarray:
+    """For each tree: 0 for a common class, and ever more as it gets rarer."""
+    shares = np.bincount(labels, weights, max(2, n_trees)) / weights.sum()
+    shares = np.maximum(shares if n_trees > 1 else shares.min(keepdims=True), _RARE_SHARE)
+    return (
+        _MOST_CAUTION
+        * (np.maximum(1 / shares - 1 / _COMMON_SHARE, 0) / (1 / _RARE_SHARE - 1 / _COMMON_SHARE))
+        ** 2
+    )
+
+
 class Booster:
     """Rows of weight 0 are left out. `scores`, (trees of a round, rows), follows the trees."""
 
@@ -169,6 +181,7 @@ class Booster:
             picks,
             self.pairs,
             scores,
+            _cautions(labels, weights, n_trees),
             scales,
             constraints,
             settings.rate,
@@ -195,7 +208,10 @@ class Booster:
         for first in range(0, len(self.scores), self.batch_size):
             own = slice(first, first + self.batch_size)
             rule = self.rule._replace(
-                pairs=self.pairs[own], scores=self.scores[own], seed=seed + (first << 48)
+                pairs=self.pairs[own],
+                scores=self.scores[own],
+                cautions=self.rule.cautions[own],
+                seed=seed + (first << 48),
             )
             trees += self.grower.grow(rule, self.batch_size, False, self.has_categories)
         return trees

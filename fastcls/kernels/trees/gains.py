@@ -24,6 +24,7 @@ GAIN, CHOICE, SIDE = range(3)  # the lines of a result
 GRADIENT, HESSIAN = range(2)
 LINE = 2 * QUAD  # a bin of a histogram holds these two sums for each feature of a quad
 _LEAST_HESSIAN = 1e-3
+_FEW_SURPRISES = 8.0  # the |G| at which `curvature` has half of its floor
 _SUPPORT = 10  # a rarer category goes right; it also damps the ranking of the others
 
 Found = tuple[np.ndarray, np.ndarray]  # by feature: the result, and the sums of its left side
@@ -35,6 +36,7 @@ class Node(NamedTuple):
     value: float
     lower: float
     upper: float
+    caution: float
 
 
 class Scales(NamedTuple):
@@ -50,8 +52,19 @@ class Scales(NamedTuple):
         return gradient * self.gradient, (hessian >> self.count_bits) * self.hessian
 
     @inline
-    def value(self, gradient: Any, hessian: Any, lower: float, upper: float) -> Any:
-        return minimum(maximum(-gradient / (hessian + (self.l2 + 1e-15)), lower), upper)
+    def curvature(self, gradient: Any, hessian: Any, caution: float) -> Any:
+        """H + l2, raised where a few surprising rows would take a step that they cannot support.
+
+        A row of a class with chance p asks for a step of about 1 / p. With this floor, a step is
+        at most (|G| + _FEW_SURPRISES) / caution.
+        """
+        size = maximum(gradient, -gradient)
+        return maximum(hessian + self.l2, caution * size / (size + _FEW_SURPRISES))
+
+    @inline
+    def value(self, gradient: Any, hessian: Any, caution: float, lower: float, upper: float) -> Any:
+        step = -gradient / (self.curvature(gradient, hessian, caution) + 1e-15)
+        return minimum(maximum(step, lower), upper)
 
     @inline
     def gain(self, node: Node, gradient: Lanes, hessian: Lanes, signs: Lanes) -> Lanes:
@@ -63,12 +76,15 @@ class Scales(NamedTuple):
         is_valid = (count >= self.min_leaf) & (count <= (node.hessian & mask) - self.min_leaf)
         is_valid &= (h >= _LEAST_HESSIAN) & (curvature - h >= _LEAST_HESSIAN)
         if self.is_monotone:
-            left = self.value(g, h, node.lower, node.upper)
-            right = self.value(whole - g, curvature - h, node.lower, node.upper)
+            left = self.value(g, h, node.caution, node.lower, node.upper)
+            right = self.value(whole - g, curvature - h, node.caution, node.lower, node.upper)
             is_valid &= signs * (right - left) >= 0.0
             score = -(g * left + (whole - g) * right)
         else:
             a, b = h + self.l2, (curvature + self.l2) - h
+            if node.caution:
+                a = self.curvature(g, h, node.caution)
+                b = self.curvature(whole - g, curvature - h, node.caution)
             score = (g * g * b + (whole - g) * (whole - g) * a) / (a * b)
         return where(is_valid, score + whole * node.value * (1 + 1e-7), 0.0)  # rounding is no gain
 

@@ -83,6 +83,7 @@ class GradientRule(NamedTuple):
     picks: np.ndarray  # the training rows
     pairs: np.ndarray  # (trees, rows, 2)
     scores: np.ndarray  # (trees, rows): each finished tree is added to its line
+    cautions: np.ndarray  # for each tree: see `Scales.curvature`
     scales: Scales
     constraints: Constraints
     rate: float
@@ -112,7 +113,7 @@ class GradientRule(NamedTuple):
         _add_leaves(crew, n_parts, (nodes, n_parts, self.scores[number]))
 
     @inline
-    def _describe(self, nodes: Nodes, first: int, stop: int) -> None:
+    def _describe(self, nodes: Nodes, caution: float, first: int, stop: int) -> None:
         links, numbers, parent = nodes.links, nodes.numbers, nodes.links[first, PARENT]
         if first:
             left = load(links, (parent, _LEFT_SUMS), 2)
@@ -123,7 +124,7 @@ class GradientRule(NamedTuple):
                 (numbers[parent, _LOWER], numbers[parent, _UPPER]) if first else (-np.inf, np.inf)
             )
             gradient, hessian = self.scales.decode(links[node, _SUMS], links[node, _SUMS + 1])
-            numbers[node, VALUES] = self.scales.value(gradient, hessian, lower, upper)
+            numbers[node, VALUES] = self.scales.value(gradient, hessian, caution, lower, upper)
             numbers[node, IMPURITY], numbers[node, WEIGHT] = 0, hessian
             numbers[node, _LOWER], numbers[node, _UPPER] = lower, upper
         sign = self.constraints.signs[links[parent, FEATURE]] if first else 0.0
@@ -164,7 +165,7 @@ class GradientRule(NamedTuple):
         self, crew: Crew, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
         scratch, links, n_quads = own(self.scratch, thread), nodes.links, self.quads.shape[1]
-        self._describe(nodes, first, stop)
+        self._describe(nodes, self.cautions[number], first, stop)
         free, inherited = scratch.free, links[links[first, PARENT], _SLOT] if first else -1
         small = first + (stop - first > 1 and links[first + 1, COUNT] < links[first, COUNT])
         large = first + stop - 1 - small
@@ -191,7 +192,16 @@ class GradientRule(NamedTuple):
                 _search(
                     helpers,
                     n_quads,
-                    (self, thread, nodes, first, node, large if inherited >= 0 else -1, n_parts),
+                    (
+                        self,
+                        thread,
+                        number,
+                        nodes,
+                        first,
+                        node,
+                        large if inherited >= 0 else -1,
+                        n_parts,
+                    ),
                 )
         for node in range(first, stop):
             if is_wanted and nodes.may_split(node):
@@ -278,6 +288,7 @@ def _search(
     helper: int,
     rule: GradientRule,
     thread: int,
+    number: int,
     nodes: Nodes,
     first: int,
     counted: int,
@@ -308,6 +319,7 @@ def _search(
                 numbers[VALUES],
                 numbers[_LOWER],
                 numbers[_UPPER],
+                rule.cautions[number],
             )
             out = scratch.found[side], scratch.left_sums[side]
             scan_quad(rule.scales, whole, table, top, quad * QUAD, rule.constraints.signs, out)
