@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint peers sweep bench
+.PHONY: demo test quality lint peers sweep bench
 
 demo: .venv/has-base
 	$(BIN)/python -m fastcls compare
 
 test: .venv/has-dev
 	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=6 --dist=worksteal
+
+# ONLY="SVC vowel" picks cells by a part of their names, and SLICE=SEED a random 4% of them.
+quality: .venv/has-dev
+	$(BIN)/python -m tests.quality $(if $(SLICE),--slice $(SLICE)) $(ONLY)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from fastcls.estimators.svc import SVC as SVC
     from fastcls.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Numba and scikit-learn take a second to import, so each name loads on first use.
 _HOMES = {

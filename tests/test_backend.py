@@ -1,4 +1,5 @@
 import pickle
+import traceback
 
 import numba
 import numpy as np
@@ -40,9 +41,35 @@ def test_serial_workers_in_a_users_loops():
 
 def test_serial_workers_check_their_arrays():
     search = numba.njit(lambda *arrays: serial.nearest_rows(*arrays))
-    for rows, query, k in (X, X[0, 1:], 3), (X[:2], X[0], 3), (X[:, ::2], X[0, :6], 3):
+    for rows, query, k in (X, X[0, 1:], 3), (X[:2], X[0], 3):
         with pytest.raises(ValueError, match="length"):
             search(rows, query, np.empty(k), np.empty(k, int))
+
+
+@pytest.mark.parametrize("layout", [np.asfortranarray, lambda a: a.repeat(2, axis=1)[:, ::2]])
+def test_serial_workers_take_any_layout(layout):
+    for function, last in (downstream.neighbours, 7), (downstream.attention, serial.RBF):
+        expected = function(X, queries, last)
+        for found, own in zip(function(layout(X), layout(queries), last), expected, strict=True):
+            assert_array_equal(found, own)
+    assert_array_equal(downstream.running_variance(layout(X)), downstream.running_variance(X))
+    scores = layout(X)
+    numba.njit(lambda rows: serial.softmax_row(rows[1]))(scores)
+    assert_allclose(scores[:3], [X[0], softmax(X[1]), X[2]])
+
+
+def test_prange_hides_no_failure():
+    spoiled = queries.copy()
+    spoiled[-1, 3] = np.nan
+    distances, indices = downstream.neighbours(X, spoiled, 2)
+    assert np.isnan(distances[-1]).all() and (indices[-1] == -1).all()
+    assert_array_equal(indices[:-1], kernels.nearest_neighbors(X, queries[:-1], 2)[1])
+    try:
+        distances, _ = downstream.neighbours(X, queries[:, 1:].copy(), 2)
+    except (ValueError, SystemError) as reason:  # Numba wraps what its calling thread raised
+        assert "wrong length" in "".join(traceback.format_exception(reason))
+    else:
+        assert np.isnan(distances).all()
 
 
 def test_a_compiled_metric():

@@ -1,8 +1,11 @@
 import os
 
+import dask
 import dask.array as da
+import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
@@ -162,3 +165,55 @@ def test_on_joblibs_dask_backend(client):
     with joblib.parallel_config("dask", n_jobs=2):
         assert_allclose(scores(model.fit(X, y), queries), expected[0])
         assert_allclose(cross_val_score(model, X, y, n_jobs=2), expected[1])
+
+
+def merged_frame(n_rows=6000):
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"key": rng.permutation(n_rows), "a": rng.normal(size=n_rows)})
+    right = pd.DataFrame({"key": rng.permutation(n_rows), "b": rng.normal(size=n_rows)})
+    left["y"], right["flag"] = left["a"] > 0, right["b"] > 1
+    right["count"] = pd.array(rng.integers(9, size=n_rows), "Int64")
+    return dd.from_pandas(left, 6).merge(dd.from_pandas(right, 6)), ["a", "b", "flag", "count"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastcls.LinearDiscriminantAnalysis(),
+        fastcls.FlexibleDiscriminantAnalysis("kernel", n_landmarks=40),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("is_local", [True, False])
+def test_frames_whose_rows_come_in_any_order(model, is_local, client):
+    with dask.config.set(
+        {"scheduler": "threads", "dataframe.shuffle.method": "disk"} if is_local else {}
+    ):
+        frame, columns = merged_frame()
+        whole = frame.compute()
+        fitted = distributed.fit(clone(model), frame[columns], frame.y)
+        assert distributed.predict(fitted, frame[columns]).compute().shape == (len(whole),)
+    expected = clone(model).fit(whole[columns], whole.y).predict_proba(whole[columns])
+    assert list(fitted.feature_names_in_) == columns
+    assert_allclose(fitted.predict_proba(whole[columns]), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="same order"):
+        distributed.predict(fitted, frame[columns[::-1]])
+
+
+def test_a_row_and_its_label_come_from_one_run_of_a_loader():
+    @dask.delayed
+    def load():
+        rows = np.random.default_rng().normal(size=(500, 2))
+        return np.c_[rows, rows[:, 0] > 0]
+
+    table = da.concatenate([da.from_delayed(load(), (500, 3), float) for _ in range(4)])
+    model = distributed.fit(fastcls.LinearDiscriminantAnalysis(), table[:, :2], table[:, 2])
+    assert model.coef_[0, 0] > 3
+
+
+def test_a_lazy_prediction_keeps_its_model():
+    model = fastcls.LogisticRegression().fit(X, y)
+    expected, lazy = model.predict(queries), distributed.predict(model, da.from_array(queries, 300))
+    model.coef_[:] = 0
+    model.fit(-X, y)
+    assert_array_equal(lazy.compute(), expected)

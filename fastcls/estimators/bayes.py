@@ -1,13 +1,13 @@
 """Bayes' rule: priors p_k and densities h_k give the posterior p_k h_k(x) / sum of p_i h_i(x)."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastcls.estimators.base import Classifier
 from fastcls.estimators.parameters import per_class
-from fastcls.estimators.state import derived, reading
+from fastcls.estimators.state import Names, derived, reading
 from fastcls.estimators.validation import check_queries
 from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
@@ -20,7 +20,7 @@ class BayesClassifier(Classifier):
 
     priors: Any
 
-    _editable = ("priors_",)
+    _editable: ClassVar[Names] = ("priors_",)
 
     def _log_densities(self, rows: np.ndarray, team: Team) -> np.ndarray:
         """(rows, classes), up to a term that a row's classes share."""

@@ -222,7 +222,6 @@ class OutputCodeClassifier(Coded):
                 n_classes, n_columns, check_random_state(self.random_state)
             )
         else:
-            warn_if_set(self, ["code_size"], "a code_book")
             self.code_book_ = coding.check_book(self.code_book, n_classes)
 
     def _make_code(self) -> coding.Code:

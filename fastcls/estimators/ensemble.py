@@ -96,7 +96,7 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
             len(rows), rows.shape[1] if features is None else features.shape[1]
         )
         bins = bin_rows(rows, np.ones(len(rows)) if draws.weights is None else draws.weights, team)
-        grower = ClassGrower(rows, bins, labels, len(classes), settings, n_trees, team)
+        grower = ClassGrower(rows, bins, labels, len(classes), settings, max(1, n_trees), team)
         for at in range(0, n_trees, grower.batch_size):
             own = slice(at, at + grower.batch_size)
             weights = draws.row_weights(own, team)

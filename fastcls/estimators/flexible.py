@@ -29,7 +29,8 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
     ----------
     basis : {"auto", "linear", "polynomial", "spline", "kernel", "mars"} or regressor
         The default, "auto", is "polynomial" for up to 40 features or if `degree` is set; otherwise
-        "kernel", or "linear" if there are no more rows than features.
+        "kernel", or "linear" if there are no more rows than features. Its own polynomial
+        penalises the products more while there are fewer rows than terms.
     degree : int, optional
         Of the polynomial (2), or the most factors in a MARS term (1).
     alpha : float, optional
@@ -150,4 +151,8 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
             self._learn(scatter, penalties.standardised_ridge(scatter), data)
         else:
             penalty = self._fix_basis(name, data)
+            if self.basis == "auto" and name == "polynomial" and self.degree is None:
+                # Few rows cannot tell which of many products matter, and lean on the linear terms.
+                excess = len(penalty) / data.census(len(penalty)).counts.sum()
+                penalty[self.n_features_in_ :] *= np.clip(excess**2, 1, 10 * self.n_features_in_)
             self._learn(data.scatter(True, self._expand), penalty, data)

@@ -12,7 +12,7 @@ from fastcls.estimators import covariance_functions as functions
 from fastcls.estimators.base import Iterative, ProbabilityClassifier
 from fastcls.estimators.coding import OneVsOneClassifier, OneVsRestClassifier
 from fastcls.estimators.parameters import draw_seed
-from fastcls.estimators.state import all_or_nothing, derived, reading
+from fastcls.estimators.state import all_or_nothing, default_parameters, derived, reading
 from fastcls.estimators.targets import check_targets
 from fastcls.estimators.validation import check_queries, check_training
 from fastcls.kernels import laplace
@@ -163,9 +163,9 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
 
     def _fit_coded(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
         wrapper = OneVsRestClassifier if self.multi_class == "one_vs_rest" else OneVsOneClassifier
-        self._coded_ = wrapper(
-            clone(self).set_params(verbose=False), n_jobs=self.n_jobs, verbose=self.verbose
-        )
+        names = default_parameters(GaussianProcessClassifier).keys() - {"verbose"}
+        member = GaussianProcessClassifier(**{name: getattr(self, name) for name in names})
+        self._coded_ = wrapper(member, n_jobs=self.n_jobs, verbose=self.verbose)
         self._coded_.fit(rows, labels, sample_weight=weights)
         members = self._members()
         self.kernel_ = CompoundKernel([member.kernel_ for member in members])

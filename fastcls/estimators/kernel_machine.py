@@ -1,13 +1,14 @@
 """What models of the form b0 + sum of b_i K(x_i, x) share: the kernel's options, and prediction."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from fastcls.estimators.base import Classifier, Iterative
+from fastcls.estimators.state import Names
 from fastcls.estimators.validation import check_labels, check_queries, check_training
 from fastcls.kernels.checks import as_dtype, as_rows, check_choice
 from fastcls.kernels.embedding import Embedding, Form
@@ -40,8 +41,8 @@ class KernelMachine(Classifier, Iterative):
 
     _numbers_rows = False  # whether its solver takes `Numbered` kernels
 
-    _editable = ("intercept_",)
-    _fixed = "support_", "support_vectors_", "gamma_"
+    _editable: ClassVar[Names] = ("intercept_",)
+    _fixed: ClassVar[Names] = "support_", "support_vectors_", "gamma_"
 
     def _takes_sparse(self) -> bool:
         return self._numbers_rows and not callable(self.kernel) and self.kernel != "precomputed"

@@ -42,6 +42,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         The most that BIC may choose.
     reg_covar : float, default=1e-6
         Added to each variance, as a share of the feature's variance within the k-means clusters.
+        Up to 1e-6 it gives way where features differ by less, as two timestamps do.
     tol : float, default=1e-3
         EM stops when the mean log likelihood moves by less.
     max_iter : int, default=100
@@ -138,7 +139,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
             fits, self.variance_floor_ = mixture.fit_mixtures(
                 rows, samples, *self._counts(), settings, draw_seed(self.random_state), loop
             )
-            self._adopt(fits, samples, np.diff(samples.starts))
+            self._adopt(fits, rows, samples, np.diff(samples.starts))
         self._conclude(all(fit.is_converged for fit in fits), loop, "Raise {budget} or tol.")
         return self
 
@@ -162,10 +163,12 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
             )
             whole = em.refine_by_passes(data, start, self.variance_floor_, settings, loop)
             likelihood = whole.likelihood * sample.weights.sum() / total
-            self._adopt([whole._replace(likelihood=likelihood)], sample, n_rows)
+            self._adopt([whole._replace(likelihood=likelihood)], rows, sample, n_rows)
         self._conclude(whole.is_converged, loop, "Raise {budget} or tol.")
 
-    def _adopt(self, fits: list[em.Fit], samples: Samples, n_rows: np.ndarray) -> None:
+    def _adopt(
+        self, fits: list[em.Fit], rows: np.ndarray, samples: Samples, n_rows: np.ndarray
+    ) -> None:
         self._set_priors(totals := np.bincount(samples.labels, samples.weights, len(n_rows)))
         found = [own for fit in fits for own in fit.mixtures]
         is_present = totals > 0
@@ -173,6 +176,7 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
             found,
             totals[is_present],
             n_rows[is_present],
+            rows[samples.picks[:: len(samples.picks) // 2000 + 1]],
             self.variance_floor_,
             self.covariance_type,
         )

@@ -361,17 +361,20 @@ class MLPClassifier(Classifier, Iterative):
         """`coefs_` and `intercepts_` become views of the packed weights, so edits reach those."""
         try:
             net, flat = self._packed()
-        except ValueError:  # a stored model whose edits do not fit: its next use says so
+        except (
+            ValueError,
+            AttributeError,
+        ):  # a stored model whose edits do not fit: its next use says so
             return
         self.coefs_ = [view[:-1] for view in net.views(flat)]
         self.intercepts_ = [view[-1] for view in net.views(flat)]
         self._derived_["layout"] = [*self.coefs_, *self.intercepts_], net, flat
 
     def _packed(self) -> tuple[Layout, np.ndarray]:
-        views, net, flat = self._derived_.get("layout") or ([], None, None)
+        views, *packed = self._derived_.get("layout") or ([],)
         arrays = [*self.coefs_, *self.intercepts_]
         if len(views) == len(arrays) > 0 and all(map(operator.is_, views, arrays)):
-            return net, flat
+            return packed[0], packed[1]
         net = self._layout(None)
         return net, net.packed(self.coefs_, self.intercepts_)
 

@@ -1,12 +1,12 @@
 """k nearest neighbours."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fastcls.estimators.base import Estimator
-from fastcls.estimators.state import all_or_nothing, derived_from, reading
+from fastcls.estimators.state import Names, all_or_nothing, derived_from, reading
 from fastcls.estimators.validation import check_queries, csr
 from fastcls.estimators.voters import NeighborVoters
 from fastcls.kernels.checks import as_dtype, check_choice, check_integer
@@ -35,7 +35,7 @@ class Searcher(Estimator):
     metric_params: dict[str, Any] | None
     effective_metric_params_: dict[str, Any]
 
-    _fixed = "effective_metric_", "n_samples_fit_"
+    _fixed: ClassVar[Names] = "effective_metric_", "n_samples_fit_"
 
     def _takes_sparse(self) -> bool:
         return not callable(self.metric) and self.metric != "precomputed"

@@ -25,8 +25,9 @@ class ParzenClassifier(DensityClassifier):
     ----------
     bandwidth : "auto", "local", float, sequence or dict, default="auto"
         The Gaussians' standard deviation, in the data's units, for every class or for each.
-        "auto" chooses one by leave-one-out. "local" gives each row a multiple, chosen in the same
-        way, of its distance to the `n_neighbors`-th row of its class.
+        "auto" chooses by leave-one-out: one for all classes, or wider ones for rare classes.
+        "local" gives each row a multiple, chosen in the same way, of its distance to the
+        `n_neighbors`-th row of its class.
     n_neighbors : int, default=10
     priors : sequence or dict, optional
         By default the classes' shares of the weight.
@@ -67,18 +68,16 @@ class ParzenClassifier(DensityClassifier):
         self, rows: np.ndarray, samples: Samples, priors: np.ndarray
     ) -> np.ndarray:
         check_choice("bandwidth", self.bandwidth, "auto", "local")
-        team, scales = self._team(), np.ones(len(samples.picks))
+        team = self._team()
         samples.moments(rows, team)  # refuses data whose squares are out of range
-        if self.bandwidth == "local":
-            scales = bandwidths.local_scales(
-                rows, samples, check_integer("n_neighbors", self.n_neighbors, 1), team
-            )
-        widths = bandwidths.leave_one_out_bandwidths(rows, samples, priors, scales, team)
-        self.bandwidth_ = (
-            np.append(widths, np.nan)[samples.places]
-            if self.bandwidth == "local"
-            else float(widths[0])
-        )
+        if self.bandwidth == "auto":
+            widths = bandwidths.common_bandwidths(rows, samples, priors, team)
+            self.bandwidth_ = widths if np.ptp(widths) else float(widths[0])
+            return widths[samples.labels]
+        k = check_integer("n_neighbors", self.n_neighbors, 1)
+        scales = bandwidths.local_scales(rows, samples, k, team)
+        _, widths = bandwidths.leave_one_out_bandwidths(rows, samples, priors, scales, team)
+        self.bandwidth_ = np.append(widths, np.nan)[samples.places]
         return widths
 
     @all_or_nothing

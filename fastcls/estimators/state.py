@@ -22,15 +22,17 @@ from fastcls.runtime.memory import frozen
 from fastcls.runtime.threads import with_n_jobs
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Names = tuple[str, ...]
 
 _SET_BY_EVERY_FIT = "classes_", "n_features_in_", "feature_names_in_"
 _NO_PART_OF_A_MODEL = "n_jobs", "verbose"
+_by_class: Any = functools.cache  # mypy takes a class to be unhashable
 
 
 def sealed(value: Any) -> Any:
     """With read-only views for its arrays, which not even `setflags` makes writable."""
     if isinstance(value, np.ndarray) and value.flags.writeable:
-        is_numeric = value.dtype.kind in "biuf" and value.dtype.isbuiltin == 1 and value.size
+        is_numeric = value.dtype.kind in "biuf" and value.dtype.isnative and value.size
         return np.asarray(value.data.toreadonly()) if is_numeric else frozen(value)
     if type(value) in (list, tuple):
         return type(value)(map(sealed, value))
@@ -65,13 +67,13 @@ def _is_alike(new: Any, old: Any) -> bool:
     return new.dtype.kind != "f" or bool(np.isfinite(new).all())
 
 
-@functools.cache
+@_by_class
 def default_parameters(kind: type) -> dict[str, Any]:
     found = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
     return {name: parameter.default for name, parameter in list(found.items())[1:]}
 
 
-@functools.cache
+@_by_class
 def _listed(kind: type, list_name: str) -> frozenset[str]:
     return frozenset(name for base in kind.__mro__ for name in vars(base).get(list_name, ()))
 
@@ -82,8 +84,8 @@ class Model(BaseEstimator):
     All others are read afresh by each call, or are only reports, and may be edited at will.
     """
 
-    _editable: ClassVar[tuple[str, ...]] = ("classes_",)  # may be replaced by one of their shape
-    _fixed: ClassVar[tuple[str, ...]] = ()  # a model in which one was replaced refuses to work
+    _editable: ClassVar[Names] = ("classes_",)  # may be replaced by one of their shape
+    _fixed: ClassVar[Names] = ()  # a model in which one was replaced refuses to work
     _checks_width: ClassVar[bool] = False  # whether it compares X with its weights on each call
 
     n_jobs: int | None
@@ -126,10 +128,10 @@ class Model(BaseEstimator):
 
     def _fit_draft(self, kept: dict[str, Any], fit: Callable[[Self], Any]) -> Self:
         """Fit a draft that starts from these attributes, and adopt it unless that fails."""
-        before = vars(self)
+        before = self.__dict__
         draft = self._holding(kept | {"_derived_": {"earlier": self._holding(before)}})
         with_n_jobs(kept.get("n_jobs"), fit, draft)
-        state, own = vars(draft), kept.get("_fitted_names_", ())
+        state, own = draft.__dict__, kept.get("_fitted_names_", ())
         names = [
             name
             for name, value in state.items()
@@ -214,7 +216,7 @@ class Model(BaseEstimator):
             state["_fitted_names_"] = tuple(n for n in state["_fitted_names_"] if n in state)
             self._take_state(vars(self) | state)
         else:
-            vars(self).update(state)
+            self.__dict__.update(state)
 
 
 def all_or_nothing(fit: Method) -> Method:
@@ -232,7 +234,7 @@ def continuing(partial_fit: Method) -> Method:
 
     @functools.wraps(partial_fit)
     def guarded(self: Model, *arguments: Any, **keywords: Any) -> Model:
-        kept = vars(self._snapshot()) if "_derived_" in vars(self) else self._without_fit()
+        kept = self._snapshot().__dict__ if "_derived_" in vars(self) else self._without_fit()
         return self._fit_draft(kept, lambda own: partial_fit(own, *arguments, **keywords))
 
     return guarded  # type: ignore[return-value]

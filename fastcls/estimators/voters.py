@@ -1,12 +1,12 @@
 """What the classifiers that let neighbours vote have in common."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastcls.estimators.base import Classifier
-from fastcls.estimators.state import reading
+from fastcls.estimators.state import Names, reading
 from fastcls.estimators.targets import (
     check_sample_weight,
     class_factors,
@@ -29,7 +29,7 @@ class NeighborVoters(Classifier):
     class_weight: Any
     _rows_: np.ndarray
 
-    _fixed = ("outputs_2d_",)
+    _fixed: ClassVar[Names] = ("outputs_2d_",)
 
     def _seats(self) -> int:
         """The number of neighbours that vote."""

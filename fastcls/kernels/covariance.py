@@ -86,9 +86,12 @@ def pooled_shares(sizes: np.ndarray, rank: int) -> np.ndarray:
     """How much of the pooled covariance each group of so many distinct rows takes.
 
     Groups compete, and one that alone was steadied would claim the others' rows. So the smallest
-    sets the strength for all, and a group feels it the less the more rows it has.
+    sets the strength for all, as far as the groups are small on the whole, and a group feels it the
+    less the more rows it has.
     """
-    return _MOST_POOLED * shortage(sizes.min(), 1, rank) * np.minimum(1, max(rank, 1) / sizes)
+    common = shortage(sizes.min(), 1, rank) * shortage(sizes.mean() / 1.5, 1, rank)
+    lacks = np.maximum(common, [shortage(size, 1, rank) for size in sizes])
+    return _MOST_POOLED * lacks * np.minimum(1, max(rank, 1) / sizes)
 
 
 def supported(own: np.ndarray, pooled: np.ndarray, share: float) -> np.ndarray:
@@ -97,7 +100,7 @@ def supported(own: np.ndarray, pooled: np.ndarray, share: float) -> np.ndarray:
 
 def singular_share(n_rows: float, rank: int) -> float:
     """A singular covariance is joined by at least a row a dimension that has the pooled one."""
-    return max(rank / (n_rows + rank), 1e-8)
+    return min(max(rank / (n_rows + rank), 1e-8), _MOST_POOLED)
 
 
 def cholesky(matrix: np.ndarray, tol: float) -> np.ndarray | None:
@@ -142,7 +145,7 @@ def occupied_axes(
     return np.r_[values, np.zeros(len(others))], np.r_[axes, others]
 
 
-def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = False) -> float:
+def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = False) -> np.ndarray:
     """For the eigenvalues of pooled correlations, from groups of these numbers of distinct rows.
 
     Few rows spread the eigenvalues apart, and the least ones, which decide most, fall towards 0. So
@@ -150,12 +153,21 @@ def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = Fals
     target of `pooled_shares`, they are also raised while only some group is short of rows.
     """
     seen = values[values > 0]
-    lack = shortage(sizes.sum(), int(np.count_nonzero(sizes)), len(seen))
+    n_means = int(np.count_nonzero(sizes))
+    lack = own_lack = shortage(sizes.sum(), n_means, len(seen))
     if is_target:
         lack = max(lack, shortage(sizes.min(), 1, len(seen)) * min(1, 2 * len(seen) / sizes.sum()))
     if lack == 0 or not len(seen):
-        return lack
-    return min(1.0, float(np.quantile(seen, _MOST_RAISED * lack)))
+        return np.full(len(values), lack)
+    # Wide data crowds all its variance into the few directions seen. The others have less: 1 if
+    # the features are independent, and more in effect, as they seldom are.
+    filled = len(seen) / max(1, round(sizes.sum()) - n_means)
+    level = min(seen.mean() ** (0.6 if filled >= 1 else 1), np.quantile(seen, _MOST_RAISED * lack))
+    if filled >= 1:
+        return np.full(len(values), level)
+    # Sampling lowers none by more than this (Marchenko and Pastur, 1967): a thinner one is real.
+    limits = np.minimum(level, 2 * values / (1 - filled**0.5) ** 2)
+    return np.where((values == 0) & (own_lack > 0), level, limits)
 
 
 def floored_variances(
@@ -165,7 +177,7 @@ def floored_variances(
 
     Given enough rows, a direction without variance is real, and its floor is tiny.
     """
-    least = max(sampling_floor(values, sizes, is_target), tol**2)
+    least = np.maximum(sampling_floor(values, sizes, is_target), tol**2)
     return np.maximum(values, np.maximum(least, LEAST_SHARE * (gaps**2).max(axis=0, initial=0)))
 
 

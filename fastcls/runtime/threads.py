@@ -210,7 +210,7 @@ class Team:
 
     def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:
         """Even slices of at most `most` rows that take `nanoseconds` each, with a progress bar."""
-        size = min(most, max(256 * self.size, BATCH_NANOSECONDS * self.size / nanoseconds))
+        size = min(most, max(256 * self.size, BATCH_NANOSECONDS * self.size / (nanoseconds + 1)))
         n_batches = int(-(-n_rows // max(1, size)))
         bar = tqdm(total=n_rows, unit="row") if self.verbose else None
         try:

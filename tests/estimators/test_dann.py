@@ -7,8 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcls import DANNClassifier, KNeighborsClassifier
+from fastcls.kernels.checks import as_rows
+from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
+from fastcls.runtime.threads import Team
 from tests import naive
 from tests.kernels.test_neighbors import KINDS, hard_rows
+from tests.quality import data as kinds
 
 
 def labelled(rng, n, d, dtype=np.float64):
@@ -73,7 +77,7 @@ def nested_spheres(rng, per_class):
     ("model", "error"),
     [
         (KNeighborsClassifier(), 0.376),
-        (DANNClassifier(), 0.167),
+        (DANNClassifier(), 0.105),
         (DANNClassifier(shrinkage=0), 0.167),
         (DANNClassifier(shrinkage=0, neighborhood_weights="tricube"), 0.147),
         (DANNClassifier(shrinkage=0, covariance="diagonal"), 0.131),
@@ -164,3 +168,26 @@ def test_constant_columns_leave_the_default_alone(rng):
         DANNClassifier().fit(a, y).kneighbors(a[:40]) for a in (X, np.c_[X, np.ones((300, 20))])
     )
     assert_allclose(padded, plain)
+
+
+@pytest.mark.parametrize(
+    "kind", ["blobs", "wine", "mixed units", "letter", "vowel", "satimage", "waveform"]
+)
+def test_the_default_is_near_the_better_shrinkage(kind, real):
+    if kind in kinds.SHARED:
+        real(kind)
+    (X, y, _), (queries, answers, _) = kinds.KINDS[kind].draw(0)
+    default, *fixed = (
+        DANNClassifier(shrinkage=value).fit(X, y).score(queries, answers)
+        for value in ("auto", 0, 1)
+    )
+    assert default > max(fixed) - 0.02
+
+
+def test_leaving_a_row_out_is_fitting_without_it(rng):
+    X, y = labelled(rng, 200, 4)
+    index = AdaptiveIndex(as_rows(X, "X"), y, None, MetricOptions(50, 1.0, 0.0))
+    found = index.search_own_rows(np.array([0, 199]), 5, np.array([0.3]), Team())[0]
+    model = DANNClassifier(shrinkage=0.3)
+    assert_array_equal(found[0], 1 + model.fit(X[1:], y[1:]).kneighbors(X[:1])[1][0])
+    assert_array_equal(found[1], model.fit(X[:-1], y[:-1]).kneighbors(X[-1:])[1][0])

@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import average_precision_score
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
 
@@ -277,3 +278,13 @@ def test_supplied_densities_must_match_the_columns():
         model.fit(frame.iloc[:, ::-1], y)
     with pytest.raises(ValueError, match="5 features"):
         MAPClassifier([stats.multivariate_normal(np.zeros(5))] * 3).fit(X[:, :1], y)
+
+
+def test_a_rare_class_gets_wider_windows(rng):
+    rows = rng.normal(size=(26_000, 5))
+    labels = rows[:, 0] > 2.7
+    model = ParzenClassifier().fit(rows[:6000], labels[:6000])
+    assert model.bandwidth_[1] > model.bandwidth_[0]
+    given = ParzenClassifier(model.bandwidth_).fit(rows[:6000], labels[:6000])
+    assert_allclose(given.predict_proba(rows[:99]), model.predict_proba(rows[:99]))
+    assert average_precision_score(labels[6000:], model.predict_proba(rows[6000:])[:, 1]) > 0.7

@@ -2,17 +2,20 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import ensemble, neighbors, tree
+from sklearn import config_context, ensemble, linear_model, neighbors, svm, tree
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from fastcls import AdaBoostClassifier as AdaBoost
 from fastcls import BaggingClassifier as Bagging
-from fastcls import DecisionTreeClassifier, LinearSVC
+from fastcls import DecisionTreeClassifier, LinearSVC, OneVsOneClassifier, OneVsRestClassifier
 from fastcls import RandomForestClassifier as Forest
+from tests.quality.data import identifiers
 
 X, y = make_classification(3000, 12, n_informative=7, n_classes=3, random_state=0)
 X, queries, y, answers = X[:1000].astype("f4"), X[1000:].astype("f4"), y[:1000], y[1000:]
@@ -176,3 +179,97 @@ def test_members_may_be_changed(model):
     model.estimators_ = [DecisionTreeClassifier().fit(X, y % 2)]
     with pytest.raises(ValueError, match="estimators_ must"):
         model.predict(queries)
+
+
+@pytest.mark.parametrize("kind", [Forest, Bagging])
+def test_members_are_exact_trees(kind, rng):
+    rows, labels, _ = identifiers(rng, 20_000)
+    settings = {"max_features": None} if kind is Forest else {}
+    model = kind(n_estimators=2, random_state=0, **settings).fit(rows := rows.astype("f4"), labels)
+    for member, drawn in zip(model, model.estimators_samples_, strict=True):
+        exact = tree.DecisionTreeClassifier(max_depth=4).fit(rows[drawn], labels[drawn]).tree_
+        own, node, other = member.tree_, 0, 0
+        while exact.children_left[other] >= 0:
+            assert own.threshold[node] == pytest.approx(exact.threshold[other])
+            node, other = own.children_right[node], exact.children_right[other]
+
+
+@pytest.mark.parametrize(
+    "member", [DecisionTreeClassifier(max_depth=1), LinearSVC(), svm.LinearSVC()], ids=str
+)
+@pytest.mark.parametrize("names", [[1, 2], ["b", "a"]])
+def test_members_see_the_callers_labels(member, names):
+    labels, member = np.array(names)[y % 2], clone(member).set_params(class_weight={names[0]: 50})
+    model = Bagging(member, 3, random_state=0).fit(X.astype(float), labels)
+    assert_array_equal(model[0].classes_, model.classes_)
+    assert np.mean(model.predict(queries) == names[0]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        make_pipeline(StandardScaler(), linear_model.LogisticRegression(class_weight={"c": 2})),
+        linear_model.LogisticRegression(),
+        svm.SVC(),
+        svm.SVC(decision_function_shape="ovo"),
+        GaussianNB(),
+        LinearSVC(),
+    ],
+    ids=lambda member: type(member).__name__,
+)
+@pytest.mark.parametrize("sizes", [(197, 0, 3), (196, 2, 2), (2, 99, 99)])
+def test_any_member_may_miss_any_class(member, sizes, rng):
+    labels = np.repeat(list("abc"), sizes)
+    rows = rng.normal(size=(200, 2)) + 9 * np.repeat([0, 1, 2], sizes)[:, None]
+    model = Bagging(member, 40, max_samples=60, oob_score=True, random_state=0).fit(rows, labels)
+    assert any(len(set(labels[own])) < len(model.classes_) for own in model.estimators_samples_)
+    assert model.oob_score_ > 0.95
+    assert_allclose(model.predict_proba(rows).sum(axis=1), 1)
+    if hasattr(model, "decision_function"):
+        values, is_common = model.decision_function(rows), labels == "abc"[np.argmax(sizes)]
+        assert np.isfinite(values).all()
+        if values.ndim == 1:
+            assert (values[is_common] < 0).all()
+        elif getattr(member, "decision_function_shape", "ovr") == "ovr":
+            assert (values[is_common].argmax(axis=1) == np.argmax(sizes)).all()
+
+
+@pytest.mark.parametrize("by_class", [True, False])
+def test_rare_rows_are_out_of_some_bags(by_class, rng):
+    rows = rng.normal(size=(2000, 3))
+    labels = rows[:, 0] + rng.normal(size=2000) > 2.66
+    model = Forest(
+        40, oob_score=True, class_weight="balanced" if by_class else None, random_state=0
+    )
+    model.fit(rows, labels, None if by_class else np.where(labels, 30, 1))
+    assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
+    assert 0.01 < np.mean(model.oob_decision_function_[labels, 1] > 0.5) < 0.6
+    drawn = np.concatenate(model.estimators_samples_)
+    assert labels[drawn].mean() == pytest.approx(0.5, abs=0.06)
+
+
+@pytest.mark.parametrize("score", [True, balanced_accuracy_score, lambda a, b: np.mean(a == b)])
+@pytest.mark.parametrize("kind", [Forest, Bagging])
+def test_the_out_of_bag_score_heeds_weights(kind, score):
+    is_kept = np.arange(len(y)) % 2 == 0
+    model = kind(n_estimators=90, oob_score=score, random_state=0)
+    assert model.fit(X, (X[:, 0] > 0) == is_kept, is_kept).oob_score_ > 0.97
+
+
+@pytest.mark.parametrize(
+    "model", [Forest(5), Bagging(neighbors.KNeighborsClassifier(), 2)], ids=str
+)
+def test_heavy_weights_cost_no_time(model):
+    """Drawn singly, these would take days."""
+    model.set_params(max_samples=0.5, random_state=0).fit(X, y, np.full(len(y), 1e12))
+    assert model.score(queries, answers) > 0.6
+    with pytest.raises(MemoryError, match="estimators_samples_"):
+        model.estimators_samples_  # noqa: B018
+
+
+@pytest.mark.parametrize("wrapper", [Bagging, OneVsRestClassifier, OneVsOneClassifier])
+def test_a_pipeline_routes_weights_to_the_members(wrapper):
+    with config_context(enable_metadata_routing=True):
+        member = linear_model.LogisticRegression().set_fit_request(sample_weight=True)
+        model = make_pipeline(wrapper(member)).fit(X, y, sample_weight=np.where(y == 1, 1e3, 1))
+    assert np.mean(model.predict(queries) == 1) > 0.7  # a third without the weights

@@ -7,9 +7,11 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.svm import SVR
 
+import fastcls
 from fastcls import FlexibleDiscriminantAnalysis as FDA
 from fastcls import LinearDiscriminantAnalysis
 from fastcls import PenalizedDiscriminantAnalysis as PDA
+from tests.quality.data import circles
 
 X, y = make_classification(300, 9, n_informative=6, n_redundant=0, n_classes=4, random_state=0)
 BASES = ["linear", "polynomial", "spline", "kernel", "mars"]
@@ -180,3 +182,33 @@ def test_one_huge_column(model, size, rng):
     assert model.fit(rows[:80], labels[:80]).score(rows[80:], labels[80:]) > max(
         0.75, expected - 0.03
     )
+
+
+@pytest.mark.parametrize("basis", ["auto", "spline", "kernel", "mars"])
+@pytest.mark.parametrize("value", [100, -1e9])
+def test_one_wild_cell_costs_nothing(basis, value, rng):
+    rows, labels, _ = circles(rng, 2000)
+    rows[0, 0] = value
+    assert FDA(basis).fit(rows[:1000], labels[:1000]).score(rows[1000:], labels[1000:]) > 0.97
+
+
+def test_rare_classes_far_out_are_not_taken_for_wild_values(rng):
+    labels = np.repeat([0, 1, 2], [3000, 8, 8])
+    rows = rng.normal(size=(len(labels), 2)) + 50 * labels[:, None]
+    assert FDA().fit(rows, labels).score(rows, labels) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (FDA("linear", degree=2), "degree"),
+        (FDA("mars", n_knots=4), "n_knots"),
+        (FDA(gamma=0.1), "gamma"),
+        (PDA(image_shape=(3, 3)), "image_shape"),
+        (fastcls.ParzenClassifier(n_neighbors=3), "n_neighbors"),
+        (fastcls.GaussianMixtureClassifier(max_components=3), "max_components"),
+    ],
+)
+def test_a_parameter_without_effect_is_named(model, name):
+    with pytest.warns(UserWarning, match=f"does not use {name}"):
+        model.fit(X, y)

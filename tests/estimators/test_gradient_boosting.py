@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss
 
 from fastcls import HistGradientBoostingClassifier as Boosting
 from fastcls.kernels.trees.tree import Tree
+from tests.quality.data import imbalanced
 
 X, y = make_classification(6000, 9, n_informative=6, n_classes=3, random_state=0)
 X = (4 * X).round()  # every library then has the same bins
@@ -182,3 +183,11 @@ def test_categories_are_checked():
     for rows, message in (frame[:0], "one row"), (frame.cast({"w": pl.String}), "had categories"):
         with pytest.raises(ValueError, match=message):
             model.predict(rows)
+
+
+@pytest.mark.parametrize("weight", [None, 1e3])
+def test_one_positive_in_800_beats_the_base_rate(weight, rng):
+    rows, labels, _ = imbalanced(rng, 250_000, log_odds=-7.8)
+    model = Boosting(random_state=0).fit(rows[:50_000], labels[:50_000], weight)
+    base_rate = log_loss(labels[50_000:], np.full(200_000, labels[:50_000].mean()))
+    assert log_loss(labels[50_000:], model.predict_proba(rows[50_000:])) < 0.95 * base_rate

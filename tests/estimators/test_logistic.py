@@ -196,3 +196,12 @@ def test_a_bad_warm_start_is_dropped():
     X, y = load_iris(return_X_y=True)
     model = LogisticRegression(warm_start=True).fit(X, y).fit(X * -1e6, y)
     assert_array_equal(model.coef_, LogisticRegression().fit(X * -1e6, y).coef_)
+
+
+@pytest.mark.parametrize("C", [1e13, 1e15, 1e20])
+@pytest.mark.parametrize(("n_features", "n_classes"), [(500, 2), (500, 3), (100, 3)])
+def test_a_faint_penalty_converges_as_none_does(C, n_features, n_classes, rng):
+    rows, labels = rng.normal(size=(50, n_features)), np.arange(50) % n_classes
+    model = LogisticRegression(C=C).fit(rows, labels)
+    assert model.converged_
+    assert model.predict_proba(rows)[range(50), labels].min() > 1 - 1e-8

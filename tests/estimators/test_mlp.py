@@ -5,6 +5,7 @@ from sklearn import neural_network
 from sklearn.datasets import make_classification
 
 from fastcls import MLPClassifier
+from tests.quality.data import far_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, y = make_classification(450, 9, n_informative=6, n_classes=4, random_state=0)
@@ -124,3 +125,12 @@ def test_partial_fit_keeps_its_task_and_takes_any_random_state():
     model.partial_fit(X, y, classes=range(4)).partial_fit(X, y)
     with pytest.raises(ValueError, match="multilabel"):
         model.partial_fit(X, np.eye(4, dtype=int)[y])
+
+
+def test_wild_rows_do_not_end_the_fit_early(rng):
+    rows, labels, _ = far_rows(rng, 2000)
+    ours, theirs = (
+        kind(max_iter=12, random_state=0).fit(rows, labels).loss_curve_
+        for kind in (MLPClassifier, neural_network.MLPClassifier)
+    )
+    assert_allclose(ours, theirs, rtol=1e-3)

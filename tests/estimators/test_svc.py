@@ -298,3 +298,15 @@ def test_few_wide_rows(kernel, shape):
     assert_allclose(ours.fit(X, y).decision_function(queries), expected, atol=5e-3)
     with pytest.raises(ValueError, match="overflows float64"):
         SVC(kernel="poly", gamma=1e3, degree=99).fit(X, y)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probabilities_follow_the_true_rates_and_labels_the_weights(n_classes, rng):
+    X = rng.normal(size=(2000, 3))
+    y = np.where(
+        X[:, 0] + rng.normal(size=2000) > 2.56, n_classes - 1, X[:, 1] > 9 * (3 - n_classes)
+    )
+    model = SVC(class_weight="balanced", probability=True, random_state=0).fit(X, y)
+    rare = model.predict_proba(X)[:, -1]
+    assert rare.mean() == pytest.approx(np.mean(y == n_classes - 1), abs=0.01)
+    assert_array_equal(model.predict(X), SVC(class_weight="balanced").fit(X, y).predict(X))

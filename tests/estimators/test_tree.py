@@ -9,6 +9,7 @@ from sklearn.datasets import make_classification
 
 from fastcls import DecisionTreeClassifier as Tree
 from tests import naive
+from tests.quality.data import hours, identifiers, rare_tail, shifts
 
 X, y = make_classification(1500, 11, n_informative=6, n_classes=3, random_state=0)
 X = X.astype("f4").astype(float)  # scikit-learn's trees round to float32
@@ -192,3 +193,24 @@ def test_large_nodes_hold_the_rows_that_prediction_sends_them(seed):
     labels = (np.nan_to_num(rows) @ [1, 2, 3] + rng.normal(size=70_000) > 0) ^ np.isnan(rows[:, 1])
     model = Tree(max_depth=7, min_samples_leaf=1 + 9 * (seed % 2)).fit(rows, labels)
     assert_array_equal(np.ravel(model.decision_path(rows).sum(axis=0)), model.tree_.n_node_samples)
+
+
+@pytest.mark.parametrize("make", [hours, shifts, identifiers, rare_tail])
+@pytest.mark.parametrize(
+    "settings", [{}, {"criterion": "entropy"}, {"min_samples_leaf": 7}], ids=str
+)
+def test_bins_hide_no_split_at_any_size(make, settings, rng):
+    n_rows = 8000 if settings else 70_000  # on either side of the sample that cuts the bins
+    rows, labels, _ = make(rng, n_rows)
+    rows, labels = rows.astype("f4"), labels + 2 * (rng.random(n_rows) < 0.01)
+    rows[rng.random(n_rows) < 0.05 * len(settings), 0] = np.nan
+    weights = rng.integers(1, 9999, n_rows)
+    ours, theirs = (
+        kind(max_depth=5, **settings).fit(rows, labels, weights).tree_
+        for kind in (Tree, reference.DecisionTreeClassifier)
+    )
+    risks = [
+        (tree.impurity * tree.weighted_n_node_samples)[tree.children_left < 0].sum()
+        for tree in (ours, theirs)
+    ]
+    assert risks[0] == pytest.approx(risks[1], rel=1e-6)  # ties may lead to other subtrees

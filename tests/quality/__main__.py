@@ -62,7 +62,7 @@ def run_cells(name, kind):
                 return []
         except MissingData:
             return []
-        theirs.append(peer_scores(name, rows, seed))
+        theirs.append(peer_scores(name, kind, rows, seed))
         ours.append(our_scores(name, rows, seed))
         if get_tags(our_model(name)).input_tags.sparse and not scipy.sparse.issparse(rows[0].X):
             twins.append(our_scores(name, rows, seed, as_sparse=True))

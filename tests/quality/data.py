@@ -105,9 +105,9 @@ def huge_constant(rng, n):
     return Rows(np.c_[X, np.full(n, 1.7e9)], y)
 
 
-def start_and_end(rng, n):
+def start_and_end(rng, n, n_features=502):
     """Mostly empty columns and two times in Unix seconds. The duration decides."""
-    X = rng.random((n, 502)) * (rng.random((n, 502)) < 0.01)
+    X = rng.random((n, n_features)) * (rng.random((n, n_features)) < 5 / n_features)
     duration = rng.uniform(0, 3600, n)
     X[:, -2] = 1.7e9 + rng.uniform(0, 3e7, n)
     X[:, -1] = X[:, -2] + duration
@@ -255,6 +255,7 @@ KINDS = {
     "far rows": Kind(far_rows, 6000),
     "huge constant": Kind(huge_constant, 1000),
     "start and end": Kind(start_and_end, 2000),
+    "start and end, 6 features": Kind(partial(start_and_end, n_features=6), 1000),
     "30 x 12": Kind(three_classes, 30),
     "60 x 500": Kind(partial(three_classes, n_features=500), 60, 1000),
     "200 x 200": Kind(partial(three_classes, n_features=200), 200, 1000),

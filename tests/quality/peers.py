@@ -1,10 +1,12 @@
 """Each classifier's namesake in scikit-learn, or the nearest relative that its parts make."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 from sklearn import (
+    config_context,
     discriminant_analysis,
     ensemble,
     gaussian_process,
@@ -23,6 +25,9 @@ from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
 
 
 class DensityPerClass(ClassifierMixin, BaseEstimator):
@@ -136,24 +141,62 @@ class KernelFeaturePerceptron(ClassifierMixin, BaseEstimator):
         return self.steps_.predict(X.astype(float))
 
 
+class Scores(ClassifierMixin, BaseEstimator):
+    """A wrapper without its probabilities, which scikit-learn's lack, and with weights routed."""
+
+    def __init__(self, wrapper):
+        self.wrapper = wrapper
+
+    def fit(self, X, y, sample_weight=None):
+        is_routed = not has_fit_parameter(self.wrapper, "sample_weight")
+        with config_context(enable_metadata_routing=is_routed):
+            if is_routed:
+                self.wrapper.estimator.set_fit_request(sample_weight=True)
+            self.classes_ = self.wrapper.fit(X, y, sample_weight=sample_weight).classes_
+        return self
+
+    @available_if(lambda self: hasattr(self.wrapper, "decision_function"))
+    def decision_function(self, X):
+        return self.wrapper.decision_function(X)
+
+    def predict(self, X):
+        return self.wrapper.predict(X)
+
+    def __sklearn_tags__(self):
+        return get_tags(self.wrapper)
+
+
 class Peer(NamedTuple):
     model: Any
     most_rows: int = 60_000  # of training and of test rows, so that the peer ends in time
     most_cells: int = 1_300_000
-    has_calibration: bool = True  # whether both sides' probabilities are meant as such
+    most_features: int = 10_000
+    most_repeats: int = 1  # of a row of the median weight, if the model takes no weights
+    exceptions: Mapping[str, Any] = {}  # kinds of data with another model, or with none
     fallback: Any = DummyClassifier()  # for data that the model refuses
 
 
 _QDA = discriminant_analysis.QuadraticDiscriminantAnalysis
 _SLOW = {"most_rows": 6000, "most_cells": 400_000}
+_SEATS = {"most_repeats": 30}  # more would not change a vote
+# 500 nearly empty columns swamp a covariance a class: both sides are near chance, and worse than it
+# in log loss. The kind with 6 features is compared.
+_SWAMPED = {"start and end": None}
 _CHOICES_OF_K = {"n_neighbors": [1, 3, 5, 9, 15, 29]}
+_SEARCHED_WINDOWS = GridSearchCV(
+    DensityPerClass(neighbors.KernelDensity()),
+    {"density__bandwidth": np.geomspace(0.1, 1.6, 9)},
+    scoring="neg_log_loss",
+    cv=KFold(10, shuffle=True),
+)
 PEERS = {
-    "KNeighborsClassifier": Peer(neighbors.KNeighborsClassifier(), 20_000),
+    "KNeighborsClassifier": Peer(neighbors.KNeighborsClassifier(), 20_000, **_SEATS),
     "KNeighborsClassifierCV": Peer(
         GridSearchCV(neighbors.KNeighborsClassifier(), _CHOICES_OF_K, cv=KFold(5, shuffle=True)),
         **_SLOW,
+        **_SEATS,
     ),
-    "DANNClassifier": Peer(neighbors.KNeighborsClassifier(), **_SLOW),
+    "DANNClassifier": Peer(neighbors.KNeighborsClassifier(), **_SLOW, **_SEATS),
     "SVC": Peer(svm.SVC(), **_SLOW),
     "LinearSVC": Peer(svm.LinearSVC(), most_cells=500_000),
     "GolubClassifier": Peer(multiclass.OneVsOneClassifier(TextbookVotes())),
@@ -164,15 +207,28 @@ PEERS = {
     "LogisticRegression": Peer(linear_model.LogisticRegression(), most_cells=5_000_000),
     "MLPClassifier": Peer(neural_network.MLPClassifier(), 2000, 200_000),
     **{
-        name: Peer(getattr(multiclass, name)(svm.LinearSVC()), 3000, 100_000, False)
+        name: Peer(Scores(getattr(multiclass, name)(svm.LinearSVC())), 3000, 100_000)
         for name in ("OneVsOneClassifier", "OneVsRestClassifier", "OutputCodeClassifier")
     },
     "LinearDiscriminantAnalysis": Peer(discriminant_analysis.LinearDiscriminantAnalysis()),
-    "QuadraticDiscriminantAnalysis": Peer(_QDA(), fallback=_QDA(solver="eigen", shrinkage="auto")),
+    "QuadraticDiscriminantAnalysis": Peer(
+        _QDA(),
+        fallback=_QDA(solver="eigen", shrinkage="auto"),
+        most_features=2500,
+        exceptions=_SWAMPED,
+    ),
     "FlexibleDiscriminantAnalysis": Peer(ExpandedDiscriminant(), **_SLOW),
     "PenalizedDiscriminantAnalysis": Peer(discriminant_analysis.LinearDiscriminantAnalysis()),
-    "GaussianMixtureClassifier": Peer(DensityPerClass(GaussianMixture(3)), **_SLOW),
-    "ParzenClassifier": Peer(ScottWindows(neighbors.KernelDensity(bandwidth="scott")), **_SLOW),
+    "GaussianMixtureClassifier": Peer(
+        DensityPerClass(GaussianMixture(3)), **_SLOW, most_features=1000, exceptions=_SWAMPED
+    ),
+    # The test rows of vowel are other speakers'. That rewards a fixed wide rule, and no search on
+    # the training rows can know it, so there the peer searches too.
+    "ParzenClassifier": Peer(
+        ScottWindows(neighbors.KernelDensity(bandwidth="scott")),
+        **_SLOW,
+        exceptions={"vowel": _SEARCHED_WINDOWS},
+    ),
     "MAPClassifier": Peer(DensityPerClass(neighbors.KernelDensity()), 2000, 100_000),
     "DecisionTreeClassifier": Peer(tree.DecisionTreeClassifier()),
     "BaggingClassifier": Peer(ensemble.BaggingClassifier(), most_cells=400_000),
@@ -181,5 +237,8 @@ PEERS = {
     "HistGradientBoostingClassifier": Peer(
         ensemble.HistGradientBoostingClassifier(), most_cells=300_000
     ),
-    "GaussianProcessClassifier": Peer(gaussian_process.GaussianProcessClassifier(), 400),
+    # Light rows leave the prior in place, and no repeats can say that to the peer.
+    "GaussianProcessClassifier": Peer(
+        gaussian_process.GaussianProcessClassifier(), 400, exceptions={"weights of 1e-6": None}
+    ),
 }

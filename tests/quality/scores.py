@@ -1,5 +1,6 @@
 """One model's scores on one draw of a kind of data."""
 
+import inspect
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import fastcls
 from tests.quality.data import KINDS, Rows
-from tests.quality.peers import PEERS
+from tests.quality.peers import PEERS, Peer, Scores
 
 METRICS = "accuracy", "average precision", "minus log loss"  # more is better
 _LEAST_PROBABILITY = 1e-4  # else a handful of zeros would decide the log loss
@@ -28,8 +29,9 @@ _MEMORY = joblib.Memory(Path(__file__).parents[2] / ".quality_cache", verbose=0)
 def our_model(name):
     if name == "MAPClassifier":
         return fastcls.MAPClassifier(KernelDensity())
-    is_wrapper = name.startswith(("OneVs", "OutputCode"))
-    return getattr(fastcls, name)(*[fastcls.LinearSVC()] * is_wrapper)
+    if name.startswith(("OneVs", "OutputCode")):
+        return Scores(getattr(fastcls, name)(fastcls.LinearSVC()))
+    return getattr(fastcls, name)()
 
 
 def _seeded(model, seed):
@@ -47,10 +49,12 @@ def _cut(rows, most, rng):
 
 
 def draw(name, kind, seed):
-    """Training and test rows, few enough for the peer. None if the model does not take them."""
+    """Training and test rows, few enough for the peer. None if either side does not take them."""
     (training, test), peer = KINDS[kind].draw(seed), PEERS[name]
     tags, X = get_tags(our_model(name)).input_tags, training.X
     if not (tags.sparse if scipy.sparse.issparse(X) else tags.allow_nan or np.isfinite(X).all()):
+        return None
+    if X.shape[1] > peer.most_features or peer.exceptions.get(kind, peer.model) is None:
         return None
     most = min(peer.most_rows, max(_LEAST_ROWS, peer.most_cells * X.shape[0] // X.size))
     rng = np.random.default_rng(seed)
@@ -92,17 +96,32 @@ def _measure_peer(key, model, training, test):
     return _measure(model, training, test)
 
 
-def peer_scores(name, rows, seed):
+def _key(model, rows):
+    """Peers take most of the time, so their scores are kept for as long as none of this changes."""
+    own = [kind for kind in type(model).__mro__ if kind.__module__ == Peer.__module__]
+    sources = [inspect.getsource(part) for part in (_fit, _measure, *own)]
+    return joblib.hash((sklearn.__version__, sources, repr(model), rows))
+
+
+def _repeated(rows, most):
+    """Each row as often as the median weight says, within a limit."""
+    count = 1 if rows.weights is None else int(np.clip(np.median(rows.weights), 1, most))
+    return rows.take(np.arange(len(rows.y)).repeat(count))
+
+
+def peer_scores(name, kind, rows, seed):
     """A peer that takes no weights gets repeats of the rows."""
     peer = PEERS[name]
-    for model in _seeded(peer.model, seed), peer.fallback, DummyClassifier():
+    rows = rows if peer.most_repeats == 1 else (_repeated(rows[0], peer.most_repeats), rows[1])
+    for model in (
+        _seeded(peer.exceptions.get(kind, peer.model), seed),
+        peer.fallback,
+        DummyClassifier(),
+    ):
         if hasattr(model, "cv"):
             model.cv.random_state = seed
         with suppress(ValueError):
-            scores = _measure_peer(
-                joblib.hash((sklearn.__version__, repr(model), rows)), model, *rows
-            )
-            return scores * [1, 1, 1 if peer.has_calibration else np.nan]
+            return _measure_peer(_key(model, rows), model, *rows)
 
 
 def our_scores(name, rows, seed, as_sparse=False):

@@ -1,4 +1,5 @@
 import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -46,3 +47,37 @@ def test_a_warm_cache_serves_read_only(python, tmp_path):
 def test_no_writable_folder(python, tmp_path):
     (tmp_path / "file").touch()
     assert python(DOUBLE, NUMBA_CACHE_DIR=tmp_path / "file") == "5.0 False"
+
+
+def changed(text):
+    return text.replace("fma(x, y, total)", "fma(x, y + y, total)")
+
+
+def test_an_upgraded_archive_is_noticed(python, tmp_path):
+    package, results = Path(fastcls.__file__).parent, []
+    for change in str, changed:
+        with zipfile.ZipFile(tmp_path / "fastcls.zip", "w") as archive:
+            for source in package.rglob("*.py"):
+                archive.writestr(
+                    str(source.relative_to(package.parent)), change(source.read_text())
+                )
+        code = f"import sys; sys.path.insert(0, 'fastcls.zip'){DOUBLE}"
+        results.append(python(code, cwd=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache"))
+    assert results == ["5.0 False", "10.0 False"]
+
+
+def test_a_change_between_two_imports_is_noticed_and_not_cached(python, tmp_path):
+    shutil.copytree(Path(fastcls.__file__).parent, tmp_path / "fastcls")
+    settings = {"cwd": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
+    callee = tmp_path / "fastcls/kernels/kernel_functions.py"
+    text = callee.read_text()
+    assert python(DOUBLE, **settings) == "5.0 False"
+    change = f"import fastcls.runtime.jit; open({str(callee)!r}, 'w').write({changed(text)!r})"
+    assert python(change + DOUBLE, **settings) == "10.0 False"
+    callee.write_text(text)
+    assert python(DOUBLE, **settings) == "5.0 True"
+
+
+def test_a_disabled_compiler_is_named(python):
+    code = "import pytest; print(pytest.raises(RuntimeError, __import__, 'fastcls.kernels').value)"
+    assert "NUMBA_DISABLE_JIT" in python(code, NUMBA_DISABLE_JIT=1)

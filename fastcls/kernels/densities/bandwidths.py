@@ -13,6 +13,9 @@ from fastcls.kernels.softmax import softmax
 from fastcls.runtime.threads import Team
 
 _SAMPLE = 1000
+_RARE = 20  # times fewer rows than the largest class
+_MISTAKE = 3  # its cost, in nats
+_LEAST_POSTERIOR = 1e-4  # or one stray row would decide
 _COPY = 1e-5  # of the spread: rounding to float32 must not make a copy a neighbour
 
 
@@ -29,8 +32,11 @@ def local_scales(rows: np.ndarray, samples: Samples, k: int, team: Team) -> np.n
 
 def _search_range(
     rows: np.ndarray, samples: Samples, queries: np.ndarray, team: Team
-) -> tuple[float, float, float]:
-    """The widest and narrowest bandwidths to try, and the distance within which a row is a copy."""
+) -> tuple[float, float, float, np.ndarray]:
+    """The widest and narrowest bandwidths to try, and the distance within which a row is a copy.
+
+    Last comes each query's number of copies in each class.
+    """
     size, pooled = rows.shape[1], samples.moments(rows, team).pooled()
     gaps = 2**0.5 * np.linalg.norm(queries - np.median(queries, axis=0).astype(float), axis=1)
     spread = np.sqrt(pooled.squares.mean() / pooled.counts[0]) or 1.0
@@ -39,36 +45,61 @@ def _search_range(
     )  # outliers aside
     index = NeighborIndex(rows[samples.picks])
     count = min(len(samples.picks), len(samples.starts) + 3)
-    distances = index.search(
-        queries, count, team, index.choose_method(count, len(queries))
-    ).distances
+    found = index.search(queries, count, team, index.choose_method(count, len(queries)))
+    distances, copies = found.distances, np.zeros((len(queries), len(samples.starts) - 1))
     widest, copy = spread * size**0.25, _COPY * spread
     nearest = np.median(np.where(distances > copy, distances, np.inf).min(axis=1))
-    return widest, min(widest / 2, copy if nearest == np.inf else nearest / 2 / size**0.5), copy
+    places = np.arange(len(queries))[:, None], samples.labels[found.indices]
+    np.add.at(copies, places, distances <= copy)
+    narrowest = min(widest / 2, copy if nearest == np.inf else nearest / 2 / size**0.5)
+    return widest, narrowest, copy, copies
 
 
 def leave_one_out_bandwidths(
     rows: np.ndarray, samples: Samples, priors: np.ndarray, scales: np.ndarray, team: Team
-) -> np.ndarray:
+) -> tuple[float, np.ndarray]:
     """The multiple of `scales` under which sampled rows, each left out with all its copies, get
-    posteriors of the least squared error. Of nearly equal multiples it takes the widest."""
+    the least sum of mistakes and log loss. Of nearly equal multiples it
+    takes the widest. Its cost comes first."""
     team, held = team.quiet(), even_sample(samples, _SAMPLE)
     queries, labels = as_dtype(rows[held.picks], rows.dtype), held.labels
-    widest, narrowest, copy = _search_range(rows, samples, queries, team)
+    widest, narrowest, copy, copies = _search_range(rows, samples, queries, team)
     start, depth = scales * (widest / np.median(scales)), np.log2(widest / narrowest)
     model = Parzen(rows, samples, precision_for(rows, np.r_[start, start / 2**depth]), team)
     weights = held.weights * priors[labels] / np.bincount(labels, held.weights)[labels]
+    # A class's density is made good for the rows that are left out.
+    amends = np.log1p(copies / np.maximum(1, np.diff(samples.starts) - copies))
 
     @functools.cache
     def cost(octaves: float) -> float:
         logs = model.log_densities(model.windows(start / 2**octaves, copy**2), queries, team)
         with np.errstate(divide="ignore"):
-            errors = softmax(np.maximum(logs, -1e300) + np.log(priors), team)
-        errors[np.arange(len(labels)), labels] -= 1
-        return float(np.einsum("r,rk,rk", weights, errors, errors)) + 2e-4 * octaves
+            posteriors = softmax(np.maximum(logs, -1e300) + amends + np.log(priors), team)
+        own = posteriors[np.arange(len(labels)), labels]
+        losses = _MISTAKE * (posteriors.argmax(axis=1) != labels) - np.log(own + _LEAST_POSTERIOR)
+        return float(weights @ losses + 1e-3 * (1 - priors @ priors) * octaves)
 
     step = 1.0 if depth < 8 else 2.0
     best = min(np.arange(0, depth + step / 2, step), key=cost)
     while (step := step / 2) >= 0.25:
         best = min([best, max(0, best - step), best + step], key=cost)
-    return start / 2**best
+    return cost(best), start / 2**best
+
+
+def common_bandwidths(
+    rows: np.ndarray, samples: Samples, priors: np.ndarray, team: Team
+) -> np.ndarray:
+    """One for each class, and the same for all unless some are rare and gain by wider ones.
+
+    Those follow Scott's rule: rows to the power -1 / (features + 4).
+    """
+    sizes = np.diff(samples.starts)
+    choices = [np.ones(len(sizes))]
+    if sizes.max() >= _RARE * sizes[sizes > 0].min():
+        choices.append(np.maximum(sizes, 1) ** (-1 / (rows.shape[1] + 4)))
+    found = [
+        leave_one_out_bandwidths(rows, samples, priors, scales[samples.labels], team)
+        for scales in choices
+    ]
+    best = int(np.argmin([cost for cost, _ in found]))
+    return choices[best] * (found[best][1][0] / choices[best][samples.labels[0]])

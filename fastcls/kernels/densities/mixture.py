@@ -36,6 +36,8 @@ from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import frozen, require_memory
 
 _KMEANS = 1, 100, 1e-4
+_SAFEGUARD = 1e-6  # a floor up to this is not meant to regularise, and gives way to real variance
+_CODE_ROWS, _CODE_SHARE = 4, 0.02  # of a component, and of all rows
 
 
 def _rank(covariance: np.ndarray, floor: np.ndarray) -> int:
@@ -58,18 +60,76 @@ def _floored(
     block, pooled = np.ix_(is_varied, is_varied), pooled.copy()
     scales = np.sqrt(pooled.diagonal()[is_varied])
     values, axes = np.linalg.eigh(in_units((pooled - np.diag(floor))[block], scales))
-    raised = np.maximum(sampling_floor(values * (values > 1e-8), sizes, is_target) - values, 0)
+    is_real = values > (1e-12 if sizes.sum() - len(sizes) > len(values) else 1e-8)
+    raised = np.maximum(sampling_floor(values * is_real, sizes, is_target) - values, 0)
     pooled[block] += (axes * raised) @ axes.T * scales * scales[:, None]
     return pooled
 
 
+def _codes(own: Mixture, sizes: np.ndarray, rows: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """For each component, the features in which its rows share a value too rare for chance."""
+    variances = own.covariances if own.covariances.ndim == 2 else own.covariances.diagonal(0, 1, 2)
+    is_code = (variances <= 2 * floor) & (sizes[:, None] >= _CODE_ROWS)
+    for k in np.flatnonzero(is_code.any(axis=1)):
+        is_near = np.abs(rows[:, is_code[k]] - own.means[k, is_code[k]]) <= floor[is_code[k]] ** 0.5
+        is_code[k, is_code[k]] = is_near.mean(axis=0) < _CODE_SHARE
+    return is_code
+
+
+def _drawn_in(
+    own: Mixture, sizes: np.ndarray, is_code: np.ndarray, variances: np.ndarray, lack: float
+) -> Mixture:
+    """With each mean moved towards its class's by as much of the gap as noise would explain.
+
+    In many dimensions, the mean of few rows is mostly noise (James and Stein, 1961).
+    """
+    gaps = (own.means - own.weights @ own.means) * ~is_code
+    noise = (
+        np.isfinite(variances).sum()
+        * (1 - own.weights)
+        / sizes
+        * sizes.sum()
+        / max(1, sizes.sum() - len(sizes))
+    )
+    pulls = lack * noise / np.maximum((gaps**2 / variances).sum(axis=1), noise + 1e-300)
+    return own._replace(means=own.means - pulls[:, None] * gaps)
+
+
+def _leaning(
+    covariances: np.ndarray,
+    targets: np.ndarray,
+    sizes: np.ndarray,
+    codes: np.ndarray,
+    pooled: np.ndarray,
+    floor: np.ndarray,
+    are_classes: bool,
+) -> np.ndarray:
+    """Each moved towards its target if it is singular or rests on few rows, codes aside."""
+    rank, out = _rank(pooled, floor), np.empty_like(covariances)
+    extent = rank if pooled.ndim == 2 else 1
+    # Among strong components a weak one does no harm, but a blurred one would.
+    need = 1 if are_classes else shortage(sizes.mean() / 1.5, 1, extent)
+    for k, share in enumerate(need * pooled_shares(sizes, extent)):
+        own, is_code = covariances[k], codes[k]
+        if _rank(own, floor) < rank - is_code.sum():
+            share = max(share, singular_share(sizes[k], extent))
+        is_held = is_code | is_code[:, None] if pooled.ndim == 2 else is_code
+        out[k] = supported(own, np.where(is_held, own, targets[k]), share)
+    return out
+
+
 def steadied(
-    mixtures: list[Mixture], totals: np.ndarray, n_rows: np.ndarray, floor: np.ndarray, shape: str
+    mixtures: list[Mixture],
+    totals: np.ndarray,
+    n_rows: np.ndarray,
+    rows: np.ndarray,
+    floor: np.ndarray,
+    shape: str,
 ) -> list[Mixture]:
     """With the pooled covariance's support for each that is singular or rests on too few rows.
 
     The likelihood favours such components, but they claim no new rows. `totals` and `n_rows` are
-    each class's weight and distinct rows.
+    each class's weight and distinct rows, and `rows` is a sample of all classes.
     """
     shares = [
         own.weights * total / totals.sum() for own, total in zip(mixtures, totals, strict=True)
@@ -78,25 +138,48 @@ def steadied(
     pooled = np.asarray(
         sum(np.tensordot(s, own.covariances, 1) for s, own in zip(shares, mixtures, strict=True))
     )
+    variances = pooled.diagonal() if pooled.ndim == 2 else pooled
+    variances = np.where(is_varied := variances > 2 * floor, variances, np.inf)
+    is_free = shape in ("full", "diag")
+    codes = [_codes(*pair, rows, floor) & is_free for pair in zip(mixtures, sizes, strict=True)]
+    if lack := shortage(np.concatenate(sizes).min(), 1, int(is_varied.sum())):
+        mixtures = [
+            _drawn_in(*own, variances, lack) for own in zip(mixtures, sizes, codes, strict=True)
+        ]
     if pooled.ndim == 2:
         pooled = _floored(pooled, np.concatenate(sizes), floor, shape != "shared")
     if shape == "shared":
         return [
             own._replace(covariances=np.tile(pooled, (len(own.means), 1, 1))) for own in mixtures
         ]
-    rank, out = _rank(pooled, floor), []
-    extent = rank if pooled.ndim == 2 else 1
-    if shape == "tied":
-        sizes = [np.full(len(counts), counts.sum()) for counts in sizes]
-    borrowed = iter(pooled_shares(np.concatenate(sizes), extent))
-    for own, counts in zip(mixtures, sizes, strict=True):
-        covariances = own.covariances.copy()
-        for k, (count, share) in enumerate(zip(counts, borrowed, strict=False)):
-            if _rank(covariances[k], floor) < rank:
-                share = max(share, singular_share(count, extent))
-            covariances[k] = supported(covariances[k], pooled, share)
-        out.append(own._replace(covariances=covariances))
-    return out
+    # A class leans on all classes, and a component on its class, whose shape is nearer its own.
+    averages = np.array([np.tensordot(own.weights, own.covariances, 1) for own in mixtures])
+    counts = [len(own.means) for own in mixtures]
+    is_shared = np.array([is_code.all(axis=0) for is_code in codes])
+    by_class = _leaning(
+        averages, np.array([pooled] * len(counts)), n_rows, is_shared, pooled, floor, True
+    )
+    covariances = by_class.repeat(counts, axis=0)
+    if shape != "tied":
+        own = np.concatenate([own.covariances for own in mixtures])
+        covariances = _leaning(
+            own, covariances, np.concatenate(sizes), np.concatenate(codes), pooled, floor, False
+        )
+    parts = np.split(covariances, np.cumsum(counts)[:-1])
+    return [own._replace(covariances=part) for own, part in zip(mixtures, parts, strict=True)]
+
+
+def _thinnest(rows: np.ndarray) -> float:
+    """The least eigenvalue of the correlations that is more than rounding, as of two timestamps."""
+    rows = rows[:: max(1, len(rows) // (4 * rows.shape[1] + 100))]
+    gaps = rows - rows.mean(axis=0, dtype=float)
+    is_varied = np.ptp(rows, axis=0) > 0
+    if len(rows) < 2 * is_varied.sum() or not is_varied.any():
+        return np.inf
+    scales = np.linalg.norm(gaps := gaps[:, is_varied], axis=0)
+    rounding = np.finfo(rows.dtype).eps * np.abs(rows).max(axis=0)[is_varied] / scales
+    values = np.linalg.eigvalsh((gaps := gaps / scales).T @ gaps)
+    return values[values > max(1e-11, 100 * len(rows) * rounding.max() ** 2)].min(initial=np.inf)
 
 
 def _bic(fit: Fit, total: float, settings: Settings) -> float:
@@ -173,7 +256,10 @@ def fit_mixtures(
         )
         / total
     )
-    floor = max(settings.reg_covar, 1e-12) * np.where(within > 1e-20 * units, within, units)
+    share = settings.reg_covar
+    if share <= _SAFEGUARD and settings.shape not in ("diag", "spherical"):
+        share = min(share, _thinnest(np.concatenate([own.rows for own in sampled.values()])) / 100)
+    floor = max(share, 1e-12) * np.where(within > 1e-20 * units, within, units)
 
     def fit_with(group: list[int], everyone: list[Members], most: int) -> Fit:
         some, runs = [sampled[c] for c in group], []

@@ -29,7 +29,7 @@ from fastcls.kernels.scatter import (
 )
 from fastcls.runtime.memory import require_memory
 
-_LEAST_FREE = 0.3  # of the distinct rows: nearer to interpolation, the score is mostly noise
+_LEAST_FREE = 0.1  # of the distinct rows: nearer to interpolation, the score is mostly noise
 
 
 def _differences(size: int, order: int) -> scipy.sparse.sparray:

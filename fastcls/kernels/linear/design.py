@@ -144,7 +144,9 @@ class Sparse(NamedTuple):
     @inline
     def gaps(self, row: int, others: "Sparse", other: int, is_squared: bool) -> float:
         """The sum of |x - y| or of its square, by direct subtraction. Columns must be sorted."""
-        a, b, total = np.intp(self.starts[row]), np.intp(others.starts[other]), 0.0
+        a: Any = np.intp(self.starts[row])
+        b: Any = np.intp(others.starts[other])
+        total = 0.0
         while a < self.starts[row + 1] or b < others.starts[other + 1]:
             first = self.column(a) if a < self.starts[row + 1] else self.n_features
             second = others.column(b) if b < others.starts[other + 1] else self.n_features

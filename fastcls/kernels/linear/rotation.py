@@ -16,6 +16,7 @@ from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.threads import Team
 
 _SAMPLE_ROWS, _MOST_COLUMNS = 1000, 256
+_STANDS_OUT = 1e-4  # the most curvature of a column that is left out, over the largest
 # For a solver without and with a Hessian: the curvature, over the penalty's, from which a column
 # is large; and the least singular value, at unit length, of large columns that are not collinear.
 _LARGE, _COLLINEAR = (1e7, 1e11), (0.05, 1e-4)
@@ -66,7 +67,10 @@ def _large_columns(matrix: Any, costs: np.ndarray, least: float, team: Team) -> 
         sizes = combine(design(matrix), costs[None], team, squared=True)[0, : matrix.shape[1]]
         most = min(_MOST_COLUMNS, max(16, matrix.nnz // matrix.shape[0]))
     large = np.flatnonzero((sizes > least) & (sizes < 1e300))
-    return np.sort(large[np.argsort(-sizes[large])[: min(most, matrix.shape[0] // 2)]])
+    large, most = large[np.argsort(-sizes[large])], min(most, matrix.shape[0] // 2)
+    if len(large) > most and sizes[large[most]] > _STANDS_OUT * sizes[large[0]]:
+        return large[:0]  # the data is large as a whole, and turning a few columns gains nothing
+    return np.sort(large[:most])
 
 
 def collinear_columns(

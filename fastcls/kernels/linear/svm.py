@@ -124,18 +124,26 @@ def newton(
                 hessians.keep(~is_done)
 
 
+def _used_columns(matrix: Any) -> np.ndarray:
+    return np.flatnonzero(np.bincount(matrix.indices))
+
+
 def _newton_in_row_space(
     matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
 ) -> None:
     """L2 weights are combinations of the rows, so few rows have a small Hessian at any width."""
+    places = np.arange(matrix.shape[1] + 1)
+    if not isinstance(matrix, np.ndarray):
+        places = np.append(_used_columns(matrix), matrix.shape[1])
+        matrix = matrix[:, places[:-1]].toarray()
     columns = np.vstack([matrix.T, np.full(len(matrix), settings.bias)], dtype=float)
     order = np.argsort(-np.abs(columns).max(axis=1))  # so that small features keep their digits
     basis, upper, pivots = scipy.linalg.qr(columns[order], mode="economic", pivoting=True)
     rows, size = as_dtype(upper.T[np.argsort(pivots)], float), len(upper)
     inner, is_open = np.zeros((len(costs), padded_width(design(rows)))), ~fit.is_converged
-    inner[:, :size] = fit.weights[:, order] @ basis
+    inner[:, :size] = fit.weights[:, places[order]] @ basis
     newton(rows, costs, alphas, fit._replace(weights=inner), settings._replace(bias=0.0), loop)
-    fit.weights[np.ix_(is_open, order)] = inner[is_open, :size] @ basis.T
+    fit.weights[np.ix_(is_open, places[order])] = inner[is_open, :size] @ basis.T
 
 
 def _newton_along_path(
@@ -210,9 +218,9 @@ def _train(
     )
     whole = Fit(np.zeros(shape), np.zeros(shape[0], int), np.zeros(shape[0], bool))
     cells = rows.n_rows + (shape[1] ** 2 if can_factor(rows) else shape[1])
-    is_short = (
-        not can_factor(rows) and isinstance(matrix, np.ndarray) and rows.n_rows < MOST_FACTORED
-    )
+    is_short = not can_factor(rows) and rows.n_rows < MOST_FACTORED
+    if is_short and not isinstance(matrix, np.ndarray):
+        is_short = rows.n_rows * len(_used_columns(matrix)) <= _MOST_CELLS + 4 * matrix.nnz
     size = max(1, _MOST_CELLS // (cells + is_short * rows.n_rows**2))
     for first in range(0, len(positives), size):
         fit = Fit(*(part[first : first + size] for part in whole))

@@ -105,7 +105,7 @@ def _accumulate(
             picks[n] = first + n
         forward(net, parameters[0], examples.rows, picks[:count], units)
         backward(net, parameters[1], examples, picks[:count], units, deltas, terms, 0)
-        loss += total_loss(terms, count)
+        loss += total_loss(terms, count, np.inf)
         inputs = as_matrix(gradients[task], net.matrix(0))
         add_input_gradient(examples.rows, net, picks[:count], deltas, inputs, first > start)
         for layer in range(net.widths[0] == 0, len(net.sizes) - 1):

@@ -189,8 +189,10 @@ def _run_batches(
         )
         for square in batch.norms:
             norm += square
+        # The loss only says when to stop, and a few wild rows must not drown the others' progress.
+        most = -np.log(np.finfo(net.centre.dtype).eps) * (1 if net.is_softmax else net.sizes[-1])
         loss[0] += (
-            (total_loss(batch.terms, len(picks)) + rule.alpha * norm / 2) / total * len(picks)
+            (total_loss(batch.terms, len(picks), most) + rule.alpha * norm / 2) / total * len(picks)
         )
 
 

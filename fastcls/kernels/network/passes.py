@@ -124,13 +124,12 @@ def _logistic_error(scores: np.ndarray, count: int, targets: np.ndarray, weight:
 
 
 @inline
-def total_loss(terms: np.ndarray, count: int) -> float:
-    """The sum of weight (gap + log(total)) over the first columns of these three rows."""
+def total_loss(terms: np.ndarray, count: int, most: float) -> float:
+    """The sum of weight min(gap + log(total), most) over the first columns of these three rows."""
     totals = fill(terms, 0.0, 8)
     for n in range(0, count, 8):
-        losses = load_rest(terms, (0, n), 8) * (
-            load_rest(terms, (1, n), 8) + log(load_rest(terms, (2, n), 8))
-        )
+        losses = load_rest(terms, (1, n), 8) + log(load_rest(terms, (2, n), 8))
+        losses = load_rest(terms, (0, n), 8) * where(losses > most, most, losses)
         totals += where(lane_numbers(totals) < count - n, losses, 0.0)
     return lane_sum(totals)
 

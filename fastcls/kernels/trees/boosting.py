@@ -87,7 +87,7 @@ def _differentiate(
 
 def mean_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, team: Team) -> float:
     losses, no_pairs = np.empty(-(-len(labels) // _PER_TASK)), np.empty((0, 0), np.int64)
-    scales = Scales(1.0, 1.0, 0, 0.0, 0, False)
+    scales = Scales(1.0, 1.0, 0, 0.0, 0, False, 1.0)
     team.run(
         _differentiate,
         len(losses),
@@ -156,6 +156,7 @@ class Booster:
             settings.l2,
             settings.min_leaf,
             bool(constraints.signs.any()),
+            float(weights.sum() / len(picks)),
         )
         n_slots = 3 + min(settings.limits.max_leaves or 64, _SLOT_BYTES // (4096 * size))
         n = team.size

@@ -24,7 +24,7 @@ GAIN, CHOICE, SIDE = range(3)  # the lines of a result
 GRADIENT, HESSIAN = range(2)
 LINE = 2 * QUAD  # a bin of a histogram holds these two sums for each feature of a quad
 _LEAST_HESSIAN = 1e-3
-_FEW_SURPRISES = 8.0  # the |G| at which `curvature` has half of its floor
+_FEW_SURPRISES = 8.0  # the number at which `curvature` has half of its floor
 _SUPPORT = 10  # a rarer category goes right; it also damps the ranking of the others
 
 Found = tuple[np.ndarray, np.ndarray]  # by feature: the result, and the sums of its left side
@@ -46,25 +46,26 @@ class Scales(NamedTuple):
     l2: float
     min_leaf: int
     is_monotone: bool
+    row_weight: float  # the mean
 
     @inline
     def decode(self, gradient: int, hessian: int) -> tuple[float, float]:
         return gradient * self.gradient, (hessian >> self.count_bits) * self.hessian
 
     @inline
-    def curvature(self, gradient: Any, hessian: Any, caution: float) -> Any:
+    def curvature(self, gradient: Any, hessian: Any, count: Any, caution: float) -> Any:
         """H + l2, raised where a few surprising rows would take a step that they cannot support.
 
-        A row of a class with chance p asks for a step of about 1 / p. With this floor, a step is
-        at most (|G| + _FEW_SURPRISES) / caution.
+        A row of a class with chance p asks for a step of about 1 / p. With this floor, s of them
+        among many others take about (s + _FEW_SURPRISES) / caution. A pure leaf is not held back.
         """
-        size = maximum(gradient, -gradient)
-        return maximum(hessian + self.l2, caution * size / (size + _FEW_SURPRISES))
+        surprises = maximum(gradient, -gradient) / self.row_weight
+        floor = (1.0 - surprises / count) * surprises / (surprises + _FEW_SURPRISES)
+        return maximum(floor * (caution * self.row_weight), hessian + self.l2)
 
     @inline
-    def value(self, gradient: Any, hessian: Any, caution: float, lower: float, upper: float) -> Any:
-        step = -gradient / (self.curvature(gradient, hessian, caution) + 1e-15)
-        return minimum(maximum(step, lower), upper)
+    def value(self, gradient: Any, curvature: Any, lower: float, upper: float) -> Any:
+        return minimum(maximum(-gradient / (curvature + 1e-15), lower), upper)
 
     @inline
     def gain(self, node: Node, gradient: Lanes, hessian: Lanes, signs: Lanes) -> Lanes:
@@ -75,16 +76,19 @@ class Scales(NamedTuple):
         h = convert(hessian >> self.count_bits, np.float64) * self.hessian
         is_valid = (count >= self.min_leaf) & (count <= (node.hessian & mask) - self.min_leaf)
         is_valid &= (h >= _LEAST_HESSIAN) & (curvature - h >= _LEAST_HESSIAN)
+        a, b = h + self.l2, (curvature + self.l2) - h
+        if node.caution:
+            n_left = convert(count, np.float64)
+            a = self.curvature(g, h, n_left, node.caution)
+            b = self.curvature(
+                whole - g, curvature - h, (node.hessian & mask) - n_left, node.caution
+            )
         if self.is_monotone:
-            left = self.value(g, h, node.caution, node.lower, node.upper)
-            right = self.value(whole - g, curvature - h, node.caution, node.lower, node.upper)
+            left = self.value(g, a, node.lower, node.upper)
+            right = self.value(whole - g, b, node.lower, node.upper)
             is_valid &= signs * (right - left) >= 0.0
             score = -(g * left + (whole - g) * right)
         else:
-            a, b = h + self.l2, (curvature + self.l2) - h
-            if node.caution:
-                a = self.curvature(g, h, node.caution)
-                b = self.curvature(whole - g, curvature - h, node.caution)
             score = (g * g * b + (whole - g) * (whole - g) * a) / (a * b)
         return where(is_valid, score + whole * node.value * (1 + 1e-7), 0.0)  # rounding is no gain
 

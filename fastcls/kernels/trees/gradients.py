@@ -124,7 +124,8 @@ class GradientRule(NamedTuple):
                 (numbers[parent, _LOWER], numbers[parent, _UPPER]) if first else (-np.inf, np.inf)
             )
             gradient, hessian = self.scales.decode(links[node, _SUMS], links[node, _SUMS + 1])
-            numbers[node, VALUES] = self.scales.value(gradient, hessian, caution, lower, upper)
+            curvature = self.scales.curvature(gradient, hessian, links[node, COUNT], caution)
+            numbers[node, VALUES] = self.scales.value(gradient, curvature, lower, upper)
             numbers[node, IMPURITY], numbers[node, WEIGHT] = 0, hessian
             numbers[node, _LOWER], numbers[node, _UPPER] = lower, upper
         sign = self.constraints.signs[links[parent, FEATURE]] if first else 0.0

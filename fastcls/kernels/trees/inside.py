@@ -138,10 +138,10 @@ def _gather(
     for at in range(count):
         row = element(found, at)
         prefetch(rule.rows, (element(found, minimum(at + _AHEAD, count - 1)), feature))
-        marked = np.uintp(element(sorting.slots, element(codes, (row, feature))) >> 1)
-        place = np.uintp(sorting.ends[marked])
+        own = np.uintp(element(sorting.slots, element(codes, (row, feature))) >> 1)
+        place = np.uintp(sorting.ends[own])
         sorting.picks[1, place], sorting.values[1, place] = row, element(rule.rows, (row, feature))
-        sorting.ends[marked] += 1
+        sorting.ends[own] += 1
 
 
 @inline
