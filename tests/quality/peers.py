@@ -204,7 +204,12 @@ PEERS = {
     "LVQClassifier": Peer(CentresPerClass()),
     "Perceptron": Peer(linear_model.Perceptron()),
     "KernelPerceptron": Peer(KernelFeaturePerceptron(), **_SLOW),
-    "LogisticRegression": Peer(linear_model.LogisticRegression(), most_cells=5_000_000),
+    # On phoneme the peer's 100 steps end far short of the optimum, which happens to overfit.
+    "LogisticRegression": Peer(
+        linear_model.LogisticRegression(),
+        most_cells=5_000_000,
+        exceptions={"phoneme": linear_model.LogisticRegression(solver="newton-cholesky")},
+    ),
     "MLPClassifier": Peer(neural_network.MLPClassifier(), 2000, 200_000),
     **{
         name: Peer(Scores(getattr(multiclass, name)(svm.LinearSVC())), 3000, 100_000)

@@ -12,20 +12,24 @@ from fastcls.kernels.samples import even_sample, ordered
 from fastcls.runtime.memory import frozen
 from fastcls.runtime.threads import Team
 
-CANDIDATES = 1.0, 0.0, 0.03, 10.0, 1e4  # the first is the default; the last is all but Euclidean
+CANDIDATES = 1.0, 0.0, 0.03, 30.0, 1e4  # the first is the default; the last is all but Euclidean
 _QUERIES = 600
 _DOUBT = 1.0  # standard errors by which another must beat the default
 
 
-def _brier_scores(voters: np.ndarray, shares: np.ndarray, truths: np.ndarray) -> np.ndarray:
-    """The squared error of each query's vote, from its voters' labels and shares."""
+def _losses(voters: np.ndarray, shares: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """The squared error of each query's vote, from its voters' labels and shares.
+
+    It is 1 more where the true class has no vote, which ruins a log loss.
+    """
     shares = shares / shares.sum(axis=1, keepdims=True)
     order = np.argsort(voters, axis=1)
     voters, shares = np.take_along_axis(voters, order, 1), np.take_along_axis(shares, order, 1)
     firsts = np.flatnonzero(np.diff(voters, prepend=-1))
     votes = np.add.reduceat(shares.ravel(), firsts)
     squares = np.bincount(firsts // voters.shape[1], votes**2)
-    return 1 + squares - 2 * (shares * (voters == truths[:, None])).sum(axis=1)
+    own = (shares * (voters == truths[:, None])).sum(axis=1)
+    return 1 + squares - 2 * own + (own == 0)
 
 
 def choose_shrinkage(
@@ -55,7 +59,7 @@ def choose_shrinkage(
     )
     losses = np.array(
         [
-            _brier_scores(labels[own], seat_shares(samples.weights[own], k), labels[some.picks])
+            _losses(labels[own], seat_shares(samples.weights[own], k), labels[some.picks])
             for own in found
         ]
     )
