@@ -162,7 +162,7 @@ def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = Fals
     # Wide data crowds all its variance into the few directions seen. The others have less: 1 if
     # the features are independent, and more in effect, as they seldom are.
     filled = len(seen) / max(1, round(sizes.sum()) - n_means)
-    level = min(seen.mean() ** (0.6 if filled >= 1 else 1), np.quantile(seen, _MOST_RAISED * lack))
+    level = min(seen.mean() ** (0.55 if filled >= 1 else 1), np.quantile(seen, _MOST_RAISED * lack))
     if filled >= 1:
         return np.full(len(values), level)
     # Sampling lowers none by more than this (Marchenko and Pastur, 1967): a thinner one is real.
