@@ -44,8 +44,15 @@ def test_all_cores_by_default(crews):
     assert max(crews) > 1
 
 
+def test_omp_num_threads_is_read_at_the_start(python, monkeypatch):
+    code = "from fastcls.runtime.threads import Team; print(Team().allowed())"
+    assert python(code, OMP_NUM_THREADS=1) == "1"
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as a Dask cluster does to its client
+    assert Team().allowed() > 1
+
+
 def test_omp_num_threads_holds_unless_n_jobs_is_a_number(crews, monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(threads, "_OPENMP", "1")
     work()
     assert max(crews) == 1
     work(fastcls.KNeighborsClassifier(n_jobs=2))

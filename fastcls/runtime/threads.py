@@ -121,6 +121,8 @@ def available_threads() -> int:
 if os.name == "posix":
     os.register_at_fork(after_in_child=available_threads.cache_clear)
 
+# Read once, as OpenMP does: a Dask cluster later sets it in its client, for the workers alone.
+_OPENMP = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 _inherited_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
@@ -160,9 +162,8 @@ class Team:
         limits = [self.size, numbas_limit()]
         if hasattr(os, "sched_getaffinity"):
             limits.append(len(os.sched_getaffinity(0)))
-        openmp = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-        if openmp.isdecimal() and int(openmp) > 0 and (self.n_jobs or -1) < 0:
-            limits.append(int(openmp))
+        if _OPENMP.isdecimal() and int(_OPENMP) > 0 and (self.n_jobs or -1) < 0:
+            limits.append(int(_OPENMP))
         if self.n_jobs is None and (chosen := joblib.parallel.get_active_backend()[1]):
             limits.append(_counted(chosen, self.size))
         return min(limits)

@@ -287,4 +287,9 @@ def test_a_rare_class_gets_wider_windows(rng):
     assert model.bandwidth_[1] > model.bandwidth_[0]
     given = ParzenClassifier(model.bandwidth_).fit(rows[:6000], labels[:6000])
     assert_allclose(given.predict_proba(rows[:99]), model.predict_proba(rows[:99]))
-    assert average_precision_score(labels[6000:], model.predict_proba(rows[6000:])[:, 1]) > 0.7
+    common = ParzenClassifier(model.bandwidth_[0]).fit(rows[:6000], labels[:6000])
+    own, other = (
+        average_precision_score(labels[6000:], each.predict_proba(rows[6000:])[:, 1])
+        for each in (model, common)
+    )
+    assert own > other + 0.02
