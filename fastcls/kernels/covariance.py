@@ -82,6 +82,11 @@ def shortage(n_rows: float, n_means: int, rank: int) -> float:
     return float(np.clip(max(2 - n_rows / rank, 3 - 2 * (n_rows - n_means) / rank), 0, 1) ** 0.5)
 
 
+def common_shortage(sizes: np.ndarray, rank: int) -> float:
+    """How far groups of these sizes are small on the whole. It ends at three rows a dimension."""
+    return shortage(sizes.mean() / 1.5, 1, rank)
+
+
 def pooled_shares(sizes: np.ndarray, rank: int) -> np.ndarray:
     """How much of the pooled covariance each group of so many distinct rows takes.
 
@@ -89,7 +94,7 @@ def pooled_shares(sizes: np.ndarray, rank: int) -> np.ndarray:
     sets the strength for all, as far as the groups are small on the whole, and a group feels it the
     less the more rows it has.
     """
-    common = shortage(sizes.min(), 1, rank) * shortage(sizes.mean() / 1.5, 1, rank)
+    common = shortage(sizes.min(), 1, rank) * common_shortage(sizes, rank)
     lacks = np.maximum(common, [shortage(size, 1, rank) for size in sizes])
     return _MOST_POOLED * lacks * np.minimum(1, max(rank, 1) / sizes)
 

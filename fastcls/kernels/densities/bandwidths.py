@@ -59,8 +59,8 @@ def leave_one_out_bandwidths(
     rows: np.ndarray, samples: Samples, priors: np.ndarray, scales: np.ndarray, team: Team
 ) -> tuple[float, np.ndarray]:
     """The multiple of `scales` under which sampled rows, each left out with all its copies, get
-    the least sum of mistakes and log loss. Of nearly equal multiples it
-    takes the widest. Its cost comes first."""
+    the least sum of mistakes and log loss. Of nearly equal multiples it takes the widest. Its cost
+    comes first."""
     team, held = team.quiet(), even_sample(samples, _SAMPLE)
     queries, labels = as_dtype(rows[held.picks], rows.dtype), held.labels
     widest, narrowest, copy, copies = _search_range(rows, samples, queries, team)

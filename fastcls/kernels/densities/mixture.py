@@ -10,6 +10,7 @@ import numpy as np
 from fastcls.kernels.covariance import (
     centred_means,
     cholesky,
+    common_shortage,
     in_units,
     pooled_shares,
     sampling_floor,
@@ -100,20 +101,23 @@ def _leaning(
     targets: np.ndarray,
     sizes: np.ndarray,
     codes: np.ndarray,
-    pooled: np.ndarray,
+    rank: int,
     floor: np.ndarray,
     are_classes: bool,
 ) -> np.ndarray:
-    """Each moved towards its target if it is singular or rests on few rows, codes aside."""
-    rank, out = _rank(pooled, floor), np.empty_like(covariances)
-    extent = rank if pooled.ndim == 2 else 1
+    """Each moved towards its target if it is singular or rests on few rows, codes aside.
+
+    `rank` is that of the pooled covariance.
+    """
+    out, is_full = np.empty_like(covariances), covariances.ndim == 3
+    extent = rank if is_full else 1
     # Among strong components a weak one does no harm, but a blurred one would.
-    need = 1 if are_classes else shortage(sizes.mean() / 1.5, 1, extent)
+    need = 1 if are_classes else common_shortage(sizes, extent)
     for k, share in enumerate(need * pooled_shares(sizes, extent)):
         own, is_code = covariances[k], codes[k]
         if _rank(own, floor) < rank - is_code.sum():
             share = max(share, singular_share(sizes[k], extent))
-        is_held = is_code | is_code[:, None] if pooled.ndim == 2 else is_code
+        is_held = is_code | is_code[:, None] if is_full else is_code
         out[k] = supported(own, np.where(is_held, own, targets[k]), share)
     return out
 
@@ -154,16 +158,16 @@ def steadied(
         ]
     # A class leans on all classes, and a component on its class, whose shape is nearer its own.
     averages = np.array([np.tensordot(own.weights, own.covariances, 1) for own in mixtures])
-    counts = [len(own.means) for own in mixtures]
+    counts, rank = [len(own.means) for own in mixtures], _rank(pooled, floor)
     is_shared = np.array([is_code.all(axis=0) for is_code in codes])
     by_class = _leaning(
-        averages, np.array([pooled] * len(counts)), n_rows, is_shared, pooled, floor, True
+        averages, np.array([pooled] * len(counts)), n_rows, is_shared, rank, floor, True
     )
     covariances = by_class.repeat(counts, axis=0)
     if shape != "tied":
         own = np.concatenate([own.covariances for own in mixtures])
         covariances = _leaning(
-            own, covariances, np.concatenate(sizes), np.concatenate(codes), pooled, floor, False
+            own, covariances, np.concatenate(sizes), np.concatenate(codes), rank, floor, False
         )
     parts = np.split(covariances, np.cumsum(counts)[:-1])
     return [own._replace(covariances=part) for own, part in zip(mixtures, parts, strict=True)]
