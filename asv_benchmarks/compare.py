@@ -9,7 +9,7 @@ import warnings
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
-from fastcls.runtime.target import HAS_BYTE_DOT
+from fastcls.runtime.compiler.target import HAS_BYTE_DOT
 
 from .datasets import MissingData
 from .limits import limit

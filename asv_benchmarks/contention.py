@@ -11,7 +11,7 @@ from statistics import median
 
 from sklearn.exceptions import ConvergenceWarning
 
-from fastcls.runtime.threads import available_threads
+from fastcls.runtime.parallel.threads import available_threads
 
 from .timing import duration, seconds_of, table_row
 from .workloads import WORKLOADS

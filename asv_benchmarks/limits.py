@@ -6,12 +6,12 @@ import time
 import numpy as np
 
 from fastcls.kernels.neighbors.integer_screen import ByteProduct
-from fastcls.runtime.access import store
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import store
+from fastcls.runtime.simd.vectors import fill
 from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of
-from fastcls.runtime.vectors import fill
 
 _DEPTH, _REPEATS, _TASKS = 64, 5000, 64
 
@@ -46,13 +46,15 @@ def _products(rule, dtype, per_lane):
     )
     panel[:] = rows[:] = 1
     amount = _TASKS * _REPEATS * GROUP * panel.size * per_lane
-    return _rate(amount, lambda: Team().run(_multiply, _TASKS, 1e7, rule, panel, rows, out))
+    return _rate(amount, lambda: Threads().run(_multiply, _TASKS, 1e7, rule, panel, rows, out))
 
 
 def _memory_writes():
     """Into a fresh array, as a result is: the system zeroes each page first."""
     shape = _TASKS, 2**21
-    return _rate(4 * np.prod(shape), lambda: Team().run(_write, _TASKS, 1e7, aligned(shape, "f4")))
+    return _rate(
+        4 * np.prod(shape), lambda: Threads().run(_write, _TASKS, 1e7, aligned(shape, "f4"))
+    )
 
 
 @functools.cache

@@ -5,7 +5,7 @@ import warnings
 
 from sklearn.exceptions import ConvergenceWarning
 
-from fastcls.runtime.threads import available_threads
+from fastcls.runtime.parallel.threads import available_threads
 
 from .timing import best_time, duration, on_threads, table_row
 from .workloads import WORKLOADS

@@ -4,89 +4,95 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastcls.estimators.adaboost import AdaBoostClassifier as AdaBoostClassifier
-    from fastcls.estimators.bagging import BaggingClassifier as BaggingClassifier
-    from fastcls.estimators.coding import OneVsOneClassifier as OneVsOneClassifier
-    from fastcls.estimators.coding import OneVsRestClassifier as OneVsRestClassifier
-    from fastcls.estimators.coding import OutputCodeClassifier as OutputCodeClassifier
-    from fastcls.estimators.dann import DANNClassifier as DANNClassifier
-    from fastcls.estimators.discriminants import (
-        LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
+    from fastcls.estimators.densities.mixture import (
+        GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
-    from fastcls.estimators.discriminants import (
-        QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis,
-    )
-    from fastcls.estimators.flexible import (
+    from fastcls.estimators.densities.parzen import ParzenClassifier as ParzenClassifier
+    from fastcls.estimators.densities.supplied import MAPClassifier as MAPClassifier
+    from fastcls.estimators.discriminant.flexible import (
         FlexibleDiscriminantAnalysis as FlexibleDiscriminantAnalysis,
     )
-    from fastcls.estimators.forest import RandomForestClassifier as RandomForestClassifier
-    from fastcls.estimators.gaussian_process import (
-        GaussianProcessClassifier as GaussianProcessClassifier,
+    from fastcls.estimators.discriminant.gaussian import (
+        LinearDiscriminantAnalysis as LinearDiscriminantAnalysis,
     )
-    from fastcls.estimators.golub import GolubClassifier as GolubClassifier
-    from fastcls.estimators.gradient_boosting import (
-        HistGradientBoostingClassifier as HistGradientBoostingClassifier,
+    from fastcls.estimators.discriminant.gaussian import (
+        QuadraticDiscriminantAnalysis as QuadraticDiscriminantAnalysis,
     )
-    from fastcls.estimators.kernel_perceptron import KernelPerceptron as KernelPerceptron
-    from fastcls.estimators.linear_svc import LinearSVC as LinearSVC
-    from fastcls.estimators.logistic import LogisticRegression as LogisticRegression
-    from fastcls.estimators.lvq import LVQClassifier as LVQClassifier
-    from fastcls.estimators.mixture import GaussianMixtureClassifier as GaussianMixtureClassifier
-    from fastcls.estimators.mlp import MLPClassifier as MLPClassifier
-    from fastcls.estimators.neighbors import KNeighborsClassifier as KNeighborsClassifier
-    from fastcls.estimators.neighbors_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
-    from fastcls.estimators.neighbors_transformer import (
-        KNeighborsTransformer as KNeighborsTransformer,
-    )
-    from fastcls.estimators.parzen import ParzenClassifier as ParzenClassifier
-    from fastcls.estimators.penalized import (
+    from fastcls.estimators.discriminant.penalized import (
         PenalizedDiscriminantAnalysis as PenalizedDiscriminantAnalysis,
     )
-    from fastcls.estimators.perceptron import Perceptron as Perceptron
-    from fastcls.estimators.prototypes import KMeansPrototypeClassifier as KMeansPrototypeClassifier
-    from fastcls.estimators.scaling import RangeScaler as RangeScaler
-    from fastcls.estimators.selection import CorrelationFilter as CorrelationFilter
-    from fastcls.estimators.selection import FeatureSelector as FeatureSelector
-    from fastcls.estimators.supplied import MAPClassifier as MAPClassifier
-    from fastcls.estimators.svc import SVC as SVC
-    from fastcls.estimators.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastcls.estimators.gaussian_process.classifier import (
+        GaussianProcessClassifier as GaussianProcessClassifier,
+    )
+    from fastcls.estimators.linear.logistic import LogisticRegression as LogisticRegression
+    from fastcls.estimators.linear.perceptron import Perceptron as Perceptron
+    from fastcls.estimators.linear.svc import LinearSVC as LinearSVC
+    from fastcls.estimators.multiclass.coding import OneVsOneClassifier as OneVsOneClassifier
+    from fastcls.estimators.multiclass.coding import OneVsRestClassifier as OneVsRestClassifier
+    from fastcls.estimators.multiclass.coding import OutputCodeClassifier as OutputCodeClassifier
+    from fastcls.estimators.multiclass.golub import GolubClassifier as GolubClassifier
+    from fastcls.estimators.neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
+    from fastcls.estimators.neighbors.cross_validated import (
+        KNeighborsClassifierCV as KNeighborsClassifierCV,
+    )
+    from fastcls.estimators.neighbors.dann import DANNClassifier as DANNClassifier
+    from fastcls.estimators.neighbors.transformer import (
+        KNeighborsTransformer as KNeighborsTransformer,
+    )
+    from fastcls.estimators.network.mlp import MLPClassifier as MLPClassifier
+    from fastcls.estimators.preparation.scaling import RangeScaler as RangeScaler
+    from fastcls.estimators.preparation.selection import CorrelationFilter as CorrelationFilter
+    from fastcls.estimators.preparation.selection import FeatureSelector as FeatureSelector
+    from fastcls.estimators.prototypes.kmeans import (
+        KMeansPrototypeClassifier as KMeansPrototypeClassifier,
+    )
+    from fastcls.estimators.prototypes.lvq import LVQClassifier as LVQClassifier
+    from fastcls.estimators.svm.kernel_perceptron import KernelPerceptron as KernelPerceptron
+    from fastcls.estimators.svm.svc import SVC as SVC
+    from fastcls.estimators.trees.adaboost import AdaBoostClassifier as AdaBoostClassifier
+    from fastcls.estimators.trees.bagging import BaggingClassifier as BaggingClassifier
+    from fastcls.estimators.trees.forest import RandomForestClassifier as RandomForestClassifier
+    from fastcls.estimators.trees.gradient_boosting import (
+        HistGradientBoostingClassifier as HistGradientBoostingClassifier,
+    )
+    from fastcls.estimators.trees.tree import DecisionTreeClassifier as DecisionTreeClassifier
 
 __version__ = "0.3.0"
 
 # Numba and scikit-learn take a second to import, so each name loads on first use.
 _HOMES = {
-    "DANNClassifier": "dann",
-    "GolubClassifier": "golub",
-    "KNeighborsClassifier": "neighbors",
-    "KNeighborsClassifierCV": "neighbors_cv",
-    "LinearSVC": "linear_svc",
-    "OneVsOneClassifier": "coding",
-    "OneVsRestClassifier": "coding",
-    "OutputCodeClassifier": "coding",
-    "SVC": "svc",
-    "KMeansPrototypeClassifier": "prototypes",
-    "KernelPerceptron": "kernel_perceptron",
-    "LVQClassifier": "lvq",
-    "LogisticRegression": "logistic",
-    "MLPClassifier": "mlp",
-    "Perceptron": "perceptron",
-    "LinearDiscriminantAnalysis": "discriminants",
-    "QuadraticDiscriminantAnalysis": "discriminants",
-    "FlexibleDiscriminantAnalysis": "flexible",
-    "PenalizedDiscriminantAnalysis": "penalized",
-    "GaussianMixtureClassifier": "mixture",
-    "ParzenClassifier": "parzen",
-    "MAPClassifier": "supplied",
-    "RangeScaler": "scaling",
-    "CorrelationFilter": "selection",
-    "FeatureSelector": "selection",
-    "DecisionTreeClassifier": "tree",
-    "BaggingClassifier": "bagging",
-    "RandomForestClassifier": "forest",
-    "AdaBoostClassifier": "adaboost",
-    "HistGradientBoostingClassifier": "gradient_boosting",
-    "GaussianProcessClassifier": "gaussian_process",
-    "KNeighborsTransformer": "neighbors_transformer",
+    "DANNClassifier": "neighbors.dann",
+    "GolubClassifier": "multiclass.golub",
+    "KNeighborsClassifier": "neighbors.classifier",
+    "KNeighborsClassifierCV": "neighbors.cross_validated",
+    "LinearSVC": "linear.svc",
+    "OneVsOneClassifier": "multiclass.coding",
+    "OneVsRestClassifier": "multiclass.coding",
+    "OutputCodeClassifier": "multiclass.coding",
+    "SVC": "svm.svc",
+    "KMeansPrototypeClassifier": "prototypes.kmeans",
+    "KernelPerceptron": "svm.kernel_perceptron",
+    "LVQClassifier": "prototypes.lvq",
+    "LogisticRegression": "linear.logistic",
+    "MLPClassifier": "network.mlp",
+    "Perceptron": "linear.perceptron",
+    "LinearDiscriminantAnalysis": "discriminant.gaussian",
+    "QuadraticDiscriminantAnalysis": "discriminant.gaussian",
+    "FlexibleDiscriminantAnalysis": "discriminant.flexible",
+    "PenalizedDiscriminantAnalysis": "discriminant.penalized",
+    "GaussianMixtureClassifier": "densities.mixture",
+    "ParzenClassifier": "densities.parzen",
+    "MAPClassifier": "densities.supplied",
+    "RangeScaler": "preparation.scaling",
+    "CorrelationFilter": "preparation.selection",
+    "FeatureSelector": "preparation.selection",
+    "DecisionTreeClassifier": "trees.tree",
+    "BaggingClassifier": "trees.bagging",
+    "RandomForestClassifier": "trees.forest",
+    "AdaBoostClassifier": "trees.adaboost",
+    "HistGradientBoostingClassifier": "trees.gradient_boosting",
+    "GaussianProcessClassifier": "gaussian_process.classifier",
+    "KNeighborsTransformer": "neighbors.transformer",
 }
 __all__ = list(_HOMES)
 

@@ -82,7 +82,7 @@ def thread_counts():
     for model in MODELS:
         found = {fresh_bits(clone(model).set_params(n_jobs=count)) for count in (1, 2, 5)}
         assert len(found) == 1, found
-    assert fitted(MODELS[0])._team().size == 5
+    assert fitted(MODELS[0])._threads().size == 5
 
 
 def many_calls():

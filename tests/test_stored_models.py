@@ -18,7 +18,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import PolynomialFeatures
 
 import fastcls
-from fastcls.estimators.migrations import STATE_VERSION
+from fastcls.estimators.common.migrations import STATE_VERSION
 from tests.estimators.test_contract import ESTIMATORS, TRANSFORMERS, X, queries, scores, y
 
 FOLDER = Path(__file__).parent / "stored"

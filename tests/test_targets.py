@@ -9,7 +9,7 @@ x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x
 
 RUN = """
 import pytest
-from fastcls.runtime import target
+from fastcls.runtime.compiler import target
 print(target.VECTOR_BYTES, target.HAS_BYTE_DOT)
 raise SystemExit(pytest.main(["-q", "-m", "every_target", "-p", "no:cacheprovider"]))
 """
@@ -30,9 +30,9 @@ def test_with_bounds_checks(python):
 def test_bounds_checks_cover_vectors(python):
     code = """
         import numpy as np, pytest
-        from tests.runtime.test_tile import Team, _integer_dots, panel_width
+        from tests.runtime.test_tile import Threads, _integer_dots, panel_width
         width = panel_width("i4")
         arrays = np.zeros(width - 1, "i4"), np.zeros(1, "i4"), np.zeros((2, width), "i4")
-        print(pytest.raises(RuntimeError, Team().run, _integer_dots, 1, 0, *arrays).value)
+        print(pytest.raises(RuntimeError, Threads().run, _integer_dots, 1, 0, *arrays).value)
     """
     assert "_integer_dots failed" in python(code, NUMBA_BOUNDSCHECK=1)

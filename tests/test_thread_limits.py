@@ -13,13 +13,13 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KernelDensity
 
 import fastcls
-from fastcls.estimators import members
-from fastcls.runtime import threads
-from fastcls.runtime.threads import Team
+from fastcls.estimators.common import members
+from fastcls.runtime.parallel import threads
+from fastcls.runtime.parallel.threads import Threads
 
 X = np.random.default_rng(0).normal(size=(3000, 20))
 y = X[:, :3].argmax(axis=1)
-pytestmark = pytest.mark.skipif(Team().allowed() < 2, reason="it takes two threads to tell")
+pytestmark = pytest.mark.skipif(Threads().allowed() < 2, reason="it takes two threads to tell")
 
 
 @pytest.fixture
@@ -45,10 +45,10 @@ def test_all_cores_by_default(crews):
 
 
 def test_omp_num_threads_is_read_at_the_start(python, monkeypatch):
-    code = "from fastcls.runtime.threads import Team; print(Team().allowed())"
+    code = "from fastcls.runtime.threads import Threads; print(Threads().allowed())"
     assert python(code, OMP_NUM_THREADS=1) == "1"
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as a Dask cluster does to its client
-    assert Team().allowed() > 1
+    assert Threads().allowed() > 1
 
 
 def test_omp_num_threads_holds_unless_n_jobs_is_a_number(crews, monkeypatch):

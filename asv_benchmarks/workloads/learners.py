@@ -4,10 +4,7 @@ from functools import partial
 
 from ..contenders import lvq_from_first_rows
 from ..datasets import fashion_mnist, real, synthetic, text_like
-from ..qualities import (
-    fitted_accuracy,
-    log_loss_objective,
-)
+from ..qualities import fitted_accuracy, log_loss_objective
 from .rows import Workload, rows_for, scaled
 
 

@@ -5,10 +5,7 @@ from functools import partial
 from .. import contenders
 from ..contenders import fit_and_predict
 from ..datasets import fashion_mnist, gene_like, real, synthetic, text_like
-from ..qualities import (
-    dual_objective,
-    primal_objective,
-)
+from ..qualities import dual_objective, primal_objective
 from .rows import Workload, rows_for, scaled
 
 

@@ -5,9 +5,7 @@ from functools import partial
 from .. import contenders
 from ..contenders import fit_and_predict, predict, predict_each_row
 from ..datasets import fashion_mnist, real, synthetic
-from ..qualities import (
-    mean_value,
-)
+from ..qualities import mean_value
 from .rows import Workload
 
 

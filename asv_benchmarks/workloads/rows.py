@@ -5,10 +5,7 @@ from typing import NamedTuple
 
 from ..contenders import fit, predict, predict_each_row
 from ..datasets import standardised, synthetic
-from ..qualities import (
-    accuracy,
-    fitted_accuracy,
-)
+from ..qualities import accuracy, fitted_accuracy
 
 
 class Workload(NamedTuple):

@@ -24,7 +24,7 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
 
 import fastcls
-from fastcls.runtime.threads import available_threads
+from fastcls.runtime.parallel.threads import available_threads
 
 
 class Result(NamedTuple):

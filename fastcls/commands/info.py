@@ -3,8 +3,8 @@
 import numba
 
 import fastcls
-from fastcls.runtime import cache, target
-from fastcls.runtime.threads import available_threads
+from fastcls.runtime.compiler import cache, target
+from fastcls.runtime.parallel.threads import available_threads
 
 
 def run() -> None:

@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 import fastcls
 from fastcls import kernels
-from fastcls.kernels.checks import as_dtype
+from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.neighbors.index import METHODS, NeighborIndex
-from fastcls.runtime import cache
-from fastcls.runtime.pool import start_helpers
-from fastcls.runtime.threads import Team, available_threads
+from fastcls.runtime.compiler import cache
+from fastcls.runtime.parallel.pool import start_helpers
+from fastcls.runtime.parallel.threads import Threads, available_threads
 
 _MOST_PROCESSES = 8
 # The kinds of data, beyond "small", on which an estimator takes another path. The slowest is first.
@@ -74,9 +74,9 @@ def _use_estimator(name: str, dtype: str) -> None:
 def _use_kernels(dtype: str) -> None:
     small, large = _rows("small", dtype), _rows("large", dtype)
     start_helpers(1)
-    as_dtype(np.asfortranarray(large), dtype, team=Team())
+    as_dtype(np.asfortranarray(large), dtype, threads=Threads())
     for method, k in product(METHODS, (5, 50)):
-        NeighborIndex(small).search(small, k, Team(), method)
+        NeighborIndex(small).search(small, k, Threads(), method)
     for kernel in "linear", "poly", "rbf", "sigmoid":
         kernels.gram_matrix(small[:50], kernel=kernel)
     kernels.gram_matrix(large)

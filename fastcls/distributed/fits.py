@@ -10,24 +10,25 @@ from sklearn.utils import check_random_state
 
 import fastcls
 from fastcls.distributed.shards import Shards, shared
-from fastcls.estimators.parameters import count_of
-from fastcls.estimators.state import all_or_nothing
-from fastcls.estimators.targets import check_targets
-from fastcls.kernels.checks import check_integer
-from fastcls.kernels.training_set import Part
-from fastcls.runtime.threads import Team
+from fastcls.estimators.common.parameters import count_of
+from fastcls.estimators.common.state import all_or_nothing
+from fastcls.estimators.common.targets import check_targets
+from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.stats.training_set import Part
+from fastcls.runtime.parallel.threads import Threads
 
 _MOST_SAMPLES = 16  # of a forest: each costs a task's result from every chunk
 
 
 def _draw(
-    part: Part, _: Team, counts: np.ndarray, seed: int
+    part: Part, _: Threads, counts: np.ndarray, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """This part's rows and labels for each of a forest's samples."""
     random = np.random.default_rng([seed, part.number])
-    chances = part.weights / (part.weights.sum() or 1)
+    probabilities = part.weights / (part.weights.sum() or 1)
     picks: list[Any] = [
-        random.choice(len(chances), n, p=chances) if n else [] for n in counts[:, part.number]
+        random.choice(len(probabilities), n, p=probabilities) if n else []
+        for n in counts[:, part.number]
     ]
     return [(part.rows[own], part.labels[own]) for own in picks]
 

@@ -9,10 +9,10 @@ import numpy as np
 from dask.core import literal
 from sklearn.utils import check_array
 
-from fastcls.estimators.validation import check_labels
-from fastcls.kernels.checks import as_rows
-from fastcls.kernels.training_set import Part, TrainingSet
-from fastcls.runtime.threads import Team
+from fastcls.estimators.common.validation import check_labels
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.stats.training_set import Part, TrainingSet
+from fastcls.runtime.parallel.threads import Threads
 
 
 def _is_frame(X: Any) -> bool:
@@ -126,14 +126,14 @@ def _run(job: Any, number: int, rows: np.ndarray, y: np.ndarray, weights: np.nda
     part = Part(
         as_rows(as_numbers(rows), "X"), labels, weights * factors[labels], len(classes), number
     )
-    return function(part, Team(n_jobs), *arguments)
+    return function(part, Threads(n_jobs), *arguments)
 
 
 class Shards(TrainingSet):
     """Chunks without weight are left out. `totals` has each class's weight before `factors`."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> None:
-        X, self.n_jobs, self.team = row_chunks(X), n_jobs, Team(n_jobs)
+        X, self.n_jobs, self.threads = row_chunks(X), n_jobs, Threads(n_jobs)
         ones = da.ones(X.shape[0], chunks=(X.sizes,))
         labels = beside(X, ones.astype(int) if y is None else y, "y")
         weights = beside(X, ones if sample_weight is None else sample_weight, "sample_weight")

@@ -1,9 +1,9 @@
 """The public backend: arrays in, arrays out. It never imports scikit-learn."""
 
 from fastcls.kernels import serial
-from fastcls.kernels.gram import gram_matrix
-from fastcls.kernels.moments import Moments
 from fastcls.kernels.neighbors.public import NeighborSearch, nearest_neighbors
+from fastcls.kernels.pairwise.gram import gram_matrix
+from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.steps import (
     kernel_perceptron_epoch,
     kmeans_step,

@@ -7,14 +7,14 @@ rest of that thread's work.
 
 import numpy as np
 
-from fastcls.kernels.kernel_functions import Gaussian, Polynomial, Sigmoid
 from fastcls.kernels.neighbors.metrics import Euclidean, distance
 from fastcls.kernels.neighbors.shortlists import NO_ROW, heap_sort, precedes, replace_root
-from fastcls.kernels.softmax import exponentiate
-from fastcls.runtime.access import any_stride, load_rest, store_rest
-from fastcls.runtime.foreign import can_raise
-from fastcls.runtime.jit import inline
-from fastcls.runtime.vectors import convert, fill, fma, lane_sum
+from fastcls.kernels.pairwise.kernel_functions import Gaussian, Polynomial, Sigmoid
+from fastcls.kernels.stats.softmax import exponentiate
+from fastcls.runtime.compiler.foreign import can_raise
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import any_stride, load_rest, store_rest
+from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum
 
 LINEAR, POLYNOMIAL, RBF, SIGMOID = range(4)
 _LANES = 8

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import (
+from fastcls.kernels.data.checks import (
     as_csr,
     as_floats,
     as_indices,
@@ -17,25 +17,25 @@ from fastcls.kernels.checks import (
     check_choice,
     check_real,
 )
-from fastcls.kernels.kernel_functions import kernel_function
-from fastcls.kernels.linear.design import design, padded_width
-from fastcls.kernels.linear.logistic_loss import log_loss
-from fastcls.kernels.network import batch
-from fastcls.kernels.network.layout import ACTIVATIONS, Layout, layout
-from fastcls.kernels.network.passes import Examples
-from fastcls.kernels.perceptron import linear
-from fastcls.kernels.perceptron.kernel import KernelPerceptrons
+from fastcls.kernels.data.design import design, padded_width
+from fastcls.kernels.dense import batch
+from fastcls.kernels.dense.layout import ACTIVATIONS, Layout, layout
+from fastcls.kernels.dense.passes import Examples
+from fastcls.kernels.linear.logistic.loss import log_loss
+from fastcls.kernels.linear.perceptron import epochs as linear
+from fastcls.kernels.pairwise.kernel_functions import kernel_function
 from fastcls.kernels.prototypes import kmeans, lvq, nearest
-from fastcls.runtime.loop import Loop
-from fastcls.runtime.threads import Team
+from fastcls.kernels.svm.perceptron import KernelPerceptrons
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import Threads
 
 
 def _order(order: Any, n_rows: int) -> np.ndarray:
     return as_indices(np.arange(n_rows) if order is None else order, "order", n_rows)
 
 
-def _matrix(X: Any, team: Team) -> Any:
-    return as_csr(X, "X", team) if hasattr(X, "tocsr") else as_rows(X, "X", team=team)
+def _matrix(X: Any, threads: Threads) -> Any:
+    return as_csr(X, "X", threads) if hasattr(X, "tocsr") else as_rows(X, "X", threads=threads)
 
 
 def _one_against_all(n_problems: int) -> np.ndarray:
@@ -47,13 +47,13 @@ def kmeans_step(
     X: Any, centres: Any, *, sample_weight: Any = None, n_jobs: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """One step of Lloyd's iteration: the new centres, and each row's nearest old one."""
-    rows = as_rows(X, "X", team=Team(n_jobs))
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
     centres, weights = (
         as_floats(centres, "centres", None, rows.shape[1]),
         as_weights(sample_weight, len(rows)),
     )
     scale = min(nearest.scale_for(rows), nearest.scale_for(centres))
-    return kmeans.lloyd(rows, weights, centres, 1, 0, scale, Loop(Team(n_jobs)))[:2]
+    return kmeans.lloyd(rows, weights, centres, 1, 0, scale, Loop(Threads(n_jobs)))[:2]
 
 
 def lvq_epoch(
@@ -79,7 +79,13 @@ def lvq_epoch(
     corners = np.r_[lvq.bounding_box(rows, np.ones(len(rows))), points]
     box = np.array([corners.min(axis=0), corners.max(axis=0)])
     return lvq.present(
-        rule, points, owners, lvq.new_ledger(len(points), schedule[0]), box, data, schedule
+        rule,
+        points,
+        owners,
+        lvq.first_rates_and_credits(len(points), schedule[0]),
+        box,
+        data,
+        schedule,
     )
 
 
@@ -97,7 +103,7 @@ def perceptron_epoch(
 
     Row c of `coef` is class c against the rest; a single row is class 1 against class 0.
     """
-    rows = design(_matrix(X, Team(n_jobs)))
+    rows = design(_matrix(X, Threads(n_jobs)))
     coef = as_floats(coef, "coef", None, rows.n_features)
     count = len(coef)
     models = linear.new_perceptrons(count, padded_width(rows), False, False, False)
@@ -111,7 +117,7 @@ def perceptron_epoch(
         labels, rates, _one_against_all(count), np.ones((count, 2)), 1.0, 1.0, 0.0
     )
     linear.epoch(
-        rows, problems, np.arange(count), _order(order, rows.n_rows), 0, models, Team(n_jobs)
+        rows, problems, np.arange(count), _order(order, rows.n_rows), 0, models, Threads(n_jobs)
     )
     table = linear.current(models, np.ones(count), rows.n_features)
     return table[:, :-1], table[:, -1], models.scalars[:, linear.MISTAKES].astype(int)
@@ -132,7 +138,7 @@ def kernel_perceptron_epoch(
 
     Problems are as in `perceptron_epoch`. A problem's intercept is the sum of its coefficients.
     """
-    rows = as_rows(X, "X", team=Team(n_jobs))
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
     coefs = as_floats(dual_coef, "dual_coef", None, len(rows))
     function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
     is_positive = (
@@ -140,7 +146,7 @@ def kernel_perceptron_epoch(
     )
     mean = rows.mean(axis=0, dtype=float)
     models = KernelPerceptrons(
-        function, rows, np.arange(len(rows)), mean, 2.0 * is_positive - 1, 1.0, Team(n_jobs)
+        function, rows, np.arange(len(rows)), mean, 2.0 * is_positive - 1, 1.0, Threads(n_jobs)
     )
     models.start_from(coefs)
     mistakes = models.epoch(np.ones(len(coefs), bool))
@@ -157,10 +163,10 @@ def logistic_gradient(
     n_jobs: int | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The summed multinomial log loss, and its gradients in (classes, d) `coef` and `intercept`."""
-    rows = _matrix(X, Team(n_jobs))
+    rows = _matrix(X, Threads(n_jobs))
     (n_rows, n_features), coef = rows.shape, as_floats(coef, "coef", None, rows.shape[1])
     labels, weights = as_indices(y, "y", len(coef), n_rows), as_weights(sample_weight, n_rows)
-    loss = log_loss(rows, labels, weights, len(coef), np.zeros(n_features), Team(n_jobs))
+    loss = log_loss(rows, labels, weights, len(coef), np.zeros(n_features), Threads(n_jobs))
     value, gradient = loss(np.c_[coef, as_floats(intercept, "intercept", len(coef))].T)
     return value, gradient[:-1].T, gradient[-1]
 
@@ -184,8 +190,8 @@ def mlp_forward(
     X: Any, coefs: Any, intercepts: Any, activation: str = "relu", *, n_jobs: int | None = None
 ) -> np.ndarray:
     """The last layer's scores, before the softmax, for weights laid out as in `MLPClassifier`."""
-    rows = as_rows(X, "X", team=Team(n_jobs))
-    return batch.outputs(*_network(rows, coefs, intercepts, activation), rows, Team(n_jobs))
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
+    return batch.outputs(*_network(rows, coefs, intercepts, activation), rows, Threads(n_jobs))
 
 
 def mlp_gradient(
@@ -199,9 +205,9 @@ def mlp_gradient(
     n_jobs: int | None = None,
 ) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
     """The summed cross-entropy and its gradients. A single output is the log-odds of label 1."""
-    rows = as_rows(X, "X", team=Team(n_jobs))
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
     net, flat = _network(rows, coefs, intercepts, activation)
     labels = as_indices(y, "y", max(2, net.sizes[-1]), len(rows)).astype(np.int32)
     examples = Examples(rows, labels[:, None], as_weights(sample_weight, len(rows)))
-    value, gradient = batch.Loss(net, examples, Team(n_jobs))(flat)
+    value, gradient = batch.Loss(net, examples, Threads(n_jobs))(flat)
     return value, *net.unpacked(gradient)

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import (
+from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
+from fastcls.kernels.dann.shrinkage import choose_shrinkage
+from fastcls.kernels.data.checks import (
     as_floats,
     as_indices,
     as_rows,
@@ -14,16 +16,14 @@ from fastcls.kernels.checks import (
     check_out,
     check_real,
 )
-from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
-from fastcls.kernels.dann.shrinkage import choose_shrinkage
-from fastcls.kernels.embedding import Embedding, Form
-from fastcls.kernels.kernel_functions import kernel_function, overflow
-from fastcls.kernels.kernel_sums import KernelSums
-from fastcls.kernels.moments import Moments
-from fastcls.kernels.scatter import matrix_of
-from fastcls.kernels.training_set import TrainingSet
+from fastcls.kernels.pairwise.embedding import Embedding, Form
+from fastcls.kernels.pairwise.kernel_functions import kernel_function, overflow
+from fastcls.kernels.pairwise.kernel_sums import KernelSums
+from fastcls.kernels.stats.moments import Moments
+from fastcls.kernels.stats.scatter import matrix_of
+from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 
 def class_moments(
@@ -54,7 +54,7 @@ def class_moments(
     Moments
         `counts`, `means` and `squares`; ``a.merged(b)`` gives those of both sets of rows.
     """
-    rows = as_rows(X, "X", team=Team(n_jobs))
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
     labels = as_indices(
         y, "y", 2**31 if n_classes is None else check_integer("n_classes", n_classes, 1), len(rows)
     )
@@ -63,7 +63,7 @@ def class_moments(
         48 * count * (rows.shape[1] + 16) ** (1 + check_flag("full", full)),
         f"Moments of {count:,} classes",
     )
-    data = TrainingSet(rows, labels, as_weights(sample_weight, len(rows)), count, Team(n_jobs))
+    data = TrainingSet(rows, labels, as_weights(sample_weight, len(rows)), count, Threads(n_jobs))
     if not full:
         return data.moments()
     counts, means, spreads = data.scatter(pooled=False)
@@ -85,17 +85,17 @@ def dann_metric(
 
     `y` holds class numbers from 0, and no `shrinkage` means the best for five voters.
     """
-    rows = as_rows(X, "X", team=Team(n_jobs))
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
     labels = np.unique(as_indices(y, "y", 2**31, len(rows)), return_inverse=True)[1]
     queries = as_rows(queries, "queries", rows.shape[1])
     size = min(len(rows), check_integer("neighborhood_size", neighborhood_size, 1))
     options = MetricOptions(size, check_real("epsilon", epsilon, 0), shrinkage=0.0)
     if shrinkage is None:
-        shrinkage = choose_shrinkage(rows, labels, None, 5, options, Team(n_jobs))
+        shrinkage = choose_shrinkage(rows, labels, None, 5, options, Threads(n_jobs))
     options = options._replace(shrinkage=check_real("shrinkage", shrinkage, 0))
     index = AdaptiveIndex(rows, labels, None, options)
     out = check_out(out, (*queries.shape, rows.shape[1]), float, rows, queries)
-    return index.metrics(queries, Team(n_jobs), out)
+    return index.metrics(queries, Threads(n_jobs), out)
 
 
 def kernel_product(
@@ -113,7 +113,7 @@ def kernel_product(
 
     `coef` has shape (n,) or (n, outputs), and the result (m,) or (m, outputs).
     """
-    rows, team = as_rows(X, "X"), Team(n_jobs)
+    rows, threads = as_rows(X, "X"), Threads(n_jobs)
     coefs = as_floats(coef, "coef", len(rows), *[None] * (np.ndim(coef) > 1))
     queries = as_rows(queries, "queries", rows.shape[1])
     function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
@@ -122,8 +122,8 @@ def kernel_product(
     embedding = Embedding(function, np.zeros(rows.shape[1]), Form("float64"))
     ends = np.array([0, len(rows)])
     sums = KernelSums(
-        embedding, rows, np.arange(len(rows)), ends, coefs.reshape(len(rows), -1).T, team
-    )(queries, team)
+        embedding, rows, np.arange(len(rows)), ends, coefs.reshape(len(rows), -1).T, threads
+    )(queries, threads)
     if not np.isfinite(sums).all():
         raise overflow(function, np.float64)
     return sums.reshape(len(queries), *coefs.shape[1:])

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, load_rest, prefetch, store, transpose_square
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES, VECTOR_BYTES
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.pool import ALONE, Crew
-from fastcls.runtime.target import GROUP, PANEL_BYTES, VECTOR_BYTES
-from fastcls.runtime.threads import Team, subtasks, worker
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.threads import Threads, parallel_for, worker
+from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store, transpose_square
+from fastcls.runtime.simd.vectors import (
     Lanes,
     by_precision,
     fill,
@@ -187,16 +187,16 @@ def _pack(
         transpose(stage, (0, 0), (width, minimum(width, depth - first)), panels[task], (first, 0))
 
 
-_pack_shared = subtasks(_pack)
+_pack_shared = parallel_for(_pack)
 _pack_panel = worker(_pack)
 
 
 @inline
 def pack_panels(
-    crew: Crew, rows: np.ndarray, picks: np.ndarray, staging: np.ndarray, panels: np.ndarray
+    pool: PoolHandle, rows: np.ndarray, picks: np.ndarray, staging: np.ndarray, panels: np.ndarray
 ) -> None:
     """`pack` for compiled code. `staging` is (threads, width, width)."""
-    helpers = crew if panels.size > 2**15 else ALONE
+    helpers = pool if panels.size > 2**15 else SERIAL
     _pack_shared(helpers, len(panels), (rows, picks, staging, panels))
 
 
@@ -205,11 +205,11 @@ def panel_width(dtype: Any) -> int:
 
 
 def pack(
-    rows: np.ndarray, team: Team, picks: np.ndarray | None = None, depth: int | None = None
+    rows: np.ndarray, threads: Threads, picks: np.ndarray | None = None, depth: int | None = None
 ) -> np.ndarray:
     """rows[picks, :depth] as (panels, features, width). The last row fills the last panel."""
     width, picks = panel_width(rows.dtype), np.arange(len(rows)) if picks is None else picks
     panels = aligned((-(-len(picks) // width), depth or rows.shape[1], width), rows.dtype)
-    staging = np.empty((team.size, width, width), rows.dtype)
-    team.run(_pack_panel, len(panels), panels.size / 2, frozen(rows), picks, staging, panels)
+    staging = np.empty((threads.size, width, width), rows.dtype)
+    threads.run(_pack_panel, len(panels), panels.size / 2, frozen(rows), picks, staging, panels)
     return panels

@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from fastcls import SVC, OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
-from fastcls.kernels.coding import LOSSES, random_book
-from fastcls.kernels.softmax import softmax
-from fastcls.runtime.threads import Team
+from fastcls.kernels.multiclass.coding import LOSSES, random_book
+from fastcls.kernels.stats.softmax import softmax
+from fastcls.runtime.parallel.threads import Threads
 
 X, y = make_classification(500, 8, n_informative=6, n_classes=5, random_state=0)
 X, queries, y = X[:300], X[300:], y[:300]
@@ -131,7 +131,7 @@ def test_probabilities_agree_with_predict(wrapper, member):
 
 
 def test_softmax_keeps_a_winner_that_rounding_would_tie():
-    assert softmax(np.array([[0, 1e-20, 0]]), Team()).argmax() == 1
+    assert softmax(np.array([[0, 1e-20, 0]]), Threads()).argmax() == 1
 
 
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])

@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastcls
-from fastcls.estimators.migrations import STATE_VERSION
+from fastcls.estimators.common.migrations import STATE_VERSION
 from tests.models import ESTIMATORS, TRANSFORMERS, VARIANTS, outputs
 
 X, y = make_classification(400, 12, n_informative=8, n_classes=3, class_sep=2, random_state=0)

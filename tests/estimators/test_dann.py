@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcls import DANNClassifier, KNeighborsClassifier
-from fastcls.kernels.checks import as_rows
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
-from fastcls.runtime.threads import Team
+from fastcls.kernels.data.checks import as_rows
+from fastcls.runtime.parallel.threads import Threads
 from tests import naive
 from tests.kernels.test_neighbors import KINDS, hard_rows
 from tests.quality import data as kinds
@@ -187,7 +187,7 @@ def test_the_default_is_near_the_better_shrinkage(kind, real):
 def test_leaving_a_row_out_is_fitting_without_it(rng):
     X, y = labelled(rng, 200, 4)
     index = AdaptiveIndex(as_rows(X, "X"), y, None, MetricOptions(50, 1.0, 0.0))
-    found = index.search_own_rows(np.array([0, 199]), 5, np.array([0.3]), Team())[0]
+    found = index.search_own_rows(np.array([0, 199]), 5, np.array([0.3]), Threads())[0]
     model = DANNClassifier(shrinkage=0.3)
     assert_array_equal(found[0], 1 + model.fit(X[1:], y[1:]).kneighbors(X[:1])[1][0])
     assert_array_equal(found[1], model.fit(X[:-1], y[:-1]).kneighbors(X[-1:])[1][0])

@@ -9,17 +9,17 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from fastcls.kernels import nearest_neighbors
-from fastcls.kernels.checks import as_rows
+from fastcls.kernels.data.checks import as_rows
 from fastcls.kernels.neighbors import sweep
 from fastcls.kernels.neighbors.index import METHODS, NeighborIndex
 from fastcls.kernels.neighbors.ordering import kd_order
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 from tests import naive
 
 
 def search(X, queries, k, method, p=2, n_jobs=None):
     index = NeighborIndex(as_rows(X, "X"), "minkowski", p)
-    return index.search(as_rows(queries, "queries"), k, Team(n_jobs), method)
+    return index.search(as_rows(queries, "queries"), k, Threads(n_jobs), method)
 
 
 def assert_exact(X, queries, k, methods=METHODS, p=2):
@@ -147,7 +147,7 @@ def test_threads_change_nothing(method, rng):
 
 def test_a_sorted_grid_gives_compact_cells():
     grid = np.indices((512, 512), float).reshape(2, -1).T.copy()
-    order = kd_order(as_rows(grid, "X"), 32, Team())
+    order = kd_order(as_rows(grid, "X"), 32, Threads())
     assert_array_equal(np.sort(order), np.arange(len(grid)))
     assert np.ptp(grid[order].reshape(-1, 32, 2), axis=1).mean() < 8
 

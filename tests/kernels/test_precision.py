@@ -7,13 +7,13 @@ from sklearn.metrics import roc_auc_score
 
 from fastcls import SVC
 from fastcls.kernels import gram_matrix
-from fastcls.kernels.checks import as_rows
-from fastcls.kernels.embedding import Embedding, Form
-from fastcls.kernels.kernel_functions import kernel_function
-from fastcls.kernels.kernel_sums import KernelSums
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.pairwise.embedding import Embedding, Form
+from fastcls.kernels.pairwise.kernel_functions import kernel_function
+from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.kernels.svm import precision
-from fastcls.runtime.target import HAS_BYTE_DOT
-from fastcls.runtime.threads import Team
+from fastcls.runtime.compiler.target import HAS_BYTE_DOT
+from fastcls.runtime.parallel.threads import Threads
 from tests.quality.data import far_rows
 
 
@@ -32,10 +32,10 @@ def test_no_kernel_value_is_off_by_more_than_its_bound(kernel, form, rng):
     X = rng.normal(size=(120, 60)) + 30 * np.eye(60)[0] * (np.arange(120) < 9)[:, None]
     X = as_rows(rng.integers(0, 256, X.shape).astype("f4") / 255 if form.grid else X, "X")
     embedding = Embedding(kernel_function(kernel, 0.03, 3, 0.5), X.mean(axis=0, dtype=float), form)
-    terms = X, np.arange(120), np.array([0, 120]), np.eye(120), Team()
-    values = KernelSums(embedding, *terms)(X, Team())[:, 0]
+    terms = X, np.arange(120), np.array([0, 120]), np.eye(120), Threads()
+    values = KernelSums(embedding, *terms)(X, Threads())[:, 0]
     errors = np.abs(values - gram_matrix(X - embedding.centre, None, kernel, 0.03, 3, 0.5))
-    bounds = precision.value_errors(embedding, embedding.apply(X, Team()))
+    bounds = precision.value_errors(embedding, embedding.apply(X, Threads()))
     assert (errors.max(axis=1) <= bounds).all()
     assert np.median(bounds) < 1e4 * errors.max()
 

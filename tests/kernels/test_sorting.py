@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastcls.kernels.sorting import sort_values
-from fastcls.runtime.threads import Team, worker
+from fastcls.kernels.data.sorting import sort_values
+from fastcls.runtime.parallel.threads import Threads, worker
 
 
 @worker
@@ -18,7 +18,7 @@ def test_sort_values(size, shift, scale, rng):
     values[0], values[1::7] = 0, np.nan
     owners, out = np.empty(size + 1, np.intp), np.empty(size)
     scratch = np.empty((2, size), np.int64), np.empty((4, 256), np.intp)
-    Team().run(_sort, 1, 0, values, owners, *scratch, out)
+    Threads().run(_sort, 1, 0, values, owners, *scratch, out)
     count = owners[-1]
     assert_array_equal(out[:count], np.sort(values[~np.isnan(values)]))
     assert_array_equal(values[owners[:count]], out[:count])

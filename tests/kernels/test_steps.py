@@ -5,9 +5,9 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastcls import kernels
-from fastcls.kernels.linear.few_classes import FewClassLoss
-from fastcls.kernels.softmax import softmax
-from fastcls.runtime.threads import Team
+from fastcls.kernels.linear.logistic.few_classes import FewClassLoss
+from fastcls.kernels.stats.softmax import softmax
+from fastcls.runtime.parallel.threads import Threads
 from tests import naive
 
 every_target = pytest.mark.every_target
@@ -99,7 +99,7 @@ def test_the_loss_for_few_classes(n, d, n_classes, rng):
     (X, y), weights, centre = labelled(rng, n, d, n_classes), rng.random(n), rng.normal(size=d)
     table, rows = 30 * rng.normal(size=(d + 1, n_classes)), np.c_[X - centre, np.ones(n)]
     errors = scipy.special.softmax(rows @ table, axis=1) - np.eye(n_classes)[y]
-    loss, gradient = FewClassLoss(X, y, weights, n_classes, centre, Team())(table)
+    loss, gradient = FewClassLoss(X, y, weights, n_classes, centre, Threads())(table)
     assert loss == pytest.approx(naive.cross_entropy(rows @ table, y, weights), 1e-12)
     assert_allclose(gradient, rows.T @ (weights[:, None] * errors), atol=1e-9)
 
@@ -146,10 +146,12 @@ def test_backpropagation_against_finite_differences(sizes, activation, dtype, rn
 def test_softmax(n_classes, rng):
     scores = rng.normal(size=(50, n_classes)) * np.logspace(-3, 4, 50)[:, None]
     assert_allclose(
-        softmax(scores.copy(), Team()), scipy.special.softmax(scores, axis=1), 1e-13, 1e-300
+        softmax(scores.copy(), Threads()), scipy.special.softmax(scores, axis=1), 1e-13, 1e-300
     )
     assert_allclose(
-        softmax(scores.copy(), Team(), True), scipy.special.log_softmax(scores, axis=1), atol=1e-13
+        softmax(scores.copy(), Threads(), True),
+        scipy.special.log_softmax(scores, axis=1),
+        atol=1e-13,
     )
 
 

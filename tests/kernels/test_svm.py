@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 
 from fastcls.kernels import gram_matrix, solve_svm
-from fastcls.kernels.checks import as_rows
-from fastcls.kernels.embedding import Embedding, Form
-from fastcls.kernels.kernel_functions import kernel_function
-from fastcls.kernels.kernel_sums import KernelSums
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.pairwise.embedding import Embedding, Form
+from fastcls.kernels.pairwise.kernel_functions import kernel_function
+from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.kernels.svm.calibration import couple, fit_sigmoid
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 from tests import naive
 from tests.kernels.test_neighbors import KINDS, hard_rows
 
@@ -111,7 +111,7 @@ def test_kernel_sums(kernel, form, rng):
     X = as_rows(rng.integers(0, 9, (1313, 21)) / 2 - 2, "X")
     coefs, starts = rng.normal(size=(3, 1300)), np.array([0, 1, 1, 1300])
     embedding = Embedding(kernel_function(kernel, 0.05, 3, 1.0), X.mean(axis=0), form)
-    found = KernelSums(embedding, X, np.arange(1300), starts, coefs, Team())(X[1300:], Team())
+    found = KernelSums(embedding, X, np.arange(1300), starts, coefs, Threads())(X[1300:], Threads())
     matrix = naive.gram_matrix(X[1300:], X[:1300], kernel, 0.05)
     blocks = slice(0, 1), slice(1, 1), slice(1, 1300)
     expected = np.stack([matrix[:, block] @ coefs[:, block].T for block in blocks], axis=1)

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
-from fastcls.runtime.blas import _pools, blas_for
+from fastcls.runtime.parallel.blas import _pools, blas_for
 
 
 def sizes():

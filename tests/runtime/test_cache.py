@@ -8,7 +8,8 @@ import fastcls
 # Prints the result, and whether it came from the cache.
 PROGRAM = """
 import numpy as np
-from fastcls.kernels import gram, gram_matrix
+from fastcls.kernels.pairwise import gram
+from fastcls.kernels import gram_matrix
 value = gram_matrix(np.array([[1, 2]], "{}"), kernel="linear")
 print(value[0, 0], bool(gram._fill_strip.launch.stats.cache_hits))
 """

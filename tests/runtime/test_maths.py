@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from fastcls.runtime import maths
-from fastcls.runtime.access import load_rest, store_rest
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd import maths
+from fastcls.runtime.simd.access import load_rest, store_rest
 
 pytestmark = pytest.mark.every_target
 
@@ -18,7 +18,7 @@ def _apply(task, _, x, out):
 
 def apply(name, x):
     out = np.empty((3, len(x)), x.dtype)
-    Team().run(_apply, -(-len(x) // 16), 0, x, out)
+    Threads().run(_apply, -(-len(x) // 16), 0, x, out)
     return out[["exp", "log", "tanh"].index(name)]
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from fastcls.runtime.threads import Team, available_threads, worker
+from fastcls.runtime.parallel.threads import Threads, available_threads, worker
 
 
 @worker
@@ -21,31 +21,31 @@ def _fail(task, _, culprit):
 
 @pytest.mark.parametrize("nanoseconds", [0, 1e6, 1e12])
 def test_each_task_runs_once(nanoseconds):
-    counts, threads, team = np.zeros(1001, int), np.zeros(1001, int), Team()
+    counts, threads, threads = np.zeros(1001, int), np.zeros(1001, int), Threads()
     before = numba.get_num_threads()
-    team.run(_count, len(counts), nanoseconds, counts, threads)
+    threads.run(_count, len(counts), nanoseconds, counts, threads)
     assert (counts == 1).all()
-    assert threads.max() < team.size
+    assert threads.max() < threads.size
     assert numba.get_num_threads() == before
 
 
 @pytest.mark.parametrize("nanoseconds", [0, 1e6])
 def test_an_error_in_a_task_is_not_lost(nanoseconds):
     with pytest.raises(RuntimeError, match="_fail"):
-        Team().run(_fail, 100, nanoseconds, 77)
+        Threads().run(_fail, 100, nanoseconds, 77)
 
 
 def test_n_jobs():
     everyone = available_threads()
-    sizes = [Team(n).size for n in (None, -1, 1, -2, 10_000)]
+    sizes = [Threads(n).size for n in (None, -1, 1, -2, 10_000)]
     assert sizes == [everyone, everyone, 1, max(1, everyone - 1), everyone]
     for bad in 0, 1.5, "all":
         with pytest.raises(ValueError, match="n_jobs"):
-            Team(bad)
+            Threads(bad)
 
 
 def test_batches_cover_the_rows_and_show_progress(capsys):
-    batches = list(Team(verbose=True).batches(1000, 1, 300))
+    batches = list(Threads(verbose=True).batches(1000, 1, 300))
     assert [(b.start, b.stop) for b in batches] == [(0, 250), (250, 500), (500, 750), (750, 1000)]
     assert "1000/1000" in capsys.readouterr().err
 
@@ -83,7 +83,7 @@ def test_numbas_limit_holds():
     before = numba.get_num_threads()
     numba.set_num_threads(1)
     try:
-        Team().run(_count, len(counts), 1e7, counts, threads)
+        Threads().run(_count, len(counts), 1e7, counts, threads)
     finally:
         numba.set_num_threads(before)
     assert not threads.any()
@@ -92,7 +92,7 @@ def test_numbas_limit_holds():
 def test_helpers_that_sleep_or_come_late_lose_no_task(rng):
     counts, threads = np.zeros(3, int), np.zeros(3, int)
     for pause in rng.choice([0, 0.003], 20_000, p=[0.99, 0.01]):
-        Team().run(_count, 3, 1e6, counts, threads)
+        Threads().run(_count, 3, 1e6, counts, threads)
         if pause:
             time.sleep(pause)
     assert (counts == 20_000).all()

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype
 from fastcls.kernels.dann import metric, search
+from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_neighbors, without
-from fastcls.kernels.neighbors.voting import seat_shares
+from fastcls.kernels.neighbors.voting import vote_shares
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 
 class MetricOptions(NamedTuple):
@@ -45,7 +45,7 @@ class AdaptiveIndex:
         self._cells: search.Cells | None = None
 
     def _neighborhoods(
-        self, queries: np.ndarray, team: Team, own_rows: np.ndarray | None = None
+        self, queries: np.ndarray, threads: Threads, own_rows: np.ndarray | None = None
     ) -> Iterator[tuple[slice, metric.Neighborhoods]]:
         """If the queries are the training rows `own_rows`, each leaves itself out."""
         rows, (size, epsilon, shrinkage, is_tricube, _) = self.euclidean.rows, self.options
@@ -53,12 +53,14 @@ class AdaptiveIndex:
             search.nanoseconds_per_query(rows, self.n_members),
             min(self.n_members + (own_rows is not None), len(rows)),
         )
-        for batch in team.batches(len(queries), cost, 2**21 // max(self.n_members, rows.shape[1])):
-            found = self.euclidean.search(queries[batch], count, team.quiet())
+        for batch in threads.batches(
+            len(queries), cost, 2**21 // max(self.n_members, rows.shape[1])
+        ):
+            found = self.euclidean.search(queries[batch], count, threads.quiet())
             distances, members = found if own_rows is None else without(found, own_rows[batch])
             weights = np.ones(members.shape)
             if self.row_weights is not None:
-                weights = seat_shares(self.row_weights[members], size)
+                weights = vote_shares(self.row_weights[members], size)
             if is_tricube:
                 weights = _tricube(distances, weights)
             weights /= weights.sum(axis=1, keepdims=True)
@@ -70,41 +72,41 @@ class AdaptiveIndex:
             )
 
     def _search(
-        self, hoods: metric.Neighborhoods, queries: np.ndarray, k: int, team: Team
+        self, neighborhoods: metric.Neighborhoods, queries: np.ndarray, k: int, threads: Threads
     ) -> Neighbors:
         if self._cells is None:
-            self._cells = search.build_cells(self.euclidean.rows, team.quiet())
+            self._cells = search.build_cells(self.euclidean.rows, threads.quiet())
         return search.search(
-            hoods, self.n_classes, self._cells, as_dtype(queries, np.float64), k, team
+            neighborhoods, self.n_classes, self._cells, as_dtype(queries, np.float64), k, threads
         )
 
-    def search(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+    def search(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
         """The k rows nearest to each checked query in its own metric."""
         self.euclidean.check_count(k)
         found = new_neighbors(len(queries), k)
-        for batch, hoods in self._neighborhoods(queries, team):
+        for batch, neighborhoods in self._neighborhoods(queries, threads):
             found.distances[batch], found.indices[batch] = self._search(
-                hoods, queries[batch], k, team
+                neighborhoods, queries[batch], k, threads
             )
         return found
 
     def search_own_rows(
-        self, picks: np.ndarray, k: int, shrinkages: np.ndarray, team: Team
+        self, picks: np.ndarray, k: int, shrinkages: np.ndarray, threads: Threads
     ) -> np.ndarray:
         """(shrinkages, picks, k): the nearest to some training rows, each leaving itself out."""
         queries, indices = (
             frozen(self.euclidean.rows[picks]),
             np.empty((len(shrinkages), len(picks), k), np.intp),
         )
-        for batch, hoods in self._neighborhoods(queries, team, picks):
+        for batch, neighborhoods in self._neighborhoods(queries, threads, picks):
             for own, shrinkage in zip(indices, shrinkages.tolist(), strict=True):
                 found = self._search(
-                    hoods._replace(shrinkage=shrinkage), queries[batch], k + 1, team
+                    neighborhoods._replace(shrinkage=shrinkage), queries[batch], k + 1, threads
                 )
                 own[batch] = without(found, picks[batch]).indices
         return indices
 
-    def metrics(self, queries: np.ndarray, team: Team, out: Any = None) -> np.ndarray:
+    def metrics(self, queries: np.ndarray, threads: Threads, out: Any = None) -> np.ndarray:
         """Each checked query's metric as a matrix."""
         n_queries, n_features = queries.shape
         if out is None:
@@ -112,10 +114,12 @@ class AdaptiveIndex:
                 8 * n_queries * n_features**2, f"A metric for each of {n_queries:,} rows"
             )
             out = np.empty((n_queries, n_features, n_features))
-        for batch, hoods in self._neighborhoods(queries, team):
-            spaces = metric.workspaces(hoods, self.n_classes, team.size)
+        for batch, neighborhoods in self._neighborhoods(queries, threads):
+            spaces = metric.workspaces(neighborhoods, self.n_classes, threads.size)
             nanoseconds = out[batch].size * (n_features + self.n_members) / 4
-            team.run(metric.write_metric, len(out[batch]), nanoseconds, hoods, spaces, out[batch])
+            threads.run(
+                metric.write_metric, len(out[batch]), nanoseconds, neighborhoods, spaces, out[batch]
+            )
         return out
 
 

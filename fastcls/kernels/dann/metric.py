@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, load_rest, own, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.threads import worker
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import worker
+from fastcls.runtime.simd.access import element, load, load_rest, own, store
+from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
     fill,
@@ -77,9 +77,9 @@ def padded(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
-def workspaces(hoods: Neighborhoods, n_classes: int, n_threads: int) -> Workspace:
-    n_features, n_members = hoods.rows.shape[1], hoods.members.shape[1]
-    size, n_local = (n_features, n_members, 0)[hoods.form], min(n_classes, n_members)
+def workspaces(neighborhoods: Neighborhoods, n_classes: int, n_threads: int) -> Workspace:
+    n_features, n_members = neighborhoods.rows.shape[1], neighborhoods.members.shape[1]
+    size, n_local = (n_features, n_members, 0)[neighborhoods.form], min(n_classes, n_members)
     width = padded(n_features)
 
     def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
@@ -142,9 +142,13 @@ def _clear(row: np.ndarray) -> None:
 
 
 @inline
-def _scatter(hoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, float]:
+def _scatter(neighborhoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, float]:
     """Fill Z and M, in units of the neighbourhood's extent; return the class count and the unit."""
-    rows, members, weights = hoods.rows, hoods.members[query], hoods.weights[query]
+    rows, members, weights = (
+        neighborhoods.rows,
+        neighborhoods.members[query],
+        neighborhoods.weights[query],
+    )
     residuals, means, shares, classes = space.residuals, space.means, space.shares, space.classes
     extents, n_local = fill(residuals, 0.0, LANES), 0
     for j in range(0, rows.shape[1], LANES):
@@ -158,11 +162,11 @@ def _scatter(hoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, f
     for i in range(len(members)):
         local = 0
         if weights[i] > 0:
-            while local < n_local and classes[1, local] != hoods.labels[members[i]]:
+            while local < n_local and classes[1, local] != neighborhoods.labels[members[i]]:
                 local += 1
             if local == n_local:
                 n_local += 1
-                classes[1, local], shares[local] = hoods.labels[members[i]], 0.0
+                classes[1, local], shares[local] = neighborhoods.labels[members[i]], 0.0
                 _clear(means[local])
             shares[local] += weights[i]
             step = weights[i] / shares[local]
@@ -196,22 +200,22 @@ def column_squares(matrix: np.ndarray, out: np.ndarray) -> float:
 
 
 @inline
-def _invert_within(hoods: Neighborhoods, space: Workspace, between: np.ndarray) -> float:
+def _invert_within(neighborhoods: Neighborhoods, space: Workspace, between: np.ndarray) -> float:
     """Write W^-1 into the diagonal and the factor; return a bound on W's largest eigenvalue."""
     residuals, system, factor = space.residuals, space.system, space.factor
     diagonal, within, floors = space.vectors[0], space.vectors[1], space.vectors[2]
-    n_features, size, is_wide = hoods.rows.shape[1], len(system), hoods.form == WIDE
+    n_features, size, is_wide = neighborhoods.rows.shape[1], len(system), neighborhoods.form == WIDE
     trace = column_squares(residuals, within)
     level = maximum(trace, 1e-6 * column_squares(between, floors)) / n_features
     level = level if level > 0 else 1.0
-    ridge = level * maximum(hoods.shrinkage, _WIDE_RIDGE_FLOOR if is_wide else 0.0)
+    ridge = level * maximum(neighborhoods.shrinkage, _WIDE_RIDGE_FLOOR if is_wide else 0.0)
     largest = 0.0
     for j in range(n_features):
         variance = within[j] + floors[j]
         floors[j] = _PIVOT_FLOOR * (variance if variance > 0 else level)
         variance = maximum(within[j] + ridge, floors[j])
         largest = maximum(largest, variance)
-        diagonal[j] = 0.0 if hoods.form == FULL else 1 / ridge if is_wide else 1 / variance
+        diagonal[j] = 0.0 if neighborhoods.form == FULL else 1 / ridge if is_wide else 1 / variance
 
     # Eliminating in [A | R], for A = L L', leaves [L' | L^-1 R].
     squares = fill(diagonal, 0.0, LANES)  # of A's entries
@@ -244,12 +248,12 @@ def _invert_within(hoods: Neighborhoods, space: Workspace, between: np.ndarray) 
 
 
 @inline
-def local_metric(hoods: Neighborhoods, query: int, space: Workspace) -> LocalMetric:
+def local_metric(neighborhoods: Neighborhoods, query: int, space: Workspace) -> LocalMetric:
     """The query's metric, which lives in `space` until the next call."""
-    n_local, unit = _scatter(hoods, query, space)
+    n_local, unit = _scatter(neighborhoods, query, space)
     between, diagonal, factor = space.means[1:n_local], space.vectors[0], space.factor
-    largest = _invert_within(hoods, space, between)
-    size, sign = len(space.system), -1.0 if hoods.form == WIDE else 1.0
+    largest = _invert_within(neighborhoods, space, between)
+    size, sign = len(space.system), -1.0 if neighborhoods.form == WIDE else 1.0
     for local in range(len(between)):
         row = factor[size + local]
         for j in range(len(row)):
@@ -257,18 +261,18 @@ def local_metric(hoods: Neighborhoods, query: int, space: Workspace) -> LocalMet
         for i in range(size):
             _blend(row, 1.0, factor[i], sign * _dot(factor[i], between[local]))
     for i in range(size):
-        _blend(factor[i], sqrt(hoods.epsilon), factor[i], 0.0)
-    _blend(diagonal, hoods.epsilon, diagonal, 0.0)
-    least = hoods.epsilon / largest
+        _blend(factor[i], sqrt(neighborhoods.epsilon), factor[i], 0.0)
+    _blend(diagonal, neighborhoods.epsilon, diagonal, 0.0)
+    least = neighborhoods.epsilon / largest
     return LocalMetric(diagonal, factor[: size + n_local - 1], size, sign, unit, least)
 
 
 @worker
 def write_metric(
-    query: int, thread: int, hoods: Neighborhoods, spaces: Workspace, out: np.ndarray
+    query: int, thread: int, neighborhoods: Neighborhoods, spaces: Workspace, out: np.ndarray
 ) -> None:
     """S as a matrix, in the data's units."""
-    metric = local_metric(hoods, query, own(spaces, thread))
+    metric = local_metric(neighborhoods, query, own(spaces, thread))
     for a in range(out.shape[1]):
         row = out[query, a]
         for b in range(len(row)):

@@ -24,13 +24,12 @@ from fastcls.kernels.dann.metric import (
 )
 from fastcls.kernels.neighbors.ordering import kd_order
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
-from fastcls.runtime.access import element, load, load_rest, own, reload, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import Product, group_from, pack, panel_width, tile, tile_of
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, load_rest, own, reload, store
+from fastcls.runtime.simd.vectors import (
     bits,
     convert,
     count_bits,
@@ -45,6 +44,7 @@ from fastcls.runtime.vectors import (
     sqrt,
     where,
 )
+from fastcls.runtime.tile import Product, group_from, pack, panel_width, tile, tile_of
 
 _EPSILON_32 = float(np.finfo(np.float32).eps)
 
@@ -59,28 +59,28 @@ class Cells(NamedTuple):
     units: np.ndarray
 
 
-def build_cells(rows: np.ndarray, team: Team) -> Cells:
+def build_cells(rows: np.ndarray, threads: Threads) -> Cells:
     n_features, width = rows.shape[1], panel_width(np.float32)
-    order = kd_order(rows, width, team)
+    order = kd_order(rows, width, threads)
     members = np.pad(order, (0, -len(rows) % width), "edge").reshape(-1, width)
     each, most = 10 * width * n_features, 1 + 2**20 // (width * n_features)
 
-    def halved_ends(some: np.ndarray, _: Team) -> np.ndarray:
+    def halved_ends(some: np.ndarray, _: Threads) -> np.ndarray:
         cells = rows[some]
         return np.stack([cells.min(axis=1), cells.max(axis=1)], axis=1, dtype=np.float64) / 2
 
-    low, high = team.map_rows(halved_ends, members, each, most).transpose(1, 0, 2)
+    low, high = threads.map_rows(halved_ends, members, each, most).transpose(1, 0, 2)
     centres = low + high
     reaches = np.maximum(2 * high - centres, centres - 2 * low)
     units = high.max(axis=0) - low.min(axis=0)
     units[units < 1e-300] = units.max() if units.max() >= 1e-300 else 1.0
     offsets = np.empty((*members.shape, n_features), np.float32)
-    for some in team.batches(len(members), each, most):
+    for some in threads.batches(len(members), each, most):
         offsets[some] = (rows[members[some]] - centres[some, None]) / units
     spare = 0, padded(n_features) - n_features
     return Cells(
         order,
-        pack(offsets.reshape(-1, n_features), team),
+        pack(offsets.reshape(-1, n_features), threads),
         np.pad(centres, ((0, 0), spare)),
         np.pad(reaches, ((0, 0), spare)),
         np.pad(units, spare, "edge"),
@@ -200,15 +200,15 @@ def _measure(metric: LocalMetric, row: np.ndarray, screen: _Screen) -> float:
 def _search_query(
     query: int,
     thread: int,
-    hoods: Neighborhoods,
+    neighborhoods: Neighborhoods,
     queries: np.ndarray,
     cells: Cells,
     spaces: Workspace,
     screens: _Screen,
     best: Any,
 ) -> None:
-    metric, screen = local_metric(hoods, query, own(spaces, thread)), own(screens, thread)
-    rows, members, width = hoods.rows, hoods.members[query], cells.panels.shape[2]
+    metric, screen = local_metric(neighborhoods, query, own(spaces, thread)), own(screens, thread)
+    rows, members, width = neighborhoods.rows, neighborhoods.members[query], cells.panels.shape[2]
     scale = _prepare(metric, cells, screen)
     for j in range(rows.shape[1]):
         screen.doubles[0, j] = queries[query, j]
@@ -225,7 +225,7 @@ def _search_query(
         if bound > radius * radius:
             continue
         limit = radius * radius * scale * (1 + 1e-6) + margin + 1e-30
-        lanes = _survivors(metric, hoods.form == FULL, cells.panels[cell], screen, limit)
+        lanes = _survivors(metric, neighborhoods.form == FULL, cells.panels[cell], screen, limit)
         while lanes and cell * width + lowest_bit(lanes) < len(rows):
             row = cells.order[cell * width + lowest_bit(lanes)]
             lanes &= lanes - 1
@@ -240,11 +240,16 @@ def nanoseconds_per_query(rows: np.ndarray, n_members: int) -> float:
 
 
 def search(
-    hoods: Neighborhoods, n_classes: int, cells: Cells, queries: np.ndarray, k: int, team: Team
+    neighborhoods: Neighborhoods,
+    n_classes: int,
+    cells: Cells,
+    queries: np.ndarray,
+    k: int,
+    threads: Threads,
 ) -> Neighbors:
     """Distances in each float64 query's metric, and row numbers; ties go to the lower row."""
-    n_threads = min(team.size, len(queries))
-    spaces, best = workspaces(hoods, n_classes, n_threads), new_shortlists(len(queries), k)
+    n_threads = min(threads.size, len(queries))
+    spaces, best = workspaces(neighborhoods, n_classes, n_threads), new_shortlists(len(queries), k)
     _, n_factors, width = spaces.factor.shape
     screens = _Screen(
         aligned((n_threads, n_factors + GROUP, width), np.float32),
@@ -252,10 +257,12 @@ def search(
         aligned((n_threads, *cells.panels.shape[1:]), np.float32),
         aligned((n_threads, cells.panels.shape[2]), np.float32),
         aligned((n_threads, 4, width), np.float64),
-        aligned((n_threads, hoods.rows.shape[1], padded(n_factors)), np.float64),
+        aligned((n_threads, neighborhoods.rows.shape[1], padded(n_factors)), np.float64),
     )
     screens.doubles.fill(0)
     screens.columns.fill(0)
-    total = len(queries) * nanoseconds_per_query(hoods.rows, hoods.members.shape[1])
-    team.run(_search_query, len(queries), total, hoods, queries, cells, spaces, screens, best)
+    total = len(queries) * nanoseconds_per_query(neighborhoods.rows, neighborhoods.members.shape[1])
+    threads.run(
+        _search_query, len(queries), total, neighborhoods, queries, cells, spaces, screens, best
+    )
     return best.merged()

@@ -7,10 +7,10 @@ a neighbourhood has too few rows to estimate W. Only the labels can tell the two
 import numpy as np
 
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
-from fastcls.kernels.neighbors.voting import seat_shares
-from fastcls.kernels.samples import even_sample, ordered
+from fastcls.kernels.neighbors.voting import vote_shares
+from fastcls.kernels.stats.samples import even_sample, ordered
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 CANDIDATES = 1.0, 0.0, 0.03, 30.0, 1e4  # the first is the default; the last is all but Euclidean
 _QUERIES = 600
@@ -38,13 +38,13 @@ def choose_shrinkage(
     weights: np.ndarray | None,
     k: int,
     options: MetricOptions,
-    team: Team,
+    threads: Threads,
 ) -> float:
     """The candidate whose k voters best predict some rows, each left out with all its copies."""
     # Constant columns should not dilute the mean variance that shrinkage is a share of.
     unit = rows.shape[1] / max(1, np.count_nonzero(rows.min(axis=0) < rows.max(axis=0)))
     weights = np.ones(len(rows)) if weights is None else weights
-    samples = ordered(rows, labels, weights, int(labels.max()) + 1, team)
+    samples = ordered(rows, labels, weights, int(labels.max()) + 1, threads)
     if len(samples.picks) < 3:
         return float(unit * CANDIDATES[0])
     rows, labels, places = (
@@ -55,11 +55,11 @@ def choose_shrinkage(
     some = even_sample(samples._replace(picks=places, places=places), _QUERIES)
     index = AdaptiveIndex(rows, labels, samples.weights, options)
     found = index.search_own_rows(
-        some.picks, min(k, len(rows) - 1), unit * np.array(CANDIDATES), team
+        some.picks, min(k, len(rows) - 1), unit * np.array(CANDIDATES), threads
     )
     losses = np.array(
         [
-            _losses(labels[own], seat_shares(samples.weights[own], k), labels[some.picks])
+            _losses(labels[own], vote_shares(samples.weights[own], k), labels[some.picks])
             for own in found
         ]
     )

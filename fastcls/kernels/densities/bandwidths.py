@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype
+from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.densities.parzen import Parzen, precision_for
 from fastcls.kernels.neighbors.index import NeighborIndex
-from fastcls.kernels.samples import Samples, even_sample
-from fastcls.kernels.softmax import softmax
-from fastcls.runtime.threads import Team
+from fastcls.kernels.stats.samples import Samples, even_sample
+from fastcls.kernels.stats.softmax import softmax
+from fastcls.runtime.parallel.threads import Threads
 
 _SAMPLE = 1000
 _RARE = 20  # times fewer rows than the largest class
@@ -19,25 +19,25 @@ _LEAST_POSTERIOR = 1e-4  # or one stray row would decide
 _COPY = 1e-5  # of the spread: rounding to float32 must not make a copy a neighbour
 
 
-def local_scales(rows: np.ndarray, samples: Samples, k: int, team: Team) -> np.ndarray:
+def local_scales(rows: np.ndarray, samples: Samples, k: int, threads: Threads) -> np.ndarray:
     """Each distinct row's distance to its k-th neighbour in its class, or to the last there is."""
     scales = np.zeros(len(samples.picks))
     for start, stop in pairwise(samples.starts):
         if stop - start > 1:
             own = as_dtype(rows[samples.picks[start:stop]], rows.dtype)
-            found = NeighborIndex(own).search(own, min(k + 1, len(own)), team.quiet())
+            found = NeighborIndex(own).search(own, min(k + 1, len(own)), threads.quiet())
             scales[start:stop] = found.distances[:, -1]
     return np.where(scales > 0, scales, np.median(scales[scales > 0]) if scales.any() else 1)
 
 
 def _search_range(
-    rows: np.ndarray, samples: Samples, queries: np.ndarray, team: Team
+    rows: np.ndarray, samples: Samples, queries: np.ndarray, threads: Threads
 ) -> tuple[float, float, float, np.ndarray]:
     """The widest and narrowest bandwidths to try, and the distance within which a row is a copy.
 
     Last comes each query's number of copies in each class.
     """
-    size, pooled = rows.shape[1], samples.moments(rows, team).pooled()
+    size, pooled = rows.shape[1], samples.moments(rows, threads).pooled()
     gaps = 2**0.5 * np.linalg.norm(queries - np.median(queries, axis=0).astype(float), axis=1)
     spread = np.sqrt(pooled.squares.mean() / pooled.counts[0]) or 1.0
     spread = (
@@ -45,7 +45,7 @@ def _search_range(
     )  # outliers aside
     index = NeighborIndex(rows[samples.picks])
     count = min(len(samples.picks), len(samples.starts) + 3)
-    found = index.search(queries, count, team, index.choose_method(count, len(queries)))
+    found = index.search(queries, count, threads, index.choose_method(count, len(queries)))
     distances, copies = found.distances, np.zeros((len(queries), len(samples.starts) - 1))
     widest, copy = spread * size**0.25, _COPY * spread
     nearest = np.median(np.where(distances > copy, distances, np.inf).min(axis=1))
@@ -56,25 +56,25 @@ def _search_range(
 
 
 def leave_one_out_bandwidths(
-    rows: np.ndarray, samples: Samples, priors: np.ndarray, scales: np.ndarray, team: Team
+    rows: np.ndarray, samples: Samples, priors: np.ndarray, scales: np.ndarray, threads: Threads
 ) -> tuple[float, np.ndarray]:
     """The multiple of `scales` under which sampled rows, each left out with all its copies, get
     the least sum of mistakes and log loss. Of nearly equal multiples it takes the widest. Its cost
     comes first."""
-    team, held = team.quiet(), even_sample(samples, _SAMPLE)
+    threads, held = threads.quiet(), even_sample(samples, _SAMPLE)
     queries, labels = as_dtype(rows[held.picks], rows.dtype), held.labels
-    widest, narrowest, copy, copies = _search_range(rows, samples, queries, team)
+    widest, narrowest, copy, copies = _search_range(rows, samples, queries, threads)
     start, depth = scales * (widest / np.median(scales)), np.log2(widest / narrowest)
-    model = Parzen(rows, samples, precision_for(rows, np.r_[start, start / 2**depth]), team)
+    model = Parzen(rows, samples, precision_for(rows, np.r_[start, start / 2**depth]), threads)
     weights = held.weights * priors[labels] / np.bincount(labels, held.weights)[labels]
     # A class's density is made good for the rows that are left out.
     amends = np.log1p(copies / np.maximum(1, np.diff(samples.starts) - copies))
 
     @functools.cache
     def cost(octaves: float) -> float:
-        logs = model.log_densities(model.windows(start / 2**octaves, copy**2), queries, team)
+        logs = model.log_densities(model.windows(start / 2**octaves, copy**2), queries, threads)
         with np.errstate(divide="ignore"):
-            posteriors = softmax(np.maximum(logs, -1e300) + amends + np.log(priors), team)
+            posteriors = softmax(np.maximum(logs, -1e300) + amends + np.log(priors), threads)
         own = posteriors[np.arange(len(labels)), labels]
         losses = _MISTAKE * (posteriors.argmax(axis=1) != labels) - np.log(own + _LEAST_POSTERIOR)
         return float(weights @ losses + 1e-3 * (1 - priors @ priors) * octaves)
@@ -87,7 +87,7 @@ def leave_one_out_bandwidths(
 
 
 def common_bandwidths(
-    rows: np.ndarray, samples: Samples, priors: np.ndarray, team: Team
+    rows: np.ndarray, samples: Samples, priors: np.ndarray, threads: Threads
 ) -> np.ndarray:
     """One for each class, and the same for all unless some are rare and gain by wider ones.
 
@@ -98,7 +98,7 @@ def common_bandwidths(
     if sizes.max() >= _RARE * sizes[sizes > 0].min():
         choices.append(np.maximum(sizes, 1) ** (-1 / (rows.shape[1] + 4)))
     found = [
-        leave_one_out_bandwidths(rows, samples, priors, scales[samples.labels], team)
+        leave_one_out_bandwidths(rows, samples, priors, scales[samples.labels], threads)
         for scales in choices
     ]
     best = int(np.argmin([cost for cost, _ in found]))

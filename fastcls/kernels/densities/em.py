@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.densities import gaussians
-from fastcls.kernels.moments import Moments, class_moments
-from fastcls.kernels.scatter import Groups, group_scatter
-from fastcls.kernels.training_set import Part, TrainingSet
-from fastcls.runtime.loop import Loop
+from fastcls.kernels.stats.moments import Moments, class_moments
+from fastcls.kernels.stats.scatter import Groups, group_scatter
+from fastcls.kernels.stats.training_set import Part, TrainingSet
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import Threads
 
 SHAPES = "full", "tied", "diag", "spherical", "shared"
 _EMPTY = 1e-9  # of a class's weight
@@ -71,27 +71,27 @@ class Start(NamedTuple):
     shares: np.ndarray  # (components, rows): how each row's weight is divided
 
 
-def diagonal_moments(rows: np.ndarray, shares: np.ndarray, team: Team) -> Moments:
+def diagonal_moments(rows: np.ndarray, shares: np.ndarray, threads: Threads) -> Moments:
     owners, picks = map(np.ascontiguousarray, np.nonzero(shares))
     starts = np.searchsorted(owners, np.arange(len(shares) + 1))
-    return class_moments(rows, picks, shares[owners, picks], starts, team)
+    return class_moments(rows, picks, shares[owners, picks], starts, threads)
 
 
-def _moments(rows: np.ndarray, start: Start, shape: str, team: Team) -> Moments:
+def _moments(rows: np.ndarray, start: Start, shape: str, threads: Threads) -> Moments:
     """With a matrix of squares for each component, unless the shape needs only diagonals."""
     if shape in ("diag", "spherical"):
-        return diagonal_moments(rows, start.shares, team)
+        return diagonal_moments(rows, start.shares, threads)
     ranges = np.tile([0, len(rows)], (len(start.shares), 1))
     groups = Groups(np.arange(len(rows)), ranges, start.shares, start.centres)
-    counts, means, spreads = group_scatter(rows, groups, False, team)
+    counts, means, spreads = group_scatter(rows, groups, False, threads)
     return Moments(counts, means, np.array(spreads))
 
 
-def _revive(rows: np.ndarray, start: Start, team: Team) -> None:
+def _revive(rows: np.ndarray, start: Start, threads: Threads) -> None:
     """Give each emptied component one side of the widest component."""
     masses = start.shares.sum(axis=1)
     for empty in np.flatnonzero(masses < _EMPTY * masses.sum()):
-        moments = diagonal_moments(rows, start.shares, team)
+        moments = diagonal_moments(rows, start.shares, threads)
         donor, feature = np.unravel_index(moments.squares.argmax(), moments.squares.shape)
         given = start.shares[donor] * (rows[:, feature] > moments.means[donor, feature])
         start.shares[donor] -= given
@@ -118,25 +118,28 @@ def _maximise(classes: list[Moments], floor: np.ndarray, settings: Settings) -> 
     return mixtures
 
 
-def _expect(members: Members, mixture: Mixture, team: Team) -> tuple[Start, float]:
+def _expect(members: Members, mixture: Mixture, threads: Threads) -> tuple[Start, float]:
     shares = aligned((len(mixture.means), len(members.rows)), float)
-    likelihood = gaussians.share_out(mixture.gaussians(), *members, shares, team)
+    likelihood = gaussians.share_out(mixture.gaussians(), *members, shares, threads)
     return Start(mixture.means.copy(), shares), likelihood
 
 
-def gather(classes: list[Members], starts: list[Start], shape: str, team: Team) -> list[Moments]:
+def gather(
+    classes: list[Members], starts: list[Start], shape: str, threads: Threads
+) -> list[Moments]:
     for own, start in zip(classes, starts, strict=True):
-        _revive(own.rows, start, team)
+        _revive(own.rows, start, threads)
     return [
-        _moments(own.rows, start, shape, team) for own, start in zip(classes, starts, strict=True)
+        _moments(own.rows, start, shape, threads)
+        for own, start in zip(classes, starts, strict=True)
     ]
 
 
-def sweep(classes: list[Members], shape: str, team: Team, mixtures: list[Mixture]) -> Step:
+def sweep(classes: list[Members], shape: str, threads: Threads, mixtures: list[Mixture]) -> Step:
     starts, likelihoods = zip(
-        *(_expect(*pair, team) for pair in zip(classes, mixtures, strict=True)), strict=True
+        *(_expect(*pair, threads) for pair in zip(classes, mixtures, strict=True)), strict=True
     )
-    return sum(likelihoods), lambda: gather(classes, list(starts), shape, team)
+    return sum(likelihoods), lambda: gather(classes, list(starts), shape, threads)
 
 
 def iterate(
@@ -158,16 +161,16 @@ def iterate(
 
 
 def _sweep_part(
-    part: Part, team: Team, mixtures: dict[int, Mixture], shape: str
+    part: Part, threads: Threads, mixtures: dict[int, Mixture], shape: str
 ) -> tuple[float, list[Moments]]:
     likelihood, found = 0.0, []
     for label, mixture in mixtures.items():
         picks = np.flatnonzero((part.labels == label) & (part.weights > 0))
         own = Members(frozen(part.rows[picks]), part.weights[picks])
         if len(picks):
-            start, added = _expect(own, mixture, team)
+            start, added = _expect(own, mixture, threads)
             likelihood += added
-            found.append(_moments(own.rows, start, shape, team))
+            found.append(_moments(own.rows, start, shape, threads))
         else:
             found.append(Moments._make(map(np.zeros_like, mixture)))
     return likelihood, found

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from fastcls.kernels.covariance import principal_axes
-from fastcls.runtime.access import element, load, load_rest, store, store_rest
-from fastcls.runtime.jit import inline
-from fastcls.runtime.maths import exp, log
+from fastcls.kernels.stats.covariance import principal_axes
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, frozen, new_result
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of, transpose
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, load_rest, store, store_rest
+from fastcls.runtime.simd.maths import exp, log
+from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
     fill,
@@ -25,6 +24,7 @@ from fastcls.runtime.vectors import (
     register_min,
     where,
 )
+from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of, transpose
 
 _WIDTH = panel_width(np.float64)
 _FAR = 1e300  # a squared distance that overflows is taken as this, so that posteriors stay finite
@@ -79,9 +79,9 @@ class _Scratch(NamedTuple):
     logs: np.ndarray  # a line for each Gaussian, then for each mixture
 
 
-def _scratch(n_lines: int, rows: np.ndarray, team: Team) -> _Scratch:
-    shape = team.size, rows.shape[1], _WIDTH
-    logs = aligned((team.size, n_lines, _WIDTH), float)
+def _scratch(n_lines: int, rows: np.ndarray, threads: Threads) -> _Scratch:
+    shape = threads.size, rows.shape[1], _WIDTH
+    logs = aligned((threads.size, n_lines, _WIDTH), float)
     return _Scratch(np.zeros(shape, rows.dtype), aligned(shape, float), logs)
 
 
@@ -154,13 +154,15 @@ def _plan(model: Gaussians, n_rows: int) -> tuple[int, int, float]:
     return per_task, -(-n_rows // per_task), each * n_rows
 
 
-def mixture_logs(model: Gaussians, starts: np.ndarray, rows: np.ndarray, team: Team) -> np.ndarray:
+def mixture_logs(
+    model: Gaussians, starts: np.ndarray, rows: np.ndarray, threads: Threads
+) -> np.ndarray:
     """(rows, mixtures), where mixture c has the Gaussians starts[c] to starts[c + 1]."""
 
-    def score(part: np.ndarray, team: Team) -> np.ndarray:
+    def score(part: np.ndarray, threads: Threads) -> np.ndarray:
         per_task, n_tasks, nanoseconds = _plan(model, len(part))
         out = new_result((len(part), len(starts) - 1))
-        team.run(
+        threads.run(
             _score,
             n_tasks,
             nanoseconds,
@@ -168,14 +170,14 @@ def mixture_logs(model: Gaussians, starts: np.ndarray, rows: np.ndarray, team: T
             starts,
             part,
             per_task,
-            _scratch(starts[-1] + len(starts), part, team),
+            _scratch(starts[-1] + len(starts), part, threads),
             out,
         )
         return out
 
-    if team.verbose:
-        return team.map_rows(score, rows, _plan(model, 1)[2], len(rows))
-    return score(rows, team)
+    if threads.verbose:
+        return threads.map_rows(score, rows, _plan(model, 1)[2], len(rows))
+    return score(rows, threads)
 
 
 @worker
@@ -203,12 +205,12 @@ def _share_out(
 
 
 def share_out(
-    model: Gaussians, rows: np.ndarray, weights: np.ndarray, shares: np.ndarray, team: Team
+    model: Gaussians, rows: np.ndarray, weights: np.ndarray, shares: np.ndarray, threads: Threads
 ) -> float:
     """The E step: divide each row's weight among the Gaussians, and return the log likelihood."""
     per_task, n_tasks, nanoseconds = _plan(model, len(rows))
-    out, scratch = (shares, np.empty(n_tasks)), _scratch(len(shares), rows, team)
-    team.run(
+    out, scratch = (shares, np.empty(n_tasks)), _scratch(len(shares), rows, threads)
+    threads.run(
         _share_out, n_tasks, nanoseconds, model.frozen(), rows, weights, per_task, scratch, out
     )
     return float(out[1].sum())

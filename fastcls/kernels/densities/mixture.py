@@ -7,18 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastcls.kernels.covariance import (
-    centred_means,
-    cholesky,
-    common_shortage,
-    in_units,
-    pooled_shares,
-    sampling_floor,
-    shortage,
-    singular_share,
-    supported,
-    unit_variances,
-)
 from fastcls.kernels.densities.em import (
     Fit,
     Members,
@@ -32,9 +20,21 @@ from fastcls.kernels.densities.em import (
 )
 from fastcls.kernels.prototypes.kmeans import kmeans
 from fastcls.kernels.prototypes.nearest import nearest_prototypes, packed, scale_for
-from fastcls.kernels.samples import Samples, even_sample
-from fastcls.runtime.loop import Loop
+from fastcls.kernels.stats.covariance import (
+    centred_means,
+    cholesky,
+    common_shortage,
+    in_units,
+    pooled_shares,
+    sampling_floor,
+    shortage,
+    singular_share,
+    supported,
+    unit_variances,
+)
+from fastcls.kernels.stats.samples import Samples, even_sample
 from fastcls.runtime.memory import frozen, require_memory
+from fastcls.runtime.parallel.loop import Loop
 
 _KMEANS = 1, 100, 1e-4
 _SAFEGUARD = 1e-6  # a floor up to this is not meant to regularise, and gives way to real variance
@@ -220,7 +220,7 @@ def fit_mixtures(
     With `by_bic`, the counts are upper limits. On a large class, k-means and a first run of EM see
     only a sample; EM then goes on with all rows.
     """
-    team, size = loop.team, rows.shape[1]
+    threads, size = loop.threads, rows.shape[1]
     if settings.shape not in ("diag", "spherical"):
         require_memory(32 * sum(counts) * size**2, f"Full covariances of {size:,} features")
     ranges = {c: ends for c, ends in enumerate(pairwise(samples.starts)) if ends[0] < ends[1]}
@@ -242,20 +242,20 @@ def fit_mixtures(
     def clustered(c: int, count: int, attempt: int) -> Start:
         own, random = sampled[c], np.random.default_rng([seed, c, attempt])
         centres = kmeans(*own, count, _KMEANS, random, loop).centres
-        owners = nearest_prototypes(packed(centres, scale_for(centres)), own.rows, team)
+        owners = nearest_prototypes(packed(centres, scale_for(centres)), own.rows, threads)
         return Start(centres, (owners == np.arange(len(centres))[:, None]) * own.weights)
 
     # The floor follows the spread within clusters, which may be far less than that between them.
-    whole = samples.moments(rows, team)
+    whole = samples.moments(rows, threads)
     total = whole.counts.sum()
     units = unit_variances(
         whole.squares.sum(axis=0) / total, centred_means(whole.means, whole.counts / total)[1]
     )
     within = (
         sum(
-            diagonal_moments(sampled[c].rows, clustered(c, counts[c], 0).shares, team).squares.sum(
-                axis=0
-            )
+            diagonal_moments(
+                sampled[c].rows, clustered(c, counts[c], 0).shares, threads
+            ).squares.sum(axis=0)
             for c in ranges
         )
         / total
@@ -269,11 +269,11 @@ def fit_mixtures(
         some, runs = [sampled[c] for c in group], []
         for attempt in range(settings.n_init):
             starts = [clustered(c, min(most, counts[c]), attempt) for c in group]
-            first = -math.inf, functools.partial(gather, some, starts, settings.shape, team)
+            first = -math.inf, functools.partial(gather, some, starts, settings.shape, threads)
             runs.append(
                 iterate(
                     first,
-                    functools.partial(sweep, some, settings.shape, team),
+                    functools.partial(sweep, some, settings.shape, threads),
                     floor,
                     settings,
                     loop,
@@ -282,7 +282,7 @@ def fit_mixtures(
         best = max(runs, key=lambda run: run.likelihood)
         if all(len(a.rows) == len(b.rows) for a, b in zip(some, everyone, strict=True)):
             return best
-        next_step = functools.partial(sweep, everyone, settings.shape, team)
+        next_step = functools.partial(sweep, everyone, settings.shape, threads)
         return iterate(next_step(best.mixtures), next_step, floor, settings, loop)
 
     fits = []

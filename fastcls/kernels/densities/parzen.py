@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype
-from fastcls.kernels.kernel_functions import Gaussian
-from fastcls.kernels.kernel_sums import pad_blocks
-from fastcls.kernels.samples import Samples
-from fastcls.runtime.access import element, load, store
-from fastcls.runtime.integer_dots import add_word_dot
-from fastcls.runtime.jit import inline
-from fastcls.runtime.maths import exp
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.pairwise.kernel_functions import Gaussian
+from fastcls.kernels.pairwise.kernel_sums import pad_blocks
+from fastcls.kernels.stats.samples import Samples
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import Tile, group_from, pack, panel_width, tile, tile_of
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.integer_dots import add_word_dot
+from fastcls.runtime.simd.maths import exp
+from fastcls.runtime.simd.vectors import (
     Lanes,
     bits,
     fill,
@@ -29,6 +28,7 @@ from fastcls.runtime.vectors import (
     reinterpret,
     where,
 )
+from fastcls.runtime.tile import Tile, group_from, pack, panel_width, tile, tile_of
 
 _CHUNK = 512  # rows whose exponents for a group of queries wait in the L1 cache
 _SEGMENT_CELLS = 2**16  # of the rows of a task, which stay in the L2 cache
@@ -176,36 +176,36 @@ class _Layout:
         shares = samples.weights / np.bincount(samples.labels, samples.weights)[samples.labels]
         self.log_shares = np.where(is_real, np.log(shares)[self.places], -np.inf)
 
-    def log_sums(self, windows: Any, queries: np.ndarray, team: Team) -> np.ndarray:
+    def log_sums(self, windows: Any, queries: np.ndarray, threads: Threads) -> np.ndarray:
         """(queries, classes)."""
         n_segments, dtype = len(self.cuts) - 1, windows.panels.dtype
         each = len(self.places) * (queries.shape[1] + 16) * dtype.itemsize / 200
-        scratch = aligned((team.size, GROUP, _CHUNK), dtype)
+        scratch = aligned((threads.size, GROUP, _CHUNK), dtype)
 
-        def add(part: np.ndarray, team: Team) -> np.ndarray:
+        def add(part: np.ndarray, threads: Threads) -> np.ndarray:
             part, out = as_dtype(part, dtype), np.empty((len(part), len(self.ends) - 1))
             tops, sums = np.zeros((2, len(part), n_segments))
             n_batches, arguments = (
                 -(-len(part) // _PER_TASK),
                 (self.cuts, part, scratch, tops, sums),
             )
-            team.run(
+            threads.run(
                 _sum_windows, n_batches * n_segments, (len(part) + 2) * each, windows, *arguments
             )
-            team.run(
+            threads.run(
                 _join_segments, n_batches, 15 * tops.size, self.ends, windows.unit, tops, sums, out
             )
             return out
 
-        return team.map_rows(add, queries, each, max(_PER_TASK, 2**20 // n_segments))
+        return threads.map_rows(add, queries, each, max(_PER_TASK, 2**20 // n_segments))
 
 
 class Parzen(_Layout):
     """The windows of weighted rows, packed in one precision."""
 
-    def __init__(self, rows: np.ndarray, samples: Samples, dtype: type, team: Team) -> None:
+    def __init__(self, rows: np.ndarray, samples: Samples, dtype: type, threads: Threads) -> None:
         super().__init__(samples, rows.shape[1], dtype)
-        self.panels = pack(as_dtype(rows, dtype), team, samples.picks[self.places])
+        self.panels = pack(as_dtype(rows, dtype), threads, samples.picks[self.places])
 
     def windows(self, bandwidths: np.ndarray, copy_square: float = -1.0) -> tuple[_Exact, float]:
         """And the part of the heights that is left out of them, to keep float32's digits."""
@@ -217,15 +217,17 @@ class Parzen(_Layout):
         return _Exact(self.panels, slopes, heights, lowest, 1.0, negligible, copy_square), level
 
     def log_densities(
-        self, windows: tuple[_Exact, float], queries: np.ndarray, team: Team
+        self, windows: tuple[_Exact, float], queries: np.ndarray, threads: Threads
     ) -> np.ndarray:
-        return self.log_sums(windows[0], queries, team) + windows[1]
+        return self.log_sums(windows[0], queries, threads) + windows[1]
 
 
 class Screen(_Layout):
     """Finds the winning class where a rough sum leaves no doubt. All bandwidths must be equal."""
 
-    def __init__(self, rows: np.ndarray, samples: Samples, bandwidth: float, team: Team) -> None:
+    def __init__(
+        self, rows: np.ndarray, samples: Samples, bandwidth: float, threads: Threads
+    ) -> None:
         self.centre = rows.mean(axis=0, dtype=float)
         gaps = rows - self.centre
         reach = 1.3 * math.sqrt(np.einsum("ij,ij->i", gaps, gaps).max()) / bandwidth + 1
@@ -239,7 +241,7 @@ class Screen(_Layout):
         words, squares = self._round(rows[samples.picks])
         heights = np.maximum(self.log_shares / unit, -(2**28)) - squares[self.places] / 2
         self.windows = _Rough(
-            pack(words, team, self.places), heights.astype(np.int32), -(2.0**31), unit, precision
+            pack(words, threads, self.places), heights.astype(np.int32), -(2.0**31), unit, precision
         )
 
     def _round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -251,10 +253,10 @@ class Screen(_Layout):
         np.copyto(words[:, : self.size], steps, "unsafe", squares[:, None] <= _REACH**2)
         return words.view(np.int32), np.minimum(squares, 2 * _REACH**2)
 
-    def winners(self, queries: np.ndarray, log_priors: np.ndarray, team: Team) -> np.ndarray:
+    def winners(self, queries: np.ndarray, log_priors: np.ndarray, threads: Threads) -> np.ndarray:
         """Each query's class, or -1."""
         words, squares = self._round(queries)
-        logs = self.log_sums(self.windows, words, team) + log_priors
+        logs = self.log_sums(self.windows, words, threads) + log_priors
         second, first = np.partition(logs, -2, axis=1)[:, -2:].T
         # Windows further off than this add under e^-8 of the winner's sum.
         heights = first - squares * self.windows.unit / 2

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype
-from fastcls.kernels.gram import evaluate
-from fastcls.kernels.kernel_functions import Gaussian
-from fastcls.runtime.access import element, gather, load, load_rest, store_rest
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.pairwise.gram import evaluate
+from fastcls.kernels.pairwise.kernel_functions import Gaussian
 from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import bits, convert, count_bits, fill, fma, maximum, minimum
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, gather, load, load_rest, store_rest
+from fastcls.runtime.simd.vectors import bits, convert, count_bits, fill, fma, maximum, minimum
 
 _LANES = 8
 _PER_TASK = 64
@@ -23,10 +23,10 @@ def _inverses(deviations: np.ndarray) -> np.ndarray:
 
 
 def _expand(
-    work: Any, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], team: Team
+    work: Any, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], threads: Threads
 ) -> np.ndarray:
     out, tables = aligned((len(rows), size), float), tuple(map(frozen, tables))
-    team.run(work, -(-len(rows) // _PER_TASK), out.size, as_dtype(rows, float), tables, out)
+    threads.run(work, -(-len(rows) // _PER_TASK), out.size, as_dtype(rows, float), tables, out)
     return out
 
 
@@ -55,8 +55,8 @@ class Products(NamedTuple):
     slopes: np.ndarray
     floors: np.ndarray
 
-    def __call__(self, rows: np.ndarray, team: Team) -> np.ndarray:
-        return _expand(_multiply_factors, rows, self.knots.shape[1], tuple(self), team)
+    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+        return _expand(_multiply_factors, rows, self.knots.shape[1], tuple(self), threads)
 
 
 def polynomial(means: np.ndarray, deviations: np.ndarray, degree: int) -> Products:
@@ -97,9 +97,9 @@ class Splines(NamedTuple):
     slopes: np.ndarray  # 1 / deviation
     pieces: np.ndarray  # (features, knots + 1, powers from 3 down, splines), about the knot before
 
-    def __call__(self, rows: np.ndarray, team: Team) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
         size = len(self.pieces) * self.pieces.shape[3]
-        return _expand(_evaluate_splines, rows, size, tuple(self), team)
+        return _expand(_evaluate_splines, rows, size, tuple(self), threads)
 
 
 def splines(quantiles: np.ndarray, deviations: np.ndarray) -> tuple[Splines, np.ndarray]:
@@ -155,18 +155,20 @@ class Landmarks(NamedTuple):
     scales: np.ndarray
     points: np.ndarray
 
-    def __call__(self, rows: np.ndarray, team: Team) -> np.ndarray:
+    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
         scaled = as_dtype((rows - self.centre) * self.scales, float)
-        return evaluate(Gaussian(1.0, 0.0, 0), scaled, frozen(self.points), team, may_expand=False)
+        return evaluate(
+            Gaussian(1.0, 0.0, 0), scaled, frozen(self.points), threads, may_expand=False
+        )
 
 
 def landmarks(
-    rows: np.ndarray, deviations: np.ndarray, gamma: float, team: Team
+    rows: np.ndarray, deviations: np.ndarray, gamma: float, threads: Threads
 ) -> tuple[Landmarks, np.ndarray]:
     """And the penalty, which is the kernel's own norm: its matrix of these rows."""
     centre, scales = rows.mean(axis=0, dtype=float), math.sqrt(gamma) * _inverses(deviations)
     basis = Landmarks(centre, scales, (rows - centre) * scales)
-    return basis, basis(rows, team) + 1e-8 * np.eye(len(rows))
+    return basis, basis(rows, threads) + 1e-8 * np.eye(len(rows))
 
 
 BASES: dict[str, Any] = {basis.__name__: basis for basis in (Products, Splines, Landmarks)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
-from fastcls.kernels.covariance import (
+from fastcls.kernels.stats.covariance import (
     Covariance,
     centred_means,
     cholesky,
@@ -19,7 +19,7 @@ from fastcls.kernels.covariance import (
     shortage,
     unit_variances,
 )
-from fastcls.kernels.scatter import is_factor
+from fastcls.kernels.stats.scatter import is_factor
 from fastcls.runtime.memory import require_memory
 
 

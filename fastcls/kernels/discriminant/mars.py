@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.discriminant.bases import Products
-from fastcls.runtime.access import element, load, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.loop import Loop
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.threads import worker
-from fastcls.runtime.vectors import fill, fma, lane_sum, minimum
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import worker
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
 
 N_KNOTS = 32
 _WIDE, _LANES = 16, 8
@@ -241,7 +241,7 @@ class _ForwardPass:
         degree: int,
         loop: Loop,
     ) -> None:
-        (size, n_rows), n_responses, self.team = columns.shape, len(responses), loop.team
+        (size, n_rows), n_responses, self.threads = columns.shape, len(responses), loop.threads
         self.columns, self.knots, self.degree, self.n_rows = columns, knots, degree, n_rows
         n_parents, length = 1 if degree == 1 else most + 1, -(-n_rows // _WIDE) * _WIDE
         shape, width = (n_parents, size, N_KNOTS), -(-n_responses // _LANES) * _LANES
@@ -281,7 +281,7 @@ class _ForwardPass:
         n, n_parents = len(self.terms), len(self.parent_terms)
         self.basis[n, : self.n_rows], self.triangle[n] = values, 0
         arguments = self.basis[:n], self.basis[n], self.triangle[n], self.residuals, self.effects[n]
-        self.team.run(_take_out, 1, 0, *arguments)
+        self.threads.run(_take_out, 1, 0, *arguments)
         if self.triangle[n, n] > 0:
             self.terms.append(term)
             self._set_column(self.first_basis + n, self.basis[n])
@@ -309,11 +309,11 @@ class _ForwardPass:
             )
             effects.append(np.eye(len(own), self.effects.shape[1]) * (own < n_responses)[:, None])
             jobs += [(parent, self.first_residual + at) for at in range(0, len(own), _WIDE)]
-        size, team, self.n_known = len(self.columns), self.team, (n_parents, n_terms)
+        size, threads, self.n_known = len(self.columns), self.threads, (n_parents, n_terms)
         hinges = aligned((size, len(jobs), N_KNOTS, _WIDE), float)
-        scratch = aligned((team.size, _FEATURES_PER_TASK, N_KNOTS, 2 * _WIDE), float)
+        scratch = aligned((threads.size, _FEATURES_PER_TASK, N_KNOTS, 2 * _WIDE), float)
         work = len(jobs) * -(-size // _FEATURES_PER_TASK), 2 * len(jobs) * self.columns.size
-        team.run(
+        threads.run(
             _hinge_products,
             *work,
             self.grid,
@@ -326,7 +326,9 @@ class _ForwardPass:
         fresh = self.parents[:n_parents], self.counts, span, n_old
         updates = np.concatenate(places), np.concatenate(effects)
         nanoseconds = size * (100 * len(updates[0]) + 4 * self.n_rows * (n_parents - n_old))
-        team.run(_update, size, nanoseconds, self.grid, fresh, hinges, updates, scratch, self.state)
+        threads.run(
+            _update, size, nanoseconds, self.grid, fresh, hinges, updates, scratch, self.state
+        )
 
     def step(self, least_gain: float, room: int) -> bool:
         """Add the best pair, or as much of it as there is room for. Say whether there was one."""

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastcls.kernels.samples import Samples
-from fastcls.kernels.training_set import TrainingSet
+from fastcls.kernels.stats.samples import Samples
+from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.runtime.memory import frozen
 
 _SUSPECT = 6  # standard deviations from the mean: a column within them is not looked at

@@ -11,15 +11,15 @@ import numpy as np
 import scipy.sparse
 from scipy.optimize import brentq
 
-from fastcls.kernels.checks import as_rows
-from fastcls.kernels.covariance import (
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.stats.covariance import (
     Covariance,
     centred_means,
     cholesky,
     in_units,
     principal_axes,
 )
-from fastcls.kernels.scatter import (
+from fastcls.kernels.stats.scatter import (
     Scatter,
     diagonal_of,
     is_factor,

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastcls.kernels.covariance import (
+from fastcls.kernels.densities import gaussians
+from fastcls.kernels.stats.covariance import (
     Covariance,
     average,
     centred_means,
@@ -15,8 +16,7 @@ from fastcls.kernels.covariance import (
     supported,
     unit_variances,
 )
-from fastcls.kernels.densities import gaussians
-from fastcls.kernels.scatter import is_factor
+from fastcls.kernels.stats.scatter import is_factor
 
 
 def _projected(own: Covariance, basis: np.ndarray) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Linear models: their scores, products with the data, and the linear SVM's solvers."""
+"""Linear classifiers: a package for each, and what their solvers share."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
-from fastcls.kernels.linear.design import LANES
-from fastcls.runtime.access import load_rest, store_rest
-from fastcls.runtime.jit import inline
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import copysign, fma, maximum
+from fastcls.kernels.data.design import LANES
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load_rest, store_rest
+from fastcls.runtime.simd.vectors import copysign, fma, maximum
 
 _CYCLES = 60
 
@@ -93,7 +93,7 @@ def _settle_support(
 def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
     """By coordinate descent where that is quick, and then by an active-set method."""
     hessian, weights, is_done = np.ascontiguousarray(hessian), start.copy(), np.zeros(1, bool)
-    Team(1).run(_cycle, 1, 0, hessian, gradient.copy(), weights, is_done)
+    Threads(1).run(_cycle, 1, 0, hessian, gradient.copy(), weights, is_done)
     if is_done[0]:
         return weights
 

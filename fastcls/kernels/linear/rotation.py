@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fastcls.kernels.linear.design import design
-from fastcls.kernels.linear.products import combine
+from fastcls.kernels.data.design import design
+from fastcls.kernels.data.products import combine
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 _SAMPLE_ROWS, _MOST_COLUMNS = 1000, 256
 _STANDS_OUT = 1e-4  # the most curvature of a column that is left out, over the largest
@@ -54,7 +54,7 @@ def _block(matrix: Any, bias: float, is_centred: bool) -> tuple[np.ndarray, np.n
     return np.c_[block - centre, np.full((len(block), int(bias > 0)), bias)], centre
 
 
-def _large_columns(matrix: Any, costs: np.ndarray, least: float, team: Team) -> np.ndarray:
+def _large_columns(matrix: Any, costs: np.ndarray, least: float, threads: Threads) -> np.ndarray:
     """The largest, as far as a dense copy of them is no larger than the matrix."""
     if isinstance(matrix, np.ndarray):
         sample = matrix[:: len(matrix) // 64 + 1]
@@ -64,7 +64,7 @@ def _large_columns(matrix: Any, costs: np.ndarray, least: float, team: Team) -> 
         )
         sizes *= costs.sum()
     else:
-        sizes = combine(design(matrix), costs[None], team, squared=True)[0, : matrix.shape[1]]
+        sizes = combine(design(matrix), costs[None], threads, squared=True)[0, : matrix.shape[1]]
         most = min(_MOST_COLUMNS, max(16, matrix.nnz // matrix.shape[0]))
     large = np.flatnonzero((sizes > least) & (sizes < 1e300))
     large, most = large[np.argsort(-sizes[large])], min(most, matrix.shape[0] // 2)
@@ -74,10 +74,10 @@ def _large_columns(matrix: Any, costs: np.ndarray, least: float, team: Team) -> 
 
 
 def collinear_columns(
-    matrix: Any, costs: np.ndarray, has_hessian: bool, has_intercept: bool, team: Team
+    matrix: Any, costs: np.ndarray, has_hessian: bool, has_intercept: bool, threads: Threads
 ) -> np.ndarray:
     """The large ones, if they are collinear. `costs` are the rows' weights over the penalty's."""
-    if not len(columns := _large_columns(matrix, costs, _LARGE[has_hessian], team)):
+    if not len(columns := _large_columns(matrix, costs, _LARGE[has_hessian], threads)):
         return columns
     sample = matrix[:: matrix.shape[0] // _SAMPLE_ROWS + 1][:, columns]
     sample = _block(sample, float(has_intercept), is_centred=False)[0]

@@ -9,10 +9,10 @@ import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, round_queries
 from fastcls.kernels.neighbors.sweep import scattered
-from fastcls.runtime.jit import inline
-from fastcls.runtime.threads import Team
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.simd.vectors import fill
 from fastcls.runtime.tile import Tile, pack, tile, tile_of
-from fastcls.runtime.vectors import fill
 
 
 class FloatScreen(NamedTuple):
@@ -32,8 +32,8 @@ class FloatScreen(NamedTuple):
 class PackedRows:
     """Training rows in panels."""
 
-    def __init__(self, metric: Norm, rows: np.ndarray, team: Team) -> None:
-        self.metric, self.panels = metric, pack(rows, team, scattered(len(rows)))
+    def __init__(self, metric: Norm, rows: np.ndarray, threads: Threads) -> None:
+        self.metric, self.panels = metric, pack(rows, threads, scattered(len(rows)))
 
     def screen(self, queries: np.ndarray) -> FloatScreen:
         return FloatScreen(self.panels, round_queries(self.metric, queries, self.panels.dtype))

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype, check_choice, check_real
+from fastcls.kernels.data.checks import as_dtype, check_choice, check_real
+from fastcls.kernels.data.sorting import MOST_ROWS
+from fastcls.kernels.data.sparse_rows import canonical
 from fastcls.kernels.neighbors import integer_screen, plain, ranking, sparse, sweep, tree
 from fastcls.kernels.neighbors.float_screen import PackedRows
 from fastcls.kernels.neighbors.metrics import Euclidean, norm
@@ -17,11 +19,9 @@ from fastcls.kernels.neighbors.shortlists import (
     new_neighbors,
     without,
 )
-from fastcls.kernels.sorting import MOST_ROWS
-from fastcls.kernels.sparse_rows import canonical
-from fastcls.runtime.foreign import pair_address
+from fastcls.runtime.compiler.foreign import pair_address
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 _POWERS = {
     "minkowski": None,
@@ -135,7 +135,7 @@ class NeighborIndex:
         self,
         queries: np.ndarray,
         k: int,
-        team: Team,
+        threads: Threads,
         method: str | None = None,
         out: Neighbors | None = None,
     ) -> Neighbors:
@@ -150,29 +150,31 @@ class NeighborIndex:
             if method == "tree"
             else n_rows * (10 if self.is_sparse else (n_features + 8) / 200)
         )
-        if 0 < count <= 256 and not team.verbose and out is None:
-            return self._search_batch(queries, k, team, method)
+        if 0 < count <= 256 and not threads.verbose and out is None:
+            return self._search_batch(queries, k, threads, method)
         found = out or new_neighbors(count, k)
-        for batch in team.batches(count, nanoseconds, most):
+        for batch in threads.batches(count, nanoseconds, most):
             found.distances[batch], found.indices[batch] = self._search_batch(
-                queries[batch], k, team, method
+                queries[batch], k, threads, method
             )
         return found
 
-    def search_own_rows(self, rows: np.ndarray, k: int, team: Team) -> Neighbors:
+    def search_own_rows(self, rows: np.ndarray, k: int, threads: Threads) -> Neighbors:
         """As `search` with the training rows as queries, each leaving itself out."""
         if k >= rows.shape[0]:
             raise ValueError(
                 f"Cannot find {k} other neighbours among only {rows.shape[0]} training rows."
             )
-        return without(self.search(rows, k + 1, team), np.arange(rows.shape[0]))
+        return without(self.search(rows, k + 1, threads), np.arange(rows.shape[0]))
 
-    def _search_batch(self, queries: np.ndarray, k: int, team: Team, method: str) -> Neighbors:
+    def _search_batch(
+        self, queries: np.ndarray, k: int, threads: Threads, method: str
+    ) -> Neighbors:
         if self.metric == "precomputed":
             check_distances(queries)
-            return plain.select(queries, k, team)
+            return plain.select(queries, k, threads)
         points = self._points(queries)
-        found = getattr(self, f"_by_{method}")(points, k, team)
+        found = getattr(self, f"_by_{method}")(points, k, threads)
         if self.metric in ("cosine", "sqeuclidean"):
             np.square(found.distances, out=found.distances)
         if self.metric == "cosine":
@@ -186,48 +188,50 @@ class NeighborIndex:
             self._prepared[key] = build(*arguments)
         return self._prepared[key]
 
-    def _by_plain(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
-        return plain.search(self.norm, self.rows, queries, k, team)
+    def _by_plain(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+        return plain.search(self.norm, self.rows, queries, k, threads)
 
-    def _by_calls(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
-        return plain.search_by(pair_address(self.metric), self.rows, queries, k, team)
+    def _by_calls(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+        return plain.search_by(pair_address(self.metric), self.rows, queries, k, threads)
 
-    def _by_lists(self, queries: Any, k: int, team: Team) -> Neighbors:
+    def _by_lists(self, queries: Any, k: int, threads: Threads) -> Neighbors:
         return self._prepare("lists", sparse.SparseSearch, self.rows, self.norm.p).search(
-            queries, k, team
+            queries, k, threads
         )
 
-    def _by_tree(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
-        boxes = self._prepare("tree", tree.build, self.rows, team)
-        return tree.search(self.norm, boxes, queries, k, team)
+    def _by_tree(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+        boxes = self._prepare("tree", tree.build, self.rows, threads)
+        return tree.search(self.norm, boxes, queries, k, threads)
 
-    def _by_floats(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
-        packed = self._prepare("panels", PackedRows, self.norm, self.rows, team)
-        return sweep.search(self.norm, packed.screen, self.rows, queries, k, NO_ROW, team)[0]
+    def _by_floats(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+        packed = self._prepare("panels", PackedRows, self.norm, self.rows, threads)
+        return sweep.search(self.norm, packed.screen, self.rows, queries, k, NO_ROW, threads)[0]
 
-    def _by_ranks(self, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+    def _by_ranks(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
         if k > MOST_SORTED:
-            return self._by_floats(queries, k, team)
-        packed = self._prepare("panels", PackedRows, self.norm, self.rows, team)
-        return ranking.search(self.norm, packed.screen(queries), self.rows, queries, k, team)
+            return self._by_floats(queries, k, threads)
+        packed = self._prepare("panels", PackedRows, self.norm, self.rows, threads)
+        return ranking.search(self.norm, packed.screen(queries), self.rows, queries, k, threads)
 
-    def _by_integers(self, queries: np.ndarray, k: int, team: Team, level: int = 0) -> Neighbors:
+    def _by_integers(
+        self, queries: np.ndarray, k: int, threads: Threads, level: int = 0
+    ) -> Neighbors:
         """Queries for which a grid lets too many rows pass go on to the next finer screen."""
         grids = self._prepare("grids", integer_screen.choose_grids, self.rows)
         if level == len(grids):
-            return self._by_floats(queries, k, team)
-        coded = self._prepare(level, integer_screen.CodedRows, grids[level], self.rows, team)
+            return self._by_floats(queries, k, threads)
+        coded = self._prepare(level, integer_screen.CodedRows, grids[level], self.rows, threads)
         has_tree = len(queries) > 200 and queries.shape[1] <= _MOST_TREE_FEATURES
         budget = 20 + 8 * k + len(self.rows) // (1000 if has_tree else 100)
-        screen = partial(coded.screen, team=team)
-        found, left = sweep.search(self.norm, screen, self.rows, queries, k, budget, team)
+        screen = partial(coded.screen, threads=threads)
+        found, left = sweep.search(self.norm, screen, self.rows, queries, k, budget, threads)
         if left.any():
             rest = frozen(queries[left])
             # Neighbours far closer than the data's spread are what a tree finds fastest.
             if has_tree and len(rest) > 200:
-                found.distances[left], found.indices[left] = self._by_tree(rest, k, team)
+                found.distances[left], found.indices[left] = self._by_tree(rest, k, threads)
             else:
                 found.distances[left], found.indices[left] = self._by_integers(
-                    rest, k, team, level + 1
+                    rest, k, threads, level + 1
                 )
         return found

@@ -15,14 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.neighbors.sweep import scattered
-from fastcls.runtime.access import gather, load, store
-from fastcls.runtime.integer_dots import add_byte_dot, add_word_dot
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import HAS_BYTE_DOT
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.target import HAS_BYTE_DOT
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import Tile, pack, tile, tile_of
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import gather, load, store
+from fastcls.runtime.simd.integer_dots import add_byte_dot, add_word_dot
+from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
     fill,
@@ -33,6 +32,7 @@ from fastcls.runtime.vectors import (
     rint,
     sqrt,
 )
+from fastcls.runtime.tile import Tile, pack, tile, tile_of
 
 MOST_FEATURES = 60_000  # so that byte codes cannot overflow a score
 _MOST_SQUARES = 1.4e9  # of a code: a score, at most 1.5 times this, then fits int32
@@ -133,14 +133,14 @@ def _encode_rows(
 
 
 def _encode(
-    grid: Grid, rows: np.ndarray, as_queries: bool, team: Team
+    grid: Grid, rows: np.ndarray, as_queries: bool, threads: Threads
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Codes as rows of int32, with spare columns for the padding; constants; residuals."""
     packed = np.empty((len(rows), grid.depth + _LANES // 2), np.int32)
     constants, residuals = np.empty(len(rows), np.int32), np.empty(len(rows))
     codes = _Codes(packed.view(np.int8), packed.view(np.int16), constants, residuals)
     n_tasks = -(-len(rows) // _ROWS_PER_TASK)
-    team.run(_encode_rows, n_tasks, rows.size, grid, rows, as_queries, codes)
+    threads.run(_encode_rows, n_tasks, rows.size, grid, rows, as_queries, codes)
     return packed, constants, residuals
 
 
@@ -189,18 +189,18 @@ class IntegerScreen(NamedTuple):
 class CodedRows:
     """Training rows on one grid."""
 
-    def __init__(self, grid: Grid, rows: np.ndarray, team: Team) -> None:
-        codes, constants, residuals = _encode(grid, rows, False, team)
+    def __init__(self, grid: Grid, rows: np.ndarray, threads: Threads) -> None:
+        codes, constants, residuals = _encode(grid, rows, False, threads)
         order = scattered(len(rows))
-        self.grid, self.panels = grid, pack(codes, team, order, grid.depth)
+        self.grid, self.panels = grid, pack(codes, threads, order, grid.depth)
         self.constants = aligned(self.panels.shape[::2], np.int32)
         flat = self.constants.reshape(-1)
         flat[: len(rows)], flat[len(rows) :] = constants[order], constants[order[-1]]
         self.residual = residuals.max() + 1e-6  # the margin covers float64's own rounding
 
-    def screen(self, queries: np.ndarray, team: Team) -> IntegerScreen:
+    def screen(self, queries: np.ndarray, threads: Threads) -> IntegerScreen:
         grid = self.grid
-        codes, squares, residuals = _encode(grid, queries, True, team)
+        codes, squares, residuals = _encode(grid, queries, True, threads)
         slack = residuals + self.residual
         return IntegerScreen(
             self.panels, self.constants, frozen(codes), squares, slack, grid.scale, grid.byte_depth

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import load
-from fastcls.runtime.jit import inline
-from fastcls.runtime.maths import exp, integer_power, log
-from fastcls.runtime.vectors import (
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import load
+from fastcls.runtime.simd.maths import exp, integer_power, log
+from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
     evens_and_odds,

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastcls.kernels.sorting import ROW, entry, select
-from fastcls.runtime.access import element
-from fastcls.runtime.jit import inline
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import maximum, minimum
+from fastcls.kernels.data.sorting import ROW, entry, select
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element
+from fastcls.runtime.simd.vectors import maximum, minimum
 
 _SAMPLES = 16
 _TASK_ROWS = 2**13  # a task finishes a cell of this size, which stays in its cache
@@ -46,14 +46,14 @@ def _split_cells(
         size //= 2
 
 
-def kd_order(rows: np.ndarray, leaf: int, team: Team) -> np.ndarray:
+def kd_order(rows: np.ndarray, leaf: int, threads: Threads) -> np.ndarray:
     """Row numbers in k-d order, for leaves of `leaf` rows, a power of two."""
     order = np.arange(len(rows), dtype=np.int64)
     size = 1 << (len(rows) - 1).bit_length()
     while size > leaf:
         least = size // 2 if size > _TASK_ROWS else leaf
         nanoseconds = 5 * len(rows) * (size // least).bit_length()
-        team.run(_split_cells, -(-len(rows) // size), nanoseconds, rows, order, size, least)
+        threads.run(_split_cells, -(-len(rows) // size), nanoseconds, rows, order, size, least)
         size = least
     order &= ROW
     return order

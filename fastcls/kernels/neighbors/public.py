@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype, as_rows, check_integer, check_out
+from fastcls.kernels.data.checks import as_dtype, as_rows, check_integer, check_out
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -31,7 +31,7 @@ def _query(
             distances, check_out(out[1], (len(queries), k), np.intp, index.rows, queries, distances)
         )
     method = index.choose_method(k, len(queries)) if is_once else None
-    distances, indices = index.search(queries, k, Team(n_jobs), method, found)
+    distances, indices = index.search(queries, k, Threads(n_jobs), method, found)
     return distances, indices
 
 

@@ -12,13 +12,12 @@ from fastcls.kernels.neighbors.float_screen import FloatScreen
 from fastcls.kernels.neighbors.metrics import Norm, distance
 from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_shortlists
 from fastcls.kernels.neighbors.sweep import scattered
-from fastcls.runtime.access import element, load, own, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.tile import group_from
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, own, store
+from fastcls.runtime.simd.vectors import (
     bits,
     count_bits,
     fill,
@@ -31,6 +30,7 @@ from fastcls.runtime.vectors import (
     minimum,
     where,
 )
+from fastcls.runtime.tile import group_from
 
 _LANES = 32
 
@@ -123,16 +123,21 @@ def _rank(
 
 
 def search(
-    metric: Norm, screen: FloatScreen, rows: np.ndarray, queries: np.ndarray, k: int, team: Team
+    metric: Norm,
+    screen: FloatScreen,
+    rows: np.ndarray,
+    queries: np.ndarray,
+    k: int,
+    threads: Threads,
 ) -> Neighbors:
     """k must be at most MOST_SORTED."""
     best, (n_panels, _, width) = new_shortlists(len(queries), k), screen.panels.shape
     scratch = _Scratch(
-        aligned((team.size, GROUP, n_panels * width), screen.panels.dtype),
-        np.empty((team.size, k + 2 * _LANES)),
-        np.empty((team.size, k + 2 * _LANES), np.intp),
+        aligned((threads.size, GROUP, n_panels * width), screen.panels.dtype),
+        np.empty((threads.size, k + 2 * _LANES)),
+        np.empty((threads.size, k + 2 * _LANES), np.intp),
     )
     nanoseconds = len(queries) * (screen.panels.nbytes / 150 + len(rows) + 30 * k)
     arguments = metric, screen, rows, scattered(len(rows)), queries, scratch, best
-    team.run(_rank, -(-len(queries) // GROUP), nanoseconds, *arguments)
+    threads.run(_rank, -(-len(queries) // GROUP), nanoseconds, *arguments)
     return best.merged()

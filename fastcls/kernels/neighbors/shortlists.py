@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.vectors import fill, minimum, shift_in, where
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.vectors import fill, minimum, shift_in, where
 
 NO_ROW = np.iinfo(np.intp).max
 _LANES = 8

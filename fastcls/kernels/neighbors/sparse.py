@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fastcls.kernels.linear.design import design
+from fastcls.kernels.data.design import design
+from fastcls.kernels.data.sparse_rows import canonical, row_sums
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
-from fastcls.kernels.sparse_rows import canonical, row_sums
-from fastcls.runtime.access import element, load_rest
-from fastcls.runtime.jit import inline
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import bits, fma, lowest_bit, minimum, sqrt
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load_rest
+from fastcls.runtime.simd.vectors import bits, fma, lowest_bit, minimum, sqrt
 
 _SHRINK = 1 - 1e-9  # covers the rounding of the screen
 _LANES = 16
@@ -85,10 +85,10 @@ class SparseSearch:
         self.rows = _Rows(design(rows), design(by_feature), totals, power == 2)
         self.nanoseconds = rows.shape[0] + (np.diff(by_feature.indptr) ** 2.0).sum() / rows.shape[0]
 
-    def search(self, queries: Any, k: int, team: Team) -> Neighbors:
+    def search(self, queries: Any, k: int, threads: Threads) -> Neighbors:
         count = queries.shape[0]
-        best, scratch = new_shortlists(count, k), np.empty((team.size, len(self.rows.totals)))
-        team.run(
+        best, scratch = new_shortlists(count, k), np.empty((threads.size, len(self.rows.totals)))
+        threads.run(
             _search, count, count * self.nanoseconds, self.rows, design(queries), scratch, best
         )
         return best.merged()

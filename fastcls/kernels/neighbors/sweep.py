@@ -18,13 +18,13 @@ import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, distance
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
-from fastcls.runtime.access import element, load, prefetch, spill
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import CACHE_LINE, frozen
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, prefetch, spill
+from fastcls.runtime.simd.vectors import bits, lowest_bit, minimum, register_min, sqrt
 from fastcls.runtime.tile import Tile, group_from
-from fastcls.runtime.vectors import bits, lowest_bit, minimum, register_min, sqrt
 
 _QUEUE = 512  # a power of two with room for a whole tile and the lag
 _LAG = 8
@@ -172,14 +172,17 @@ def _sweep(
         best.finish(base + query)
 
 
-def _divide(n_panels: int, n_groups: int, nanoseconds: float, team: Team) -> tuple[int, int]:
+def _divide(n_panels: int, n_groups: int, nanoseconds: float, threads: Threads) -> tuple[int, int]:
     """A plan's block and parts. `nanoseconds` is the time of one group over all panels."""
     most = min(_MOST_QUERIES // GROUP, max(16, int(_TASK_NANOSECONDS / nanoseconds)))
-    if n_groups < 8 * team.size and nanoseconds > 2 * _PART_NANOSECONDS:
+    if n_groups < 8 * threads.size and nanoseconds > 2 * _PART_NANOSECONDS:
         # Few queries, many rows: share out the rows, so that each is read once.
-        groups, n_parts = min(most, n_groups), min(team.size, int(nanoseconds / _PART_NANOSECONDS))
+        groups, n_parts = (
+            min(most, n_groups),
+            min(threads.size, int(nanoseconds / _PART_NANOSECONDS)),
+        )
     else:
-        n_blocks = team.size * -(-n_groups // (most * team.size))
+        n_blocks = threads.size * -(-n_groups // (most * threads.size))
         groups, n_parts = -(-n_groups // n_blocks), 1
     n_parts *= int(groups * nanoseconds / n_parts / (2 * _TASK_NANOSECONDS)) + 1
     return groups * GROUP, min(n_parts, n_panels)
@@ -192,25 +195,25 @@ def search(
     queries: np.ndarray,
     k: int,
     budget: int,
-    team: Team,
+    threads: Threads,
     spare: int = 5,
 ) -> tuple[Neighbors, np.ndarray]:
     """The neighbours, and a mask of the queries given up after `budget` needless measurements."""
     screen, n_groups = screen_for(queries), -(-len(queries) // GROUP)
     nanoseconds = screen.panels.nbytes / 32 + len(rows) / 8
-    block, n_parts = _divide(len(screen.panels), n_groups, nanoseconds, team)
+    block, n_parts = _divide(len(screen.panels), n_groups, nanoseconds, threads)
     plan, shape = _Plan(block, n_parts, _stride(len(rows)), spare), (n_parts, len(queries))
     work = _Work(
         new_shortlists(n_parts * len(queries), k),
         np.empty(shape),
         np.empty(shape, screen.panels.dtype),
         np.full(shape, budget),
-        np.empty((team.size, _QUEUE, 3)),
+        np.empty((threads.size, _QUEUE, 3)),
     )
     n_tasks, total = n_parts * -(-len(queries) // block), n_groups * (nanoseconds + 900 * k)
-    team.run(_sweep, n_tasks, total, metric, screen, rows, queries, plan, work)
+    threads.run(_sweep, n_tasks, total, metric, screen, rows, queries, plan, work)
     found, given_up = work.best.merged(n_parts), work.budgets.min(axis=0) < 0
     if k > spare and (short := (found.distances[:, -1] > work.radii.min(axis=0)) & ~given_up).any():
-        again = search(metric, screen_for, rows, frozen(queries[short]), k, budget, team, k)
+        again = search(metric, screen_for, rows, frozen(queries[short]), k, budget, threads, k)
         (found.distances[short], found.indices[short]), given_up[short] = again
     return found, given_up

@@ -11,11 +11,11 @@ import numpy as np
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, distance, round_queries
 from fastcls.kernels.neighbors.ordering import kd_order
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
-from fastcls.runtime.access import element, load, prefetch, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, prefetch, store
+from fastcls.runtime.simd.vectors import (
     Lanes,
     bits,
     by_precision,
@@ -64,8 +64,8 @@ def _fill_level(
                 corners[high, feature, lane] = lane_max(load(corners, (above, feature, 0), WIDTH))
 
 
-def build(rows: np.ndarray, team: Team) -> Tree:
-    order, counts = kd_order(rows, WIDTH, team), [len(rows)]
+def build(rows: np.ndarray, threads: Threads) -> Tree:
+    order, counts = kd_order(rows, WIDTH, threads), [len(rows)]
     while counts[-1] > WIDTH:
         counts.append(-(-counts[-1] // WIDTH))
     nodes = np.array([*counts[1:], 1])
@@ -77,7 +77,7 @@ def build(rows: np.ndarray, team: Team) -> Tree:
     )
     for level, count in enumerate(nodes.tolist()):
         nanoseconds = count * WIDTH * rows.shape[1] * 2
-        team.run(_fill_level, -(-count // _PER_TASK), nanoseconds, rows, order, tree, level)
+        threads.run(_fill_level, -(-count // _PER_TASK), nanoseconds, rows, order, tree, level)
     return tree
 
 
@@ -159,18 +159,18 @@ def _search_block(
         best.finish(order[at])
 
 
-def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, team: Team) -> Neighbors:
+def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
     (n_queries, n_features), dtype = queries.shape, tree.corners.dtype
     rounded, best = round_queries(metric, queries, dtype), new_shortlists(n_queries, k)
     # Queries that follow each other in k-d order find the same nodes in the cache.
     is_large = tree.corners.nbytes > 2**20
-    order = kd_order(rounded.queries, WIDTH, team) if is_large else np.arange(n_queries)
+    order = kd_order(rounded.queries, WIDTH, threads) if is_large else np.arange(n_queries)
     scratch = (  # the spare room keeps threads off each other's cache lines
-        np.empty((team.size, len(tree.counts) + 1, WIDTH), dtype),
-        np.empty((team.size, n_features + 16)),
+        np.empty((threads.size, len(tree.counts) + 1, WIDTH), dtype),
+        np.empty((threads.size, n_features + 16)),
     )
     n_tasks, nanoseconds = -(-n_queries // _PER_TASK), n_queries * (k + 5) * n_features * 30
-    team.run(
+    threads.run(
         _search_block, n_tasks, nanoseconds, metric, tree, queries, rounded, order, best, scratch
     )
     return best.merged()

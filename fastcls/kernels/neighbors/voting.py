@@ -3,20 +3,20 @@
 import numpy as np
 
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import minimum
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.vectors import minimum
 
 _PER_TASK = 1024
 
 
-def seat_shares(weights: np.ndarray, n_seats: int) -> np.ndarray:
-    """What each of the sorted neighbours brings to a vote with `n_seats` seats.
+def vote_shares(weights: np.ndarray, k: int) -> np.ndarray:
+    """What each of the sorted neighbours brings to a vote with `k` seats.
 
     A row of weight w fills w seats, as its repeats would, and the last one seated fills what is
-    left. A row lighter than 1 still fills a whole seat, so `n_seats` neighbours are always enough.
+    left. A row lighter than 1 still fills a whole seat, so `k` neighbours are always enough.
     """
     seats = np.maximum(weights, 1)
-    free = n_seats - (seats.cumsum(axis=1) - seats)
+    free = k - (seats.cumsum(axis=1) - seats)
     return np.clip(free, 0, seats) * (weights / seats)
 
 
@@ -53,10 +53,10 @@ def _count_up(
 
 
 def running_winners(
-    labels: np.ndarray, weights: np.ndarray | None, n_classes: int, team: Team
+    labels: np.ndarray, weights: np.ndarray | None, n_classes: int, threads: Threads
 ) -> np.ndarray:
     """The winning class after each further neighbour has voted. Overwrites `labels`."""
     weights = np.empty((0, 0)) if weights is None else weights
-    votes = np.empty((team.size, n_classes + 16))
-    team.run(_count_up, -(-len(labels) // _PER_TASK), 3 * labels.size, labels, weights, votes)
+    votes = np.empty((threads.size, n_classes + 16))
+    threads.run(_count_up, -(-len(labels) // _PER_TASK), 3 * labels.size, labels, weights, votes)
     return labels

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.network.batch import row_nanoseconds
-from fastcls.kernels.network.layout import Layout, line_of
-from fastcls.kernels.network.passes import (
+from fastcls.kernels.dense.batch import row_nanoseconds
+from fastcls.kernels.dense.layout import Layout, line_of
+from fastcls.kernels.dense.passes import (
     Examples,
     backward,
     block_input_gradient,
@@ -20,14 +20,13 @@ from fastcls.kernels.network.passes import (
     total_loss,
     weight_gradient,
 )
-from fastcls.kernels.network.sparse_inputs import Chains
-from fastcls.runtime.access import as_matrix, load, prefetch, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.pool import Crew
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import SLICE_NANOSECONDS, Team, subtasks, worker
-from fastcls.runtime.tile import transpose
-from fastcls.runtime.vectors import (
+from fastcls.kernels.dense.sparse_inputs import Chains
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime.parallel.pool import PoolHandle
+from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, parallel_for, worker
+from fastcls.runtime.simd.access import as_matrix, load, prefetch, store
+from fastcls.runtime.simd.vectors import (
     Lanes,
     by_precision,
     fma,
@@ -37,6 +36,7 @@ from fastcls.runtime.vectors import (
     sqrt,
     where,
 )
+from fastcls.runtime.tile import transpose
 
 _WEIGHT_ROWS = 4 * GROUP
 
@@ -68,7 +68,7 @@ class _Batch(NamedTuple):
     chains: Chains
 
 
-@subtasks
+@parallel_for
 def _propagate(
     task: int,
     _: int,
@@ -94,7 +94,7 @@ def _flushed(values: Lanes) -> Lanes:
     return where(abs(values) < by_precision(values, 1e-30, 1e-150), 0.0, values)
 
 
-@subtasks
+@parallel_for
 def _update(
     task: int,
     thread: int,
@@ -159,7 +159,7 @@ def _update(
 def _run_batches(
     task: int,
     _: int,
-    crew: Crew,
+    pool: PoolHandle,
     net: Layout,
     state: State,
     rule: Optimiser,
@@ -171,9 +171,9 @@ def _run_batches(
 ) -> None:
     for first in range(0, len(order), len(batch.units)):
         picks = order[first : first + len(batch.units)]
-        size = GROUP * minimum(6, (len(picks) - 1) // (GROUP * crew.size) + 1)
+        size = GROUP * minimum(6, (len(picks) - 1) // (GROUP * pool.size) + 1)
         _propagate(
-            crew, (len(picks) + size - 1) // size, (net, state, examples, picks, size, batch)
+            pool, (len(picks) + size - 1) // size, (net, state, examples, picks, size, batch)
         )
         total, norm, rate = 0.0, 0.0, rule.rate
         for n in range(len(picks)):
@@ -183,7 +183,7 @@ def _run_batches(
             rate *= sqrt(1 - rule.beta_2 ** float(n_steps)) / (1 - rule.momentum ** float(n_steps))
         link_entries(examples.rows, picks, batch.chains)
         _update(
-            crew,
+            pool,
             len(batch.blocks),
             (net, state, rule, examples.rows, len(picks), rate, 1 / total, batch),
         )
@@ -200,9 +200,9 @@ class Descent:
     """Allocates once; `epoch` then updates `state` in place."""
 
     def __init__(
-        self, net: Layout, state: State, examples: Examples, batch_size: int, team: Team
+        self, net: Layout, state: State, examples: Examples, batch_size: int, threads: Threads
     ) -> None:
-        self.net, self.state, self.examples, self.team = net, state, examples, team
+        self.net, self.state, self.examples, self.threads = net, state, examples, threads
         blocks = [
             (layer, first)
             for layer, size in enumerate(net.sizes[:-1])
@@ -217,7 +217,7 @@ class Descent:
             np.ones((3, batch_size)),
             np.array(blocks),
             np.zeros(len(blocks)),
-            net.zeros(team.size, _WEIGHT_ROWS * net.widths[1:].max()),
+            net.zeros(threads.size, _WEIGHT_ROWS * net.widths[1:].max()),
             Chains(
                 np.empty(net.sizes[0] // _WEIGHT_ROWS + 1, np.intp),
                 np.empty((n_entries, 3), np.intp),
@@ -243,5 +243,5 @@ class Descent:
                 self._batch,
                 loss,
             )
-            self.team.lead(_run_batches, self._nanoseconds, *arguments)
+            self.threads.lead(_run_batches, self._nanoseconds, *arguments)
         return float(loss[0] / len(order))

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype
-from fastcls.kernels.covariance import in_units
-from fastcls.kernels.samples import by_class
-from fastcls.kernels.scatter import class_scatter, matrix_of
-from fastcls.runtime.access import load_rest, store_rest
-from fastcls.runtime.loop import Loop
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.stats.covariance import in_units
+from fastcls.kernels.stats.samples import by_class
+from fastcls.kernels.stats.scatter import class_scatter, matrix_of
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import convert, minimum
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load_rest, store_rest
+from fastcls.runtime.simd.vectors import convert, minimum
 
 _NARROW = 256  # columns, up to which the whole matrix is formed in one pass
 _BLOCK = 512
@@ -38,13 +38,13 @@ def _rank(
         below, first = below + tied, stop
 
 
-def ranks(rows: np.ndarray, weights: np.ndarray, team: Team) -> np.ndarray:
+def ranks(rows: np.ndarray, weights: np.ndarray, threads: Threads) -> np.ndarray:
     """For each value, the weight below it in its column and half of that equal to it."""
-    out, step = aligned(rows.shape, float), max(team.size, 2**18 // len(rows))
+    out, step = aligned(rows.shape, float), max(threads.size, 2**18 // len(rows))
     for at in range(0, rows.shape[1], step):
         values = np.ascontiguousarray(rows[:, at : at + step].T)
         ranked = np.empty(values.shape)
-        team.run(
+        threads.run(
             _rank, len(values), 5 * values.size, values, values.argsort(axis=1), weights, ranked
         )
         out[:, at : at + step] = ranked.T
@@ -78,11 +78,11 @@ def _keep_greedily(is_close: np.ndarray, is_kept: np.ndarray) -> None:
 
 def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Loop) -> np.ndarray:
     """Products are in float32; a pair that rounding leaves in doubt is done again in float64."""
-    (n_rows, size), team, roots = rows.shape, loop.team, np.sqrt(weights)
-    _, (means,), (squares,) = by_class(np.zeros(n_rows, int), weights, 1).moments(rows, team)
+    (n_rows, size), threads, roots = rows.shape, loop.threads, np.sqrt(weights)
+    _, (means,), (squares,) = by_class(np.zeros(n_rows, int), weights, 1).moments(rows, threads)
     is_kept, units = squares > 0, aligned(rows.shape, np.float32)
     scales = np.divide(1, np.sqrt(squares), out=np.zeros(size), where=is_kept)
-    team.run(
+    threads.run(
         _standardise,
         -(-n_rows // _PER_TASK),
         rows.size / 2,
@@ -128,7 +128,9 @@ def uncorrelated(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: 
     if rows.shape[1] > _NARROW:
         return _blockwise(as_dtype(rows, rows.dtype), weights, threshold, loop)
     labels = np.zeros(len(rows), np.uint8)
-    matrix = matrix_of(class_scatter(rows, labels, weights, 1, True, loop.team.quiet()).spreads[0])
+    matrix = matrix_of(
+        class_scatter(rows, labels, weights, 1, True, loop.threads.quiet()).spreads[0]
+    )
     is_kept = matrix.diagonal() > 0
     correlations = in_units(matrix, np.sqrt(np.where(is_kept, matrix.diagonal(), 1)))
     _keep_greedily(np.abs(correlations) > threshold + _SLACK, is_kept)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fastcls.kernels.checks import require_finite
-from fastcls.kernels.covariance import centred_means
-from fastcls.kernels.golub import sides, signal_to_noise
-from fastcls.kernels.moments import Moments
-from fastcls.runtime.access import gather, load_rest, store_rest
+from fastcls.kernels.data.checks import require_finite
+from fastcls.kernels.multiclass.golub import sides, signal_to_noise
+from fastcls.kernels.stats.covariance import centred_means
+from fastcls.kernels.stats.moments import Moments
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import gather, load_rest, store_rest
+from fastcls.runtime.simd.vectors import fill, fma, minimum
 from fastcls.runtime.tile import panel_width
-from fastcls.runtime.vectors import fill, fma, minimum
 
 _LANES = 8
 _TASK_CELLS = 2**16
@@ -54,11 +54,11 @@ def _take(
     store_rest(probes, (task, 0), probe)
 
 
-def take_columns(rows: np.ndarray, columns: np.ndarray, team: Team) -> np.ndarray:
+def take_columns(rows: np.ndarray, columns: np.ndarray, threads: Threads) -> np.ndarray:
     """It finds NaN and infinity itself, in any column."""
     out, per_task = aligned((len(rows), len(columns)), rows.dtype), 1 + _TASK_CELLS // rows.shape[1]
     probes = np.empty((-(-len(rows) // per_task), panel_width(rows.dtype)), rows.dtype)
-    team.run(_take, len(probes), rows.size / 3 + out.size, rows, columns, per_task, out, probes)
+    threads.run(_take, len(probes), rows.size / 3 + out.size, rows, columns, per_task, out, probes)
     if probes.any():
         require_finite(rows)
     return out

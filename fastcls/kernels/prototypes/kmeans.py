@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.moments import Moments, class_moments
 from fastcls.kernels.prototypes.nearest import (
     LANES,
     Prototypes,
@@ -24,20 +23,25 @@ from fastcls.kernels.prototypes.nearest import (
     stage,
 )
 from fastcls.kernels.prototypes.seeding import choose_seeds, count_tasks
-from fastcls.kernels.samples import Samples, by_class
-from fastcls.kernels.training_set import Part, TrainingSet
-from fastcls.runtime.access import element, load, own, store
-from fastcls.runtime.loop import Loop
+from fastcls.kernels.stats.moments import Moments, class_moments
+from fastcls.kernels.stats.samples import Samples, by_class
+from fastcls.kernels.stats.training_set import Part, TrainingSet
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.pool import Crew
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import (
-    SLICE_NANOSECONDS,
-    Team,
-    subtasks,
-    worker,
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.pool import PoolHandle
+from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, parallel_for, worker
+from fastcls.runtime.simd.access import element, load, own, store
+from fastcls.runtime.simd.vectors import (
+    fill,
+    fma,
+    lane_min,
+    lane_numbers,
+    maximum,
+    minimum,
+    sqrt,
+    where,
 )
-from fastcls.runtime.vectors import fill, fma, lane_min, lane_numbers, maximum, minimum, sqrt, where
 
 _LOOK_AHEAD = 256  # rows whose margins are tested, and which start loading, before any is measured
 
@@ -58,7 +62,7 @@ class _Members(NamedTuple):
     due: np.ndarray
 
 
-@subtasks
+@parallel_for
 def _assign(
     task: int,
     thread: int,
@@ -115,7 +119,7 @@ def _assign(
 def _iterate(
     task: int,
     _: int,
-    crew: Crew,
+    pool: PoolHandle,
     state: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, _Members],
     sums: np.ndarray,
     goal: float,
@@ -125,7 +129,7 @@ def _iterate(
     """Go on to iteration `stop`. `progress` holds the iterations done, and 1 once converged."""
     blocks, members, width = state[0].blocks, state[4], len(state[4].origin)
     while progress[0] < stop and not progress[1]:
-        _assign(crew, len(members.changes), state)
+        _assign(pool, len(members.changes), state)
         total = fastest = 0.0
         for centre in range(len(sums)):
             for part in range(len(members.changes)):
@@ -158,8 +162,8 @@ def lloyd(
 
     That bounds the sum of their scaled squares. A centre with no rows stays where it is.
     """
-    team, (n_centres, n_features), current = loop.team, centres.shape, packed(centres, scale)
-    scratch = scratch_for(n_features, n_centres, team.size)
+    threads, (n_centres, n_features), current = loop.threads, centres.shape, packed(centres, scale)
+    scratch = scratch_for(n_features, n_centres, threads.size)
     origin = np.zeros(scratch.rows.shape[2])
     origin[:n_features] = np.sort(centres, axis=0)[n_centres // 2] * scale
     members = _Members(
@@ -168,7 +172,7 @@ def lloyd(
         np.zeros(n_centres),
         origin,
         aligned((count_tasks(rows, n_centres), n_centres, len(origin) + LANES), float),
-        np.empty((team.size, _LOOK_AHEAD + LANES), np.intp),
+        np.empty((threads.size, _LOOK_AHEAD + LANES), np.intp),
     )
     sums, progress = np.zeros(members.changes.shape[1:]), np.zeros(2, np.intp)
     state, nanoseconds = (
@@ -177,7 +181,7 @@ def lloyd(
     )
     while progress[0] < max_iter and not (progress[1] or (progress[0] and loop.is_overdue)):
         count = 1 if loop.is_overdue else int(SLICE_NANOSECONDS / (nanoseconds + 1000)) + 1
-        team.lead(
+        threads.lead(
             _iterate,
             nanoseconds,
             state,
@@ -201,10 +205,10 @@ def kmeans(
     (n_init, max_iter, tol), scale, runs = settings, scale_for(rows), []
     everyone = np.arange(len(rows)), weights, np.array([0, len(rows)])
     is_safe = 1e-100 < scale < 1e100  # else the squares leave float64's range
-    moments = class_moments(rows if is_safe else frozen(rows * scale), *everyone, loop.team)
+    moments = class_moments(rows if is_safe else frozen(rows * scale), *everyone, loop.threads)
     goal = tol * moments.squares.mean() / moments.counts[0] * (scale * scale if is_safe else 1)
     for _ in range(n_init):
-        seeds = choose_seeds(rows, weights, count, scale, random, loop.team)
+        seeds = choose_seeds(rows, weights, count, scale, random, loop.threads)
         centres, owners, n_iter, is_converged = lloyd(
             rows, weights, seeds, max_iter, goal, scale, loop
         )
@@ -241,15 +245,17 @@ def cluster_classes(
     return np.concatenate(centres), np.array(labels), n_iter, is_converged
 
 
-def _owned_moments(part: Part, team: Team, centres: np.ndarray, labels: np.ndarray) -> Moments:
+def _owned_moments(
+    part: Part, threads: Threads, centres: np.ndarray, labels: np.ndarray
+) -> Moments:
     """Of the rows that are nearest to each centre, among those of their class."""
     owners = np.zeros(len(part.rows), np.intp)
     for label in np.unique(labels):
         if len(picks := np.flatnonzero(part.labels == label)):
             own = np.flatnonzero(labels == label)
             found = packed(centres[own], scale_for(centres[own]))
-            owners[picks] = own[nearest_prototypes(found, frozen(part.rows[picks]), team)]
-    return by_class(owners, part.weights, len(centres)).moments(part.rows, team)
+            owners[picks] = own[nearest_prototypes(found, frozen(part.rows[picks]), threads)]
+    return by_class(owners, part.weights, len(centres)).moments(part.rows, threads)
 
 
 def refine_by_passes(

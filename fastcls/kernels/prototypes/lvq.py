@@ -31,11 +31,11 @@ from fastcls.kernels.prototypes.nearest import (
     scratch_for,
     stage,
 )
-from fastcls.runtime.access import element, load, own, prefetch, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import fill, fma, lane_numbers, maximum, minimum, where
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, own, prefetch, store
+from fastcls.runtime.simd.vectors import fill, fma, lane_numbers, maximum, minimum, where
 
 RULES = "lvq1", "olvq1", "glvq"
 _OLVQ1, _GLVQ = 1, 2
@@ -47,7 +47,7 @@ _PER_TASK = 256 * GROUP
 class _Codebook(NamedTuple):
     prototypes: Prototypes
     labels: np.ndarray  # as floats; -1 in spare lanes
-    ledger: np.ndarray  # (prototypes, 2): OLVQ1's rate, and the credit
+    rates_and_credits: np.ndarray  # (prototypes, 2): OLVQ1's rate, and the credit
     box: np.ndarray  # (2, features), scaled
     masked: np.ndarray
 
@@ -117,15 +117,17 @@ def _present(
                 nearest = least(squares)[0]
                 sign = 1.0 if book.labels[nearest] == label else -1.0
                 if rule == _OLVQ1:
-                    rate = book.ledger[nearest, 0]
-                    book.ledger[nearest, 0] = minimum(rate / (1 + sign * rate), first_rate)
+                    rate = book.rates_and_credits[nearest, 0]
+                    book.rates_and_credits[nearest, 0] = minimum(
+                        rate / (1 + sign * rate), first_rate
+                    )
                 moved, amounts = (nearest, nearest), (sign * rate, 0.0)
             for n in range(2 if rule == _GLVQ else 1):
-                credit = book.ledger[moved[n], 1] + amounts[n] * (
+                credit = book.rates_and_credits[moved[n], 1] + amounts[n] * (
                     _EARNINGS[rule] if amounts[n] > 0 else 1
                 )
                 if credit >= 0:
-                    book.ledger[moved[n], 1] = minimum(credit, 1.0)
+                    book.rates_and_credits[moved[n], 1] = minimum(credit, 1.0)
                     _move(book, moved[n], amounts[n], scratch, member, count)
 
 
@@ -133,30 +135,30 @@ def present(
     rule: str,
     prototypes: np.ndarray,
     prototype_labels: np.ndarray,
-    ledger: np.ndarray,
+    rates_and_credits: np.ndarray,
     box: np.ndarray,
     data: tuple[np.ndarray, np.ndarray, np.ndarray],
     schedule: tuple[float, float],
 ) -> np.ndarray:
     """The prototypes after seeing rows[order], for `data` = (rows, labels, order).
 
-    The rate falls evenly from schedule[0] towards schedule[1]. `ledger` is updated in place.
+    The rate falls evenly from schedule[0] towards schedule[1]. `rates_and_credits` is updated in place.
     """
     (rows, labels, order), scale = data, scale_for(box)
     blocks = packed(prototypes, scale)
     scratch = scratch_for(rows.shape[1], len(prototypes), 1)
     spare = scratch.squares.shape[2] - len(prototypes)
     tags = np.pad(prototype_labels.astype(float), (0, spare), constant_values=-1)
-    book = _Codebook(blocks, tags, ledger, box * scale, np.empty(len(tags)))
+    book = _Codebook(blocks, tags, rates_and_credits, box * scale, np.empty(len(tags)))
     plan = RULES.index(rule), float(schedule[0]), (schedule[0] - schedule[1]) / max(1, len(order))
     nanoseconds = len(order) * (30 + blocks.blocks.size / 10)
-    Team(1).run(
+    Threads(1).run(
         _present, -(-len(order) // _PER_TASK), nanoseconds, book, rows, labels, order, plan, scratch
     )
     return blocks.unpacked(len(prototypes))
 
 
-def new_ledger(count: int, rate: float) -> np.ndarray:
+def first_rates_and_credits(count: int, rate: float) -> np.ndarray:
     return np.tile([rate, 1.0], (count, 1))
 
 

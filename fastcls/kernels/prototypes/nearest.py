@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.kernel_functions import Gaussian
-from fastcls.runtime.access import load, load_rest, own, prefetch, store, store_rest
-from fastcls.runtime.jit import inline
+from fastcls.kernels.pairwise.kernel_functions import Gaussian
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import CACHE_LINE, aligned
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load, load_rest, own, prefetch, store, store_rest
+from fastcls.runtime.simd.vectors import convert, fill, lane_min, lane_numbers, minimum, where
 from fastcls.runtime.tile import group_from, tile, tile_of
-from fastcls.runtime.vectors import convert, fill, lane_min, lane_numbers, minimum, where
 
 LANES = 8
 _PER_TASK = 64 * GROUP
@@ -113,11 +113,15 @@ def _search(
 
 
 def _run(
-    prototypes: Prototypes, rows: np.ndarray, nearest: np.ndarray, squares: np.ndarray, team: Team
+    prototypes: Prototypes,
+    rows: np.ndarray,
+    nearest: np.ndarray,
+    squares: np.ndarray,
+    threads: Threads,
 ) -> None:
-    scratch = scratch_for(rows.shape[1], LANES * len(prototypes.blocks), team.size)
+    scratch = scratch_for(rows.shape[1], LANES * len(prototypes.blocks), threads.size)
     nanoseconds = len(rows) * (10 + prototypes.blocks.size / 25)
-    team.run(
+    threads.run(
         _search,
         -(-len(rows) // _PER_TASK),
         nanoseconds,
@@ -129,15 +133,17 @@ def _run(
     )
 
 
-def nearest_prototypes(prototypes: Prototypes, rows: np.ndarray, team: Team) -> np.ndarray:
+def nearest_prototypes(prototypes: Prototypes, rows: np.ndarray, threads: Threads) -> np.ndarray:
     """Each row's nearest; ties go to the first."""
     nearest = np.empty(len(rows), np.intp)
-    _run(prototypes, rows, nearest, np.empty((0, 0)), team)
+    _run(prototypes, rows, nearest, np.empty((0, 0)), threads)
     return nearest
 
 
-def scaled_squares(prototypes: Prototypes, count: int, rows: np.ndarray, team: Team) -> np.ndarray:
+def scaled_squares(
+    prototypes: Prototypes, count: int, rows: np.ndarray, threads: Threads
+) -> np.ndarray:
     """Squared distances to the first `count` prototypes, times the square of their scale."""
     squares = np.empty((len(rows), count))
-    _run(prototypes, rows, np.empty(0, np.intp), squares, team)
+    _run(prototypes, rows, np.empty(0, np.intp), squares, threads)
     return squares

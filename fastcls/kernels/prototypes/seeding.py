@@ -14,17 +14,12 @@ from fastcls.kernels.prototypes.nearest import (
     scratch_for,
     stage,
 )
-from fastcls.runtime.access import element, load, own, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.pool import Crew
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import (
-    SLICE_NANOSECONDS,
-    Team,
-    subtasks,
-    worker,
-)
-from fastcls.runtime.vectors import fill, fma, lane_numbers, minimum, where
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime.parallel.pool import PoolHandle
+from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, parallel_for, worker
+from fastcls.runtime.simd.access import element, load, own, store
+from fastcls.runtime.simd.vectors import fill, fma, lane_numbers, minimum, where
 
 
 def count_tasks(rows: np.ndarray, n_centres: int) -> int:
@@ -33,7 +28,7 @@ def count_tasks(rows: np.ndarray, n_centres: int) -> int:
     )
 
 
-@subtasks
+@parallel_for
 def _try_seeds(
     task: int,
     thread: int,
@@ -83,7 +78,7 @@ def _draw(weights: np.ndarray, closest: np.ndarray, draws: np.ndarray, picks: np
 def _add_seeds(
     task: int,
     _: int,
-    crew: Crew,
+    pool: PoolHandle,
     trial: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, np.ndarray, np.ndarray],
     draws: np.ndarray,
     picks: np.ndarray,
@@ -99,7 +94,7 @@ def _add_seeds(
             for lane in range(count):
                 for j in range(rows.shape[1]):
                     seeds.blocks[0, j, lane] = element(rows, (picks[lane], j)) * seeds.scale
-            _try_seeds(crew, len(potentials), trial)
+            _try_seeds(pool, len(potentials), trial)
         totals = fill(closest, 0.0, LANES)
         for part in range(len(potentials)):
             totals += load(potentials, (part, 0), LANES)
@@ -114,7 +109,7 @@ def choose_seeds(
     count: int,
     scale: float,
     random: np.random.Generator,
-    team: Team,
+    threads: Threads,
 ) -> np.ndarray:
     """Up to `count` distinct rows."""
     count, totals = min(count, len(rows)), weights.cumsum()
@@ -126,11 +121,11 @@ def choose_seeds(
         packed(rows[:1], scale),
         rows,
         weights,
-        scratch_for(rows.shape[1], LANES, team.size),
+        scratch_for(rows.shape[1], LANES, threads.size),
         closest,
         potentials,
     )
     size = int(SLICE_NANOSECONDS / (rows.size + 20 * len(rows))) + 1
     for at in range(0, count - 1, size):
-        team.lead(_add_seeds, rows.size, trial, draws[at : at + size], picks, chosen[at:])
+        threads.lead(_add_seeds, rows.size, trial, draws[at : at + size], picks, chosen[at:])
     return rows[chosen[chosen >= 0]].astype(float)

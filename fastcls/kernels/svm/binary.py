@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import as_rows, check_integer
-from fastcls.kernels.kernel_functions import Linear, kernel_function, lookup
-from fastcls.kernels.samples import by_class
+from fastcls.kernels.data.checks import as_rows, check_integer
+from fastcls.kernels.pairwise.kernel_functions import Linear, kernel_function, lookup
+from fastcls.kernels.stats.samples import by_class
 from fastcls.kernels.svm.training import Trainer, check_settings
-from fastcls.runtime.loop import Loop
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import Threads
 
 
 class SVMSolution(NamedTuple):
@@ -53,7 +53,7 @@ def solve_svm(
     start : array-like of shape (n,), optional
         Coefficients to start from. They need not be feasible.
     """
-    rows, signs, team = as_rows(X, "X"), np.asarray(y), Team(n_jobs)
+    rows, signs, threads = as_rows(X, "X"), np.asarray(y), Threads(n_jobs)
     if signs.shape != (len(rows),) or not np.isin(signs, [-1, 1]).all():
         raise ValueError(f"y must hold -1 or +1 for each of the {len(rows)} rows.")
     costs = _per_row(C, "C", len(rows))
@@ -74,8 +74,8 @@ def solve_svm(
         by_class(1 * (signs < 0), costs, 2),
     )
     first = None if start is None else _per_row(start, "start", len(rows))[None, samples.picks]
-    trainer = Trainer(rows, samples, samples.weights, True, settings, Loop(team))
-    machines = trainer.train(function, samples.moments(rows, team).pooled(), first)
+    trainer = Trainer(rows, samples, samples.weights, True, settings, Loop(threads))
+    machines = trainer.train(function, samples.moments(rows, threads).pooled(), first)
     coef, intercept = np.zeros(len(rows)), machines.intercepts[0]
     coef[samples.picks] = machines.coefs[0]
     if isinstance(function, Linear):  # it was solved on centred rows

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.kernel_functions import write_values
+from fastcls.kernels.pairwise.kernel_functions import write_values
 from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, KernelCache
-from fastcls.runtime.access import element, load, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.pool import Crew
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import subtasks
-from fastcls.runtime.vectors import convert, fma, maximum, minimum
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime.parallel.pool import PoolHandle
+from fastcls.runtime.parallel.threads import parallel_for
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.vectors import convert, fma, maximum, minimum
 
 _LANES = 32
 _NO_GROUP: tuple[int, ...] = (0,) * GROUP
@@ -55,7 +55,7 @@ def _look_up(
         cache.is_missing[n] = at < oldest[ring]
         n_missing += cache.is_missing[n]
         if cache.is_missing[n]:
-            # A ring that turns over quickly is only worth writing for dear values.
+            # A ring that turns over quickly is only worth writing for costly values.
             if capacity < 2 * need or capacity * entry_cost < float(length) * length:
                 cache.addresses[n] = -1
                 continue
@@ -67,7 +67,7 @@ def _look_up(
     return n_missing
 
 
-@subtasks
+@parallel_for
 def _update_chunk(
     task: int,
     thread: int,
@@ -123,7 +123,7 @@ def _pushed(group: tuple[int, ...], value: int, is_first: bool) -> tuple[int, ..
 
 @inline
 def update(
-    crew: Crew,
+    pool: PoolHandle,
     duals: Any,
     panels: np.ndarray,
     block: tuple[int, int],
@@ -137,8 +137,8 @@ def update(
     """
     length = len(gradient)
     n_missing = _look_up(cache, moves[0], block, length, duals.entry_cost)
-    chunk = minimum(_CHUNK_BYTES // duals.rows.strides[0], length // (2 * crew.size))
+    chunk = minimum(_CHUNK_BYTES // duals.rows.strides[0], length // (2 * pool.size))
     chunk = minimum(CHUNK, maximum(ALIGN, chunk & -ALIGN))
     arguments = duals.function, duals.rows, panels, moves, cache, chunk, gradient
-    _update_chunk(crew, (length + chunk - 1) // chunk, arguments)
+    _update_chunk(pool, (length + chunk - 1) // chunk, arguments)
     return length * (len(moves[0]) + n_missing * duals.entry_cost)

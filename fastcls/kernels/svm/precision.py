@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.checks import as_dtype
-from fastcls.kernels.embedding import MOST_EXPONENT, Embedding, Form
-from fastcls.kernels.grid import TOLERANCE, find_grid
-from fastcls.kernels.kernel_functions import Gaussian, Linear, Lookup, Polynomial, Sigmoid
-from fastcls.kernels.kernel_sums import KernelSums
-from fastcls.kernels.moments import Moments
-from fastcls.kernels.numbered import Numbered
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.pairwise.embedding import MOST_EXPONENT, Embedding, Form
+from fastcls.kernels.pairwise.grid import TOLERANCE, find_grid
+from fastcls.kernels.pairwise.kernel_functions import Gaussian, Linear, Lookup, Polynomial, Sigmoid
+from fastcls.kernels.pairwise.kernel_sums import KernelSums
+from fastcls.kernels.pairwise.numbered import Numbered
+from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.svm.primal import has_primal
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Solution
-from fastcls.runtime.threads import Team
+from fastcls.runtime.parallel.threads import Threads
 
 EXACT = [Form("float64", expand=True), Form("float64")]
 _FINISH_ROUNDINGS = 9  # of exp or tanh, in units of the roundoff
@@ -102,7 +102,7 @@ def _exact_sums(
     problems: Problems,
     coefs: np.ndarray,
     is_wanted: np.ndarray,
-    team: Team,
+    threads: Threads,
 ) -> np.ndarray:
     """Kernel values times coefficients in float64, in the wanted cells of (outputs, rows)."""
     exact, kernel, grid = embedding.in_float64(), embedding.kernel, embedding.form.grid
@@ -119,7 +119,7 @@ def _exact_sums(
         if len(used) and len(owners) + len(others):
             terms = problems.picks[used], np.array([0, len(used)]), coefs[:, used]
             queries = as_dtype(rows[problems.picks[np.r_[owners, others]]], rows.dtype)
-            found = KernelSums(exact, rows, *terms, team)(queries, team)[:, 0]
+            found = KernelSums(exact, rows, *terms, threads)(queries, threads)[:, 0]
             sums[:, owners] += found[: len(owners)].T
             against = blocks[others] - (blocks[others] > block)
             sums[outputs[others], others] += found[len(owners) + np.arange(len(others)), against]
@@ -134,7 +134,7 @@ def is_accurate(
     costs: np.ndarray,
     solution: Solution,
     tol: float,
-    team: Team,
+    threads: Threads,
 ) -> bool:
     """Whether the solution holds in float64. `errors` and `costs` are those of the padded rows."""
     numbers, alphas = problems.numbers(), np.abs(solution.coefs)
@@ -146,5 +146,5 @@ def is_accurate(
     is_doubtful = problems.is_real & ~(bounds <= np.maximum(slack, 0) + allowance)
     if not is_doubtful.any():
         return True
-    gradients = _exact_sums(embedding, rows, problems, solution.coefs, is_doubtful, team) - signs
+    gradients = _exact_sums(embedding, rows, problems, solution.coefs, is_doubtful, threads) - signs
     return bool(np.abs(gradients - solution.gradients)[is_doubtful].max() <= allowance)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.kernel_functions import Linear
-from fastcls.kernels.linear import svm
-from fastcls.kernels.linear.design import design, padded_width
-from fastcls.runtime.blas import blas_for
-from fastcls.runtime.loop import Loop
+from fastcls.kernels.data.design import design, padded_width
+from fastcls.kernels.linear.svm import solver as svm
+from fastcls.kernels.pairwise.kernel_functions import Linear
+from fastcls.runtime.parallel.blas import blas_for
+from fastcls.runtime.parallel.loop import Loop
 
 MOST_FEATURES = 500
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastcls.kernels.kernel_sums import pad_blocks
-from fastcls.kernels.samples import Samples
+from fastcls.kernels.pairwise.kernel_sums import pad_blocks
+from fastcls.kernels.stats.samples import Samples
 from fastcls.kernels.svm.state import ALIGN
 from fastcls.runtime.memory import require_memory
 

@@ -17,9 +17,9 @@ from fastcls.kernels.svm.state import (
     Solver,
 )
 from fastcls.kernels.svm.working_set import movable_gradients, padded
-from fastcls.runtime.access import load
-from fastcls.runtime.jit import inline
-from fastcls.runtime.vectors import bits, count_bits, lowest_bit, minimum
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import load
+from fastcls.runtime.simd.vectors import bits, count_bits, lowest_bit, minimum
 
 
 @inline

@@ -22,18 +22,18 @@ from fastcls.kernels.svm.state import (
     Solver,
     WorkingSet,
 )
-from fastcls.runtime.access import element, fetch_add, own
-from fastcls.runtime.jit import inline
-from fastcls.runtime.loop import Loop, closeness
-from fastcls.runtime.pool import ALONE, Crew
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import SLICE_NANOSECONDS, worker
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime.parallel.loop import Loop, closeness
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, worker
+from fastcls.runtime.simd.access import element, fetch_add, own
+from fastcls.runtime.simd.vectors import maximum, minimum
 from fastcls.runtime.tile import pack_panels
-from fastcls.runtime.vectors import maximum, minimum
 
 _NEXT_PROBLEM, _WORK_LEFT = range(2)
 _READ_NANOSECONDS = 0.15  # the unit of work: one kernel value from the cache
-_DEAR = 6  # the entry cost above which scattered reads of the cache beat computing
+_COSTLY = 6  # the entry cost above which scattered reads of the cache beat computing
 _SET_REDUCTION = 0.2  # a working set is solved until the violation has fallen to this share
 
 
@@ -98,7 +98,7 @@ def _catch_up(solver: Solver) -> int:
 
 @inline
 def _recall_gram(
-    solver: Solver, work: WorkingSet, count: int, cache: KernelCache, is_dear: bool
+    solver: Solver, work: WorkingSet, count: int, cache: KernelCache, is_costly: bool
 ) -> int:
     """Copy what rows of the set's kernel matrix the cache has; list and count the others."""
     progress, stride, n_missing = solver.progress[0], working_set.padded(count), 0
@@ -107,7 +107,7 @@ def _recall_gram(
         row, is_first = work.rows[slot], work.places[slot] < split
         near = gradient.cached_at(cache, 0 if progress.level == WHOLE else 1, row)
         far = gradient.cached_at(cache, 1, row) if split < progress.size else near
-        if not is_dear or near < 0 or far < 0:
+        if not is_costly or near < 0 or far < 0:
             work.missing[n_missing] = slot
             n_missing += 1
             continue
@@ -124,7 +124,7 @@ def _recall_gram(
 
 @inline
 def _improve(
-    crew: Crew,
+    pool: PoolHandle,
     duals: Duals,
     n_iter: np.ndarray,
     solver: Solver,
@@ -153,13 +153,13 @@ def _improve(
         work,
         count,
         cache,
-        duals.entry_cost > _DEAR + progress.size / 1000,
+        duals.entry_cost > _COSTLY + progress.size / 1000,
     )
     if n_missing:
         panels, slots = work.panels[: working_set.padded(count) // width], work.missing[:n_missing]
-        pack_panels(crew, duals.rows, rows, solver.staging, panels)
+        pack_panels(pool, duals.rows, rows, solver.staging, panels)
         arguments = duals.function, duals.rows, rows, slots, panels, work.gram
-        working_set.fill_gram(crew, (n_missing + GROUP - 1) // GROUP, arguments)
+        working_set.fill_gram(pool, (n_missing + GROUP - 1) // GROUP, arguments)
     n_steps = working_set.solve(work, count, vectors, (low + high) / 2, goal, budget)
 
     n_moved = 0
@@ -183,7 +183,7 @@ def _improve(
 def _advance(
     task: int,
     _: int,
-    crew: Crew,
+    pool: PoolHandle,
     duals: Duals,
     solution: Solution,
     memory: tuple[Solver, WorkingSet, KernelCache],
@@ -224,10 +224,10 @@ def _advance(
                     solver.members[SHRUNK, : progress.size],
                     solver.panels[: progress.size // width],
                 )
-                pack_panels(crew, duals.rows, picks, solver.staging, panels)
+                pack_panels(pool, duals.rows, picks, solver.staging, panels)
                 if high - low < progress.recheck_at:
                     progress.recheck_at = 0.0
-            n_moved, effort = _improve(crew, duals, solution.n_iter, solver, work, cache, low, high)
+            n_moved, effort = _improve(pool, duals, solution.n_iter, solver, work, cache, low, high)
 
         moves, gradients = (
             (solver.moved[:n_moved], solver.steps[:n_moved]),
@@ -241,7 +241,7 @@ def _advance(
                 block = everyone[first], everyone[first] + stop - first
                 panels = duals.panels[block[0] // width : block[1] // width]
             effort += gradient.update(
-                crew, duals, panels, block, moves, cache, gradients[first:stop]
+                pool, duals, panels, block, moves, cache, gradients[first:stop]
             )
             first = stop
 
@@ -262,7 +262,7 @@ def solve(
     gradients: np.ndarray | None = None,
 ) -> Solution:
     """Solve every problem, starting from `coefs` and perhaps their `gradients`, in place."""
-    n_problems, team = len(duals.problems), loop.team
+    n_problems, threads = len(duals.problems), loop.threads
     solution = Solution(
         coefs,
         np.zeros_like(coefs) if gradients is None else gradients,
@@ -274,12 +274,14 @@ def solve(
     lengths = np.append(np.diff(duals.starts), 0)[duals.problems[:, 1:3]].sum(axis=1)
     longest, total = int(lengths.max()), float(lengths @ lengths.astype(float))
     # Threads go inside where problems are too few to share out, or would crowd each other's caches.
-    is_inside = total < 3 * team.size * longest**2 or longest**2 * team.size > max(1e8, cache_bytes)
+    is_inside = total < 3 * threads.size * longest**2 or longest**2 * threads.size > max(
+        1e8, cache_bytes
+    )
     is_inside = longest > 500 and (is_inside or (len(duals.starts) == 2 and longest > 3000))
-    n_solvers = 1 if is_inside or total < 1e5 else min(team.size, n_problems)
+    n_solvers = 1 if is_inside or total < 1e5 else min(threads.size, n_problems)
     set_size = _set_size(longest, duals.entry_cost)
     memory = state.allocate(
-        duals, dtype, longest, set_size, cache_bytes, n_solvers, team.size if is_inside else 1
+        duals, dtype, longest, set_size, cache_bytes, n_solvers, threads.size if is_inside else 1
     )
     progress, counters = memory[0].progress[:, 0], np.zeros(2, np.intp)
     while counters[_NEXT_PROBLEM] < n_problems or progress["problem"].max() >= 0:
@@ -287,9 +289,9 @@ def solve(
             duals = duals._replace(max_iter=0)
         counters[_WORK_LEFT] = SLICE_NANOSECONDS * n_solvers / _READ_NANOSECONDS
         if is_inside:
-            team.lead(_advance, total, duals, solution, memory, counters)
+            threads.lead(_advance, total, duals, solution, memory, counters)
         else:
-            team.run(_advance, n_solvers, 1e6, ALONE, duals, solution, memory, counters)
+            threads.run(_advance, n_solvers, 1e6, SERIAL, duals, solution, memory, counters)
         under_way = progress["violation"][progress["problem"] >= 0]
         n_done = min(counters[_NEXT_PROBLEM], n_problems) - len(under_way)
         loop.report((n_done + sum(closeness(v, 2, duals.tol) for v in under_way)) / n_problems)

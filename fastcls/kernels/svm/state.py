@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.target import GROUP
 
 ALIGN = 64  # blocks of rows are padded to this: whole panels on every CPU
 LANES = 16

@@ -4,25 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import all_finite, as_dtype, check_flag, check_real
-from fastcls.kernels.embedding import Embedding
-from fastcls.kernels.gram import evaluate
-from fastcls.kernels.kernel_functions import (
-    largest_value,
-    lookup,
-    overflow,
-)
-from fastcls.kernels.moments import Moments
-from fastcls.kernels.numbered import Called, Numbered
-from fastcls.kernels.samples import Samples
+from fastcls.kernels.data.checks import all_finite, as_dtype, check_flag, check_real
+from fastcls.kernels.pairwise.embedding import Embedding
+from fastcls.kernels.pairwise.gram import evaluate
+from fastcls.kernels.pairwise.kernel_functions import largest_value, lookup, overflow
+from fastcls.kernels.pairwise.numbered import Called, Numbered
+from fastcls.kernels.stats.moments import Moments
+from fastcls.kernels.stats.samples import Samples
 from fastcls.kernels.svm import smo
 from fastcls.kernels.svm.calibration import fit_sigmoid
 from fastcls.kernels.svm.precision import EXACT, is_accurate, shortcuts, value_errors
 from fastcls.kernels.svm.primal import has_primal, primal_start
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Duals, Solution
-from fastcls.runtime.loop import Loop
 from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.loop import Loop
 from fastcls.runtime.tile import pack
 
 _N_FOLDS = 5
@@ -79,16 +75,18 @@ class Trainer:
 
     def _prepare(self, embedding: Embedding) -> bool:
         """Take up a form of the rows, if they suit it."""
-        team, settings, problems = self.loop.team, self.settings, self.problems
+        threads, settings, problems = self.loop.threads, self.settings, self.problems
         function, n_samples = embedding.function, len(self.samples.picks)
         is_tabled = _is_worth_a_table(embedding, self.rows, n_samples)
-        rows = embedding.apply(self.rows, team, self.samples.picks if is_tabled else problems.picks)
+        rows = embedding.apply(
+            self.rows, threads, self.samples.picks if is_tabled else problems.picks
+        )
         if not embedding.suits(rows):
             return False
         self.embedding, self.embedded, self.dtype = embedding, rows, embedding.dtype
         if is_tabled:
             try:
-                table = evaluate(function, rows, rows, team, may_expand=False)
+                table = evaluate(function, rows, rows, threads, may_expand=False)
             except ValueError:  # it overflows in this form
                 return False
             function, numbers = lookup(as_dtype(table, float))
@@ -96,7 +94,7 @@ class Trainer:
         self.duals = Duals(
             function,
             rows,
-            pack(rows, team),
+            pack(rows, threads),
             problems.labels,
             self.costs,
             problems.starts,
@@ -154,7 +152,14 @@ class Trainer:
         errors = value_errors(self.embedding, self.embedded)
         errors = errors if len(errors) == len(self.costs) else problems.padded(errors)
         return is_accurate(
-            self.embedding, self.rows, errors, problems, self.costs, solution, tol, self.loop.team
+            self.embedding,
+            self.rows,
+            errors,
+            problems,
+            self.costs,
+            solution,
+            tol,
+            self.loop.threads,
         )
 
     def train(self, function: Any, pooled: Moments, start: np.ndarray | None = None) -> Machines:

@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.kernel_functions import write_values
-from fastcls.kernels.sorting import ROW, entry, select
+from fastcls.kernels.data.sorting import ROW, entry, select
+from fastcls.kernels.pairwise.kernel_functions import write_values
 from fastcls.kernels.svm.state import ALIGN, COEF, GRADIENT, LANES, LOWER, UPPER, WorkingSet
-from fastcls.runtime.access import element, load, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.target import GROUP
-from fastcls.runtime.threads import subtasks
-from fastcls.runtime.tile import group_from
-from fastcls.runtime.vectors import (
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime.parallel.threads import parallel_for
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.vectors import (
     Lanes,
     bits,
     by_precision,
@@ -27,6 +26,7 @@ from fastcls.runtime.vectors import (
     minimum,
     where,
 )
+from fastcls.runtime.tile import group_from
 
 # The rows of `WorkingSet.rough`. A barrier is 0 where a row may move that way, else infinite.
 _SLOPE, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
@@ -104,7 +104,7 @@ def choose(
     return count
 
 
-@subtasks
+@parallel_for
 def fill_gram(
     task: int,
     _: int,

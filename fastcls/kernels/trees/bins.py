@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.sorting import sort_values
-from fastcls.runtime.access import element, load, own
-from fastcls.runtime.jit import inline
+from fastcls.kernels.data.sorting import sort_values
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import bits, count_bits, minimum
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, own
+from fastcls.runtime.simd.vectors import bits, count_bits, minimum
 
 MISSING = 255  # the code of NaN, and the most bins
 QUAD = 4  # rows of codes are padded to a multiple of this
@@ -124,7 +124,7 @@ def _encode(task: int, _: int, rows: np.ndarray, edges: np.ndarray, bins: Bins) 
 def bin_rows(
     rows: np.ndarray,
     weights: np.ndarray,
-    team: Team,
+    threads: Threads,
     most: int = MISSING,
     n_categories: np.ndarray | None = None,
 ) -> Bins:
@@ -149,12 +149,12 @@ def bin_rows(
     is_categorical = n_categories > 0
     lows[is_categorical] = highs[is_categorical] = np.arange(256)
     bins.sizes[is_categorical] = n_categories[is_categorical]
-    _set_cuts(bins, rows, weights, picks, np.flatnonzero(~is_categorical), most, team)
+    _set_cuts(bins, rows, weights, picks, np.flatnonzero(~is_categorical), most, threads)
     # A feature with bins to spare, yet a value without one, has rare values that the sample missed.
     if len(picks) < len(everyone) and len(
         missed := np.flatnonzero(bins.is_lossy & (bins.sizes < most))
     ):
-        _set_cuts(bins, rows, weights, everyone, missed, most, team)
+        _set_cuts(bins, rows, weights, everyone, missed, most, threads)
     return bins
 
 
@@ -165,10 +165,10 @@ def _set_cuts(
     picks: np.ndarray,
     features: np.ndarray,
     most: int,
-    team: Team,
+    threads: Threads,
 ) -> None:
     """Cut these features by these rows, and encode all."""
-    (count, size), n = (len(picks), len(bins.sizes)), team.size
+    (count, size), n = (len(picks), len(bins.sizes)), threads.size
     scratch = _Scratch(
         np.empty((n, count), np.int32),
         np.empty((n, 2, count), np.int64),
@@ -178,7 +178,7 @@ def _set_cuts(
     weights, step = weights[picks], max(n, _BLOCK_CELLS // count)
     for block in (features[at : at + step] for at in range(0, len(features), step)):
         columns = np.empty((len(block), count), rows.dtype)
-        team.run(
+        threads.run(
             _gather_columns,
             _count_tasks(count, len(block)),
             2 * columns.size,
@@ -188,10 +188,10 @@ def _set_cuts(
             columns,
         )
         nanoseconds = len(block) * (12 * count + 1000)
-        team.run(_cut, len(block), nanoseconds, columns, weights, most, block, scratch, bins)
+        threads.run(_cut, len(block), nanoseconds, columns, weights, most, block, scratch, bins)
     edges, bins.is_lossy[:] = np.empty((size, 256 + 16)), False
-    team.run(_find_edges, _count_tasks(1, size), edges.size, bins, edges)
-    team.run(_encode, _count_tasks(*rows.shape), 3 * rows.size, rows, edges, bins)
+    threads.run(_find_edges, _count_tasks(1, size), edges.size, bins, edges)
+    threads.run(_encode, _count_tasks(*rows.shape), 3 * rows.size, rows, edges, bins)
 
 
 @worker

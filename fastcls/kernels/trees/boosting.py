@@ -11,11 +11,11 @@ from fastcls.kernels.trees.gains import LINE, Scales
 from fastcls.kernels.trees.gradients import Constraints, GradientRule
 from fastcls.kernels.trees.grower import Grower, Limits
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.access import load_rest, store_rest
-from fastcls.runtime.maths import exp, log
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.threads import Team, worker
-from fastcls.runtime.vectors import (
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load_rest, store_rest
+from fastcls.runtime.simd.maths import exp, log
+from fastcls.runtime.simd.vectors import (
     convert,
     fill,
     fma,
@@ -70,25 +70,27 @@ def _differentiate(
         if len(losses):
             loss = fma(log(total + is_binary) + (top - own), weight, loss)
         for k in range(len(pairs)):
-            chance = inverse * (
+            probability = inverse * (
                 where(top > 0.0, 1.0, power)
                 if is_binary
                 else exp(load_rest(scores, (k, at), _LANES) - top)
             )
             gradient = rint(
-                where(label == k, chance - 1.0, chance) * (weight * (1 / scales.gradient))
+                where(label == k, probability - 1.0, probability) * (weight * (1 / scales.gradient))
             )
-            hessian = rint(chance * (1.0 - chance) * (weight * (1 / scales.hessian)))
+            hessian = rint(probability * (1.0 - probability) * (weight * (1 / scales.hessian)))
             counted = (convert(hessian, np.int64) << scales.count_bits) + 1
             store_rest(pairs, (k, 2 * at), interleave(convert(gradient, np.int64), counted))
     if len(losses):
         losses[task] = lane_sum(loss)
 
 
-def mean_loss(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, team: Team) -> float:
+def mean_loss(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, threads: Threads
+) -> float:
     losses, no_pairs = np.empty(-(-len(labels) // _PER_TASK)), np.empty((0, 0), np.int64)
     scales = Scales(1.0, 1.0, 0, 0.0, 0, False, 1.0)
-    team.run(
+    threads.run(
         _differentiate,
         len(losses),
         3 * scores.size,
@@ -131,21 +133,27 @@ class Booster:
         scores: np.ndarray,
         settings: Settings,
         constraints: Constraints,
-        team: Team,
+        threads: Threads,
     ) -> None:
         # Light rows count as one each, as the floor on a leaf's Hessian is absolute.
         unit = mean if not 1 <= (mean := weights.sum() / np.count_nonzero(weights)) < 1e30 else 1
         weights, settings = weights / unit, settings._replace(l2=settings.l2 / unit)
-        self.labels, self.weights, self.scores, self.team = labels, weights, scores, team
+        self.labels, self.weights, self.scores, self.threads = labels, weights, scores, threads
         picks = np.flatnonzero(weights).astype(np.int32)
         n_trees, n_rows = scores.shape
         size = bins.codes.shape[1]
-        is_even = n_trees >= 0.7 * -(-n_trees // team.size) * team.size
+        is_even = n_trees >= 0.7 * -(-n_trees // threads.size) * threads.size
         is_apart = n_trees > 1 and rows.size <= _APART_CELLS and (is_even or rows.size < 2**19)
         self.batch_size = n_trees if is_apart else 1
         self.has_categories = bool(constraints.is_categorical.any())
         self.grower = Grower(
-            rows, bins, settings.limits, settings.min_leaf, self.batch_size, gradients.WIDTHS, team
+            rows,
+            bins,
+            settings.limits,
+            settings.min_leaf,
+            self.batch_size,
+            gradients.WIDTHS,
+            threads,
         )
         # No sum of gradients exceeds the total weight, and none of Hessians a quarter of it.
         count_bits, whole = len(picks).bit_length(), 2.0 ** math.ceil(math.log2(weights.sum()))
@@ -159,9 +167,9 @@ class Booster:
             float(weights.sum() / len(picks)),
         )
         n_slots = 3 + min(settings.limits.max_leaves or 64, _SLOT_BYTES // (4096 * size))
-        n = team.size
-        n_growers = team.size if is_apart else 1
-        n_parts = 0 if is_apart else -(-32 * team.size // size)
+        n = threads.size
+        n_growers = threads.size if is_apart else 1
+        n_parts = 0 if is_apart else -(-32 * threads.size // size)
         scratch = gradients.Scratch(
             aligned((n, gradients.CHUNK, gradients.SPAN), np.int32),
             aligned((n, gradients.CHUNK, 2), np.int64),
@@ -195,7 +203,7 @@ class Booster:
     def add_round(self, seed: int) -> list[Tree]:
         trees, scales, flat = [], self.rule.scales, self.pairs.reshape(len(self.pairs), -1)
         n_tasks, nanoseconds = -(-len(self.labels) // _PER_TASK), 3 * self.scores.size
-        self.team.run(
+        self.threads.run(
             _differentiate,
             n_tasks,
             nanoseconds,

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element
 from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.threads import Threads, worker
 from fastcls.runtime.random import below
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.simd.access import element
 
 N_TURNS = 8  # a heavy row sits out one member in this many
 _HEAVY = np.log(N_TURNS)  # expected draws, above which chance would leave it out less often
@@ -18,7 +18,7 @@ MOST_DRAWS_A_ROW = 16  # above it, the counts are drawn whole rather than one by
 def _draw(
     task: int, _: int, seeds: np.ndarray, count: int, totals: np.ndarray, out: np.ndarray
 ) -> None:
-    """`totals` has each task's running sums of the rows' chances, or no columns for even ones."""
+    """`totals` has each task's running sums of the rows' probabilities, or no columns for even ones."""
     counts, sums = out[task], totals[task]
     n_drawable = len(sums)
     while n_drawable > 1 and sums[n_drawable - 2] == sums[-1]:
@@ -41,45 +41,49 @@ class Draws(NamedTuple):
     seeds: np.ndarray
     size: int
     n_rows: int
-    weights: np.ndarray | None  # with replacement they are chances; without, they weigh the rows
+    weights: (
+        np.ndarray | None
+    )  # with replacement they are probabilities; without, they weigh the rows
     replaces: bool
     first: int  # the first member's number in the ensemble
     heavy_rows: np.ndarray  # they take turns to sit out, so that each is out of some bags
     is_drawn_whole: bool
 
-    def _chances(self, member: int) -> np.ndarray:
-        chances = np.ones(self.n_rows) if self.weights is None else self.weights.copy()
+    def _probabilities(self, member: int) -> np.ndarray:
+        probabilities = np.ones(self.n_rows) if self.weights is None else self.weights.copy()
         resting = self.heavy_rows[(self.first + member) % N_TURNS :: N_TURNS]
-        if len(resting) < np.count_nonzero(chances):
-            chances[self.heavy_rows] *= N_TURNS / (N_TURNS - 1)
-            chances[resting] = 0
-        return chances
+        if len(resting) < np.count_nonzero(probabilities):
+            probabilities[self.heavy_rows] *= N_TURNS / (N_TURNS - 1)
+            probabilities[resting] = 0
+        return probabilities
 
-    def counts(self, members: slice, team: Team) -> np.ndarray:
+    def counts(self, members: slice, threads: Threads) -> np.ndarray:
         """(members, rows)."""
         numbers, seeds = range(len(self.seeds))[members], np.array(self.seeds[members], np.int64)
         out = np.zeros((len(seeds), self.n_rows))
         if not self.replaces:
-            usable = np.flatnonzero(self._chances(0))
+            usable = np.flatnonzero(self._probabilities(0))
             for own, random in zip(out, map(np.random.default_rng, seeds), strict=True):
                 is_all = self.size >= len(usable)
                 own[usable if is_all else random.choice(usable, self.size, replace=False)] = 1
         elif self.is_drawn_whole:
-            for own, seed, chances in zip(out, seeds, map(self._chances, numbers), strict=True):
-                usable = np.flatnonzero(chances)
-                shares = chances[usable] / chances.sum()
+            for own, seed, probabilities in zip(
+                out, seeds, map(self._probabilities, numbers), strict=True
+            ):
+                usable = np.flatnonzero(probabilities)
+                shares = probabilities[usable] / probabilities.sum()
                 own[usable] = np.random.default_rng(seed).multinomial(self.size, shares)
         else:
             totals = np.empty((len(seeds), 0 if self.weights is None else self.n_rows))
             if self.weights is not None:
                 for own, number in zip(totals, numbers, strict=True):
-                    np.cumsum(self._chances(number), out=own)
+                    np.cumsum(self._probabilities(number), out=own)
             nanoseconds = 5 * len(seeds) * self.size
-            team.run(_draw, len(seeds), nanoseconds, seeds, self.size, frozen(totals), out)
+            threads.run(_draw, len(seeds), nanoseconds, seeds, self.size, frozen(totals), out)
         return out
 
-    def row_weights(self, members: slice, team: Team) -> np.ndarray:
-        counts = self.counts(members, team)
+    def row_weights(self, members: slice, threads: Threads) -> np.ndarray:
+        counts = self.counts(members, threads)
         return counts if self.replaces or self.weights is None else counts * self.weights
 
 

@@ -36,13 +36,13 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
     Tree,
 )
-from fastcls.runtime.access import element, load, own, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.pool import ALONE, Crew
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.threads import Threads, parallel_for
 from fastcls.runtime.random import below
-from fastcls.runtime.threads import Team, subtasks
-from fastcls.runtime.vectors import Lanes, bits, fill, lane_numbers, maximum, minimum, where
+from fastcls.runtime.simd.access import element, load, own, store
+from fastcls.runtime.simd.vectors import Lanes, bits, fill, lane_numbers, maximum, minimum, where
 
 _FEW = 40  # rows, up to which comparing all pairs is the fastest
 
@@ -91,7 +91,7 @@ class ClassRule(NamedTuple):
         return count
 
     @inline
-    def finish(self, crew: Crew, nodes: Nodes, number: int) -> None:
+    def finish(self, pool: PoolHandle, nodes: Nodes, number: int) -> None:
         pass
 
     @inline
@@ -123,11 +123,11 @@ class ClassRule(NamedTuple):
 
     @inline
     def _best_place(
-        self, crew: Crew, thread: int, node: Members, drawn: np.ndarray, seed: int
+        self, pool: PoolHandle, thread: int, node: Members, drawn: np.ndarray, seed: int
     ) -> int:
         """Which of the drawn features has the best split in the thread's results, or -1."""
         scratch, n_batches = own(self.scratch, thread), (len(drawn) + LANES - 1) // LANES
-        helpers = crew if len(node.rows) * n_batches > 400 else ALONE
+        helpers = pool if len(node.rows) * n_batches > 400 else SERIAL
         _search(helpers, n_batches, (self, thread, node, drawn, seed))
         results, n_doubts = scratch.results, 0
         best = _leader(results, len(drawn), TIE * node.weight)
@@ -136,7 +136,7 @@ class ClassRule(NamedTuple):
             scratch.doubts[n_doubts] = at
             n_doubts += element(results, (at >> 3, BOUND, at & 7)) > floor
         if n_doubts:
-            helpers = crew if len(node.rows) * n_doubts > 1000 else ALONE
+            helpers = pool if len(node.rows) * n_doubts > 1000 else SERIAL
             _look_inside(helpers, n_doubts, (self, thread, node, drawn))
             best = _leader(results, len(drawn), TIE * node.weight)
         return best if results[best // LANES, SCORE, best % LANES] > -np.inf else -1
@@ -156,7 +156,7 @@ class ClassRule(NamedTuple):
 
     @inline
     def open(
-        self, crew: Crew, nodes: Nodes, number: int, thread: int, first: int, stop: int
+        self, pool: PoolHandle, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
         """A node draws further features while none has a split."""
         scratch, settings, features = (
@@ -174,7 +174,7 @@ class ClassRule(NamedTuple):
                 for at in range(tried, tried + len(drawn)):
                     other = at + below(seed, at, len(features) - at)
                     features[at], features[other] = features[other], features[at]
-                best = self._best_place(crew, thread, members, drawn, seed)
+                best = self._best_place(pool, thread, members, drawn, seed)
                 if best < 0:
                     continue
                 found = scratch.results[best // LANES, :, best % LANES]
@@ -225,7 +225,7 @@ def _floors(rule: ClassRule, node: Members, features: np.ndarray, out: np.ndarra
     return floors
 
 
-@subtasks
+@parallel_for
 def _search(
     batch: int,
     helper: int,
@@ -285,7 +285,7 @@ def _search(
                 marks[minimum(int(out[ABOVE, lane]), n_bins - 1)] |= 1 << lane
 
 
-@subtasks
+@parallel_for
 def _look_inside(
     doubt: int, helper: int, rule: ClassRule, thread: int, node: Members, drawn: np.ndarray
 ) -> None:
@@ -306,10 +306,10 @@ class ClassGrower:
         n_classes: int,
         settings: Settings,
         n_trees: int,
-        team: Team,
+        threads: Threads,
     ) -> None:
         """`n_trees` are due in all, or 1 if each waits for the one before."""
-        n_rows, n = len(rows), team.size
+        n_rows, n = len(rows), threads.size
         self.batch_size = min(n_trees, n * int(np.clip(2**19 // (n_rows * (n_classes + 8)), 1, 16)))
         self.grower = Grower(
             rows,
@@ -318,7 +318,7 @@ class ClassGrower:
             settings.criterion.min_leaf,
             self.batch_size,
             (n_classes, 0, 0),
-            team,
+            threads,
         )
         n_batches = -(-settings.max_features // LANES)
         scratch = _Scratch(

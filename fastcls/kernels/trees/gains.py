@@ -6,9 +6,9 @@ import numpy as np
 
 from fastcls.kernels.trees.bins import MISSING, QUAD
 from fastcls.kernels.trees.grower import BY_CATEGORY, UNSEEN
-from fastcls.runtime.access import load, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.vectors import (
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import load, store
+from fastcls.runtime.simd.vectors import (
     Lanes,
     bits,
     convert,

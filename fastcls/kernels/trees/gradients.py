@@ -35,12 +35,12 @@ from fastcls.kernels.trees.tree import (
     VALUES,
     WEIGHT,
 )
-from fastcls.runtime.access import element, load, load_rest, own, prefetch, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.pool import ALONE, Crew
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.threads import parallel_for
 from fastcls.runtime.random import below
-from fastcls.runtime.threads import subtasks
-from fastcls.runtime.vectors import fill, maximum, minimum
+from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store
+from fastcls.runtime.simd.vectors import fill, maximum, minimum
 
 # A node's further links: its histogram's slot, its two sums, and those of its split's left side.
 _SLOT, _SUMS, _LEFT_SUMS = N_GROWING, N_GROWING + 1, N_GROWING + 3
@@ -105,12 +105,12 @@ class GradientRule(NamedTuple):
         return len(self.picks)
 
     @inline
-    def finish(self, crew: Crew, nodes: Nodes, number: int) -> None:
+    def finish(self, pool: PoolHandle, nodes: Nodes, number: int) -> None:
         for node in range(nodes.size()):
             step = nodes.numbers[node, VALUES] * self.rate
             nodes.numbers[node, VALUES] = minimum(maximum(step, -self.most_step), self.most_step)
-        n_parts = maximum(1, minimum(crew.size, len(self.picks) // PART_ROWS))
-        _add_leaves(crew, n_parts, (nodes, n_parts, self.scores[number]))
+        n_parts = maximum(1, minimum(pool.size, len(self.picks) // PART_ROWS))
+        _add_leaves(pool, n_parts, (nodes, n_parts, self.scores[number]))
 
     @inline
     def _describe(self, nodes: Nodes, caution: float, first: int, stop: int) -> None:
@@ -163,7 +163,7 @@ class GradientRule(NamedTuple):
 
     @inline
     def open(
-        self, crew: Crew, nodes: Nodes, number: int, thread: int, first: int, stop: int
+        self, pool: PoolHandle, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
         scratch, links, n_quads = own(self.scratch, thread), nodes.links, self.quads.shape[1]
         self._describe(nodes, self.cautions[number], first, stop)
@@ -181,15 +181,15 @@ class GradientRule(NamedTuple):
             if node == small or inherited < 0:
                 rows, n_spans = nodes.order[nodes.span(node)], (n_quads + SPAN - 1) // SPAN
                 most = minimum(
-                    len(scratch.slots) - self.n_slots + 1, (crew.size + n_spans - 1) // n_spans
+                    len(scratch.slots) - self.n_slots + 1, (pool.size + n_spans - 1) // n_spans
                 )
                 n_parts = maximum(1, minimum(most, len(rows) // PART_ROWS))
                 _count(
-                    crew,
+                    pool,
                     n_parts * n_spans,
                     (self, thread, number, rows, n_parts, links[node, _SLOT]),
                 )
-                helpers = crew if n_parts > 1 or n_quads > 3 else ALONE
+                helpers = pool if n_parts > 1 or n_quads > 3 else SERIAL
                 _search(
                     helpers,
                     n_quads,
@@ -235,7 +235,7 @@ class GradientRule(NamedTuple):
             )
 
 
-@subtasks
+@parallel_for
 def _count(
     task: int,
     helper: int,
@@ -283,7 +283,7 @@ def top_of(bins: Bins, quad: int) -> int:
     return top
 
 
-@subtasks
+@parallel_for
 def _search(
     quad: int,
     helper: int,
@@ -335,7 +335,7 @@ def _search(
                     )
 
 
-@subtasks
+@parallel_for
 def _add_leaves(part: int, _: int, nodes: Nodes, n_parts: int, scores: np.ndarray) -> None:
     """Parts go by row number, so that no two threads write to one cache line."""
     first, stop = len(scores) * part // n_parts, len(scores) * (part + 1) // n_parts

@@ -2,9 +2,9 @@
 
 A rule is a NamedTuple of methods:
 - `start(nodes, number, thread)` puts the tree's rows in `order` and returns their count.
-- `open(crew, nodes, number, thread, first, stop)` describes the root or two new siblings, and
+- `open(pool, nodes, number, thread, first, stop)` describes the root or two new siblings, and
   proposes a split for each that `nodes.may_split`.
-- `finish(crew, nodes, number)` sees the whole tree.
+- `finish(pool, nodes, number)` sees the whole tree.
 The tables have more columns than a `Tree`'s while it grows, and a rule may add its own.
 """
 
@@ -27,12 +27,12 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
     Tree,
 )
-from fastcls.runtime.access import element, load_rest, own, prefetch, store_rest
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import new_result, require_memory
-from fastcls.runtime.pool import ALONE, Crew
-from fastcls.runtime.threads import Team, subtasks, worker
-from fastcls.runtime.vectors import maximum, minimum
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.threads import Threads, parallel_for, worker
+from fastcls.runtime.simd.access import element, load_rest, own, prefetch, store_rest
+from fastcls.runtime.simd.vectors import maximum, minimum
 
 # A node has the rows order[FIRST : FIRST + COUNT]. CUT is the last bin that goes left, or else:
 FIRST, DEPTH, PARENT, CUT, PLACE, N_GROWING = range(N_LINKS, N_LINKS + 6)
@@ -124,7 +124,7 @@ class Nodes(NamedTuple):
         links[node, DEPTH] = links[parent, DEPTH] + 1 if node else 0
 
 
-@subtasks
+@parallel_for
 def _sort_out(
     part: int, _: int, nodes: Nodes, node: int, n_parts: int, rows: np.ndarray, codes: np.ndarray
 ) -> None:
@@ -149,7 +149,7 @@ def _sort_out(
     nodes.n_left[part] = left - first
 
 
-@subtasks
+@parallel_for
 def _put_back(part: int, _: int, nodes: Nodes, node: int, n_parts: int, n_left: int) -> None:
     members, before = nodes.order[nodes.span(node)], 0
     first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
@@ -164,7 +164,7 @@ def _put_back(part: int, _: int, nodes: Nodes, node: int, n_parts: int, n_left: 
 
 
 @inline
-def _divide(crew: Crew, nodes: Nodes, node: int, rows: np.ndarray, codes: np.ndarray) -> None:
+def _divide(pool: PoolHandle, nodes: Nodes, node: int, rows: np.ndarray, codes: np.ndarray) -> None:
     """The rows keep their order on either side."""
     links, n_left = nodes.links, 0
     first, count, cut = links[node, FIRST], links[node, COUNT], links[node, CUT]
@@ -175,11 +175,11 @@ def _divide(crew: Crew, nodes: Nodes, node: int, rows: np.ndarray, codes: np.nda
         for code in range(256):
             nodes.goes_left[code] = code <= cut % INSIDE_BIN
     nodes.goes_left[MISSING] = links[node, MISSING_LEFT] == 1
-    n_parts = maximum(1, minimum(count // _PART_ROWS, minimum(crew.size, _MOST_PARTS)))
-    _sort_out(crew, n_parts, (nodes, node, n_parts, rows, codes))
+    n_parts = maximum(1, minimum(count // _PART_ROWS, minimum(pool.size, _MOST_PARTS)))
+    _sort_out(pool, n_parts, (nodes, node, n_parts, rows, codes))
     for part in range(n_parts):
         n_left += nodes.n_left[part]
-    _put_back(crew, n_parts, (nodes, node, n_parts, n_left))
+    _put_back(pool, n_parts, (nodes, node, n_parts, n_left))
     if links[node, MISSING_LEFT] == UNSEEN:
         links[node, MISSING_LEFT] = 2 * n_left > count
     links[node, LEFT] = nodes.size()
@@ -230,7 +230,7 @@ def _copy_out(number: int, _: int, batch: Nodes, starts: np.ndarray, trees: Tree
 def _grow(
     number: int,
     thread: int,
-    crew: Crew,
+    pool: PoolHandle,
     rule: Any,
     rows: np.ndarray,
     codes: np.ndarray,
@@ -245,12 +245,12 @@ def _grow(
         if first == 0:
             nodes._add(-1, 0, rule.start(nodes, number, thread))
         elif nodes.tallies[_N_WAITING] and first != 2 * nodes.tallies[_MOST_LEAVES] - 1:
-            _divide(crew, nodes, nodes._pop(), rows, codes)
+            _divide(pool, nodes, nodes._pop(), rows, codes)
         else:
-            rule.finish(crew, nodes, number)
+            rule.finish(pool, nodes, number)
             _prune(nodes, alpha)
             return
-        rule.open(crew, nodes, number, thread, first, nodes.size())
+        rule.open(pool, nodes, number, thread, first, nodes.size())
         for node in range(first, nodes.size()):
             budget -= nodes.links[node, COUNT] + 100
             if nodes.links[node, FEATURE] >= 0:
@@ -268,10 +268,10 @@ class Grower:
         min_leaf: int,
         n_trees: int,
         widths: tuple[int, int, int],
-        team: Team,
+        threads: Threads,
     ) -> None:
         """`widths`: a node's values, the rule's further links, and its further numbers."""
-        self.rows, self.bins, self.limits, self.team = rows, bins, limits, team
+        self.rows, self.bins, self.limits, self.threads = rows, bins, limits, threads
         n_rows, (n_values, more_links, more_numbers) = len(rows), widths
         n_leaves = min(
             max(1, n_rows // min_leaf), limits.max_leaves or n_rows, 2 ** min(limits.max_depth, 40)
@@ -298,20 +298,20 @@ class Grower:
         self, rule: Any, n_trees: int, may_pause: bool = True, has_categories: bool = False
     ) -> list[Tree]:
         """Without `may_pause`, each of several trees stays on one thread from start to finish."""
-        tallies, limits, team = self.batch.tallies[:n_trees], self.limits, self.team
+        tallies, limits, threads = self.batch.tallies[:n_trees], self.limits, self.threads
         tallies[:, :6] = 0, 0, limits.max_leaves, limits.max_depth, limits.min_split, 0
         budget = 1 + _SLICE_CELLS // self.rows.shape[1] if may_pause or n_trees == 1 else 2**62
         arguments = rule, self.rows, self.bins.codes, self.batch, float(limits.ccp_alpha), budget
         while not tallies[:, _N_KEPT].all():
             if n_trees == 1:
-                team.lead(_grow, self.rows.size / 2, *arguments)
+                threads.lead(_grow, self.rows.size / 2, *arguments)
             else:
-                team.run(_grow, n_trees, n_trees * (self.rows.size + 5e4), ALONE, *arguments)
+                threads.run(_grow, n_trees, n_trees * (self.rows.size + 5e4), SERIAL, *arguments)
         starts = list(accumulate(tallies[:, _N_KEPT].tolist(), initial=0))
         trees = Tree(
             np.empty((starts[-1], N_LINKS), np.int32),
             new_result((starts[-1], self.n_columns)),
             np.empty((starts[-1] * has_categories, 4), np.int64),
         )
-        team.run(_copy_out, n_trees, 3 * trees.numbers.size, self.batch, np.array(starts), trees)
+        threads.run(_copy_out, n_trees, 3 * trees.numbers.size, self.batch, np.array(starts), trees)
         return [Tree(*(table[a:b] for table in trees)) for a, b in pairwise(starts)]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastcls.kernels.trees.impurity import LANES, Members
-from fastcls.runtime.access import element, prefetch
-from fastcls.runtime.jit import inline
-from fastcls.runtime.vectors import maximum, minimum
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import element, prefetch
+from fastcls.runtime.simd.vectors import maximum, minimum
 
 _AHEAD = 12
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.access import element, load, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.maths import log
-from fastcls.runtime.vectors import Lanes, fill, lane_sum, maximum, minimum, where
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.maths import log
+from fastcls.runtime.simd.vectors import Lanes, fill, lane_sum, maximum, minimum, where
 
 LANES = 8
 TIE = 1e-12  # of the node's weight: a later split must be better by this, which rounding is not

@@ -13,22 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.sorting import shell_sort, sort_values
+from fastcls.kernels.data.sorting import shell_sort, sort_values
 from fastcls.kernels.trees.bins import MISSING
 from fastcls.kernels.trees.grower import INSIDE_BIN
-from fastcls.kernels.trees.impurity import (
-    ABOVE,
-    BELOW,
-    HOW,
-    LANES,
-    SCORE,
-    SIDE,
-    TIE,
-    Members,
-)
-from fastcls.runtime.access import element, load, prefetch, store
-from fastcls.runtime.jit import inline
-from fastcls.runtime.vectors import Lanes, bits, fill, fma, lane_sum, maximum, minimum, where
+from fastcls.kernels.trees.impurity import ABOVE, BELOW, HOW, LANES, SCORE, SIDE, TIE, Members
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.simd.access import element, load, prefetch, store
+from fastcls.runtime.simd.vectors import Lanes, bits, fill, fma, lane_sum, maximum, minimum, where
 
 _AHEAD = 16
 _RADIX_ROWS = 80  # of a bin, from which a radix sort is the faster

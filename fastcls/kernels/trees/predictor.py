@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.checks import refuse_infinity
+from fastcls.kernels.data.checks import refuse_infinity
 from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, VALUES, Tree
-from fastcls.runtime.access import element, load, load_rest, prefetch, store
-from fastcls.runtime.jit import inline
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.compiler.target import PANEL_BYTES
 from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.target import PANEL_BYTES
-from fastcls.runtime.threads import Team, worker
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store
+from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum, maximum, minimum, where
 from fastcls.runtime.tile import panel_width, transpose
-from fastcls.runtime.vectors import convert, fill, fma, lane_sum, maximum, minimum, where
 
 _PAIRS = 512
 _BLOCK_BYTES = 2**19  # of a task's rows, which stay in the L2 cache beside a tree
@@ -210,20 +210,22 @@ class Predictor:
                 for dtype in "fd"
             }
 
-    def _run(self, rows: np.ndarray, sums: np.ndarray, leaves: np.ndarray, team: Team) -> None:
+    def _run(
+        self, rows: np.ndarray, sums: np.ndarray, leaves: np.ndarray, threads: Threads
+    ) -> None:
         (n_rows, size), width = rows.shape, panel_width(rows.dtype)
         most = min(2048, max(_PAIRS, _BLOCK_BYTES // (size * rows.itemsize)))
-        per_task = -(-min(most, -(-n_rows // (4 * team.size))) // 64) * 64
+        per_task = -(-min(most, -(-n_rows // (4 * threads.size))) // 64) * 64
         out = _Answers(
             self.values, self.places, sums, leaves, np.zeros(-(-n_rows // per_task), bool)
         )
         n_tasks, nanoseconds = len(out.is_odd), n_rows * self.nanoseconds + rows.size / 4
         if self.skips and n_rows > width // 4:
             scratch = (
-                aligned((team.size, size, width), rows.dtype, zeroed=True),
-                aligned((team.size, width), np.int32),
+                aligned((threads.size, size, width), rows.dtype, zeroed=True),
+                aligned((threads.size, width), np.int32),
             )
-            team.run(
+            threads.run(
                 _sweep,
                 n_tasks,
                 nanoseconds,
@@ -235,8 +237,8 @@ class Predictor:
                 out,
             )
         else:
-            lists = np.empty((team.size, 3, _PAIRS + 168), np.intp)  # not 4 KiB apart
-            team.run(
+            lists = np.empty((threads.size, 3, _PAIRS + 168), np.intp)  # not 4 KiB apart
+            threads.run(
                 _descend,
                 n_tasks,
                 nanoseconds,
@@ -249,30 +251,30 @@ class Predictor:
         if out.is_odd.any():
             refuse_infinity(rows)
 
-    def add_to(self, sums: np.ndarray, rows: np.ndarray, team: Team) -> np.ndarray:
+    def add_to(self, sums: np.ndarray, rows: np.ndarray, threads: Threads) -> np.ndarray:
         """Add the values of each row's leaves. Rows may hold NaN; it finds infinity itself."""
-        self._run(rows, sums, np.empty((0, 0), np.intp), team)
+        self._run(rows, sums, np.empty((0, 0), np.intp), threads)
         return sums
 
-    def sums(self, rows: np.ndarray, start: np.ndarray, team: Team) -> np.ndarray:
-        """The same, onto `start` in every row, and with a progress bar if the team has one."""
+    def sums(self, rows: np.ndarray, start: np.ndarray, threads: Threads) -> np.ndarray:
+        """The same, onto `start` in every row, and with a progress bar if the threads has one."""
 
-        def add(part: np.ndarray, team: Team) -> np.ndarray:
+        def add(part: np.ndarray, threads: Threads) -> np.ndarray:
             sums = new_result((len(part), max(len(start), self.values.shape[1])), make=np.zeros)
             if start.any():
                 sums[:, : len(start)] = start
-            return self.add_to(sums, part, team)[:, : len(start)]
+            return self.add_to(sums, part, threads)[:, : len(start)]
 
         return (
-            team.map_rows(add, rows, self.nanoseconds, len(rows))
-            if team.verbose
-            else add(rows, team)
+            threads.map_rows(add, rows, self.nanoseconds, len(rows))
+            if threads.verbose
+            else add(rows, threads)
         )
 
-    def leaves(self, rows: np.ndarray, team: Team) -> np.ndarray:
+    def leaves(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
         """(rows, trees)."""
         leaves = new_result((len(rows), len(self.forks.roots)), np.intp)
-        self._run(rows, np.empty((0, 0)), leaves, team)
+        self._run(rows, np.empty((0, 0)), leaves, threads)
         return leaves
 
 

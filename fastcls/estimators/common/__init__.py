@@ -1,0 +1,1 @@
+"""What estimators share: their state, input checks, labels and base classes."""

@@ -1,0 +1,72 @@
+"""What linear classifiers share: prediction from `coef_` and `intercept_`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastcls.estimators.common.base import Classifier
+from fastcls.estimators.common.state import derived_from, reading
+from fastcls.estimators.common.validation import check_queries, csr
+from fastcls.kernels.dense.scores import LinearScores, SparseWeights
+
+
+class LinearClassifier(Classifier):
+    """`coef_` has a row for each class, or one for two classes that is positive for the second.
+
+    The kernels read it where it lies, so an edit takes effect, and costs a prediction nothing.
+    """
+
+    coef_: Any
+    intercept_: Any
+
+    _checks_width = True
+
+    def _arrange(self) -> None:
+        if isinstance(coef := vars(self).get("coef_"), np.ndarray):
+            self.coef_ = np.asfortranarray(coef)  # a feature's weights lie together
+
+    @derived_from(lambda self: [self.coef_.data, self.coef_.indices, self.coef_.indptr])
+    def _sparse_weights(self) -> SparseWeights:
+        return SparseWeights(self.coef_)
+
+    def _linear(self) -> LinearScores:
+        coef, n_classes = self.coef_, len(self._is_absent_)
+        if np.shape(coef)[:-1] not in ((n_classes,), (1 if n_classes == 2 else n_classes,)):
+            raise ValueError(f"coef_ of shape {np.shape(coef)} does not fit {n_classes} classes.")
+        if hasattr(coef, "tocsr"):
+            return self._sparse_weights.scores(self.intercept_)
+        return LinearScores(coef, self.intercept_)
+
+    @reading
+    def decision_function(self, X: Any) -> np.ndarray:
+        """x.w + b: shape (n, n_classes), or (n,) for two classes."""
+        rows = check_queries(self, X, sparse=True, check_values=False)
+        scores = self._linear().scores(rows, self._threads())
+        if scores.shape[1] == 1 and self._is_absent_.any():
+            scores = np.c_[-scores, scores]
+        return self._decisions(scores)
+
+    @reading
+    def predict(self, X: Any) -> np.ndarray:
+        if self._is_absent_.any():
+            return self._label(self.decision_function(X))
+        rows = check_queries(self, X, sparse=True, check_values=False)
+        return self.classes_[self._linear().winners(rows, self._threads())]
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as CSR."""
+        check_is_fitted(self)
+        self.coef_ = csr(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as an array."""
+        check_is_fitted(self)
+        self.coef_ = self.coef_.toarray("F") if hasattr(self.coef_, "toarray") else self.coef_
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

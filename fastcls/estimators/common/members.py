@@ -1,0 +1,113 @@
+"""Fitting and querying the binary members of an ensemble, which may be anyone's classifiers."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.base import clone, is_regressor
+from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter, validate_data
+
+from fastcls.estimators.common.base import Estimator
+from fastcls.estimators.common.validation import check_labels
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import with_n_jobs
+
+_WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
+_WORTH_THREADS = 2e-2  # seconds a member: below it the GIL leaves nothing to gain
+
+
+def rows_of(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
+    """Some training rows; for a pairwise estimator, the same columns too."""
+    return X if rows is None else columns_for(estimator, _safe_indexing(X, rows), rows)
+
+
+def columns_for(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
+    is_pairwise = rows is not None and get_tags(estimator).input_tags.pairwise
+    return _safe_indexing(X, rows, axis=1) if is_pairwise else X
+
+
+def fit_weighted(
+    estimator: Any, X: Any, y: Any, weights: np.ndarray, may_ignore: bool = False
+) -> Any:
+    """Fit anyone's estimator. One that takes no weights can still leave out rows of weight 0."""
+    arguments = (X,) if y is None else (X, y)
+    if (weights != 1).any() and has_fit_parameter(estimator, "sample_weight"):
+        estimator.fit(*arguments, sample_weight=weights)
+    elif np.ptp(weights[weights > 0]) and not may_ignore:
+        raise ValueError(f"{type(estimator).__name__} cannot take unequal sample weights.")
+    else:
+        estimator.fit(*(arguments if weights.all() else (a[weights > 0] for a in arguments)))
+    return estimator
+
+
+def seeded(estimator: Any, seed: int) -> Any:
+    """A clone whose every `random_state`, at any depth, is the seed."""
+    names = [name for name in estimator.get_params() if name.rpartition("__")[2] == "random_state"]
+    return clone(estimator).set_params(**dict.fromkeys(names, int(seed)))
+
+
+def takes_what(tags: Any, member: Any) -> Any:
+    """An ensemble's tags, with the kinds of input that its member takes."""
+    for name in "sparse", "allow_nan", "positive_only":
+        setattr(tags.input_tags, name, getattr(get_tags(member).input_tags, name))
+    return tags
+
+
+def check_for_members(ensemble: Any, X: Any, *y: Any) -> Any:
+    """X as an array or CSR, whose values the members check. With y it is for training."""
+    checked = validate_data(
+        ensemble, X, *y, reset=bool(y), accept_sparse="csr", dtype=None, ensure_all_finite=False
+    )
+    return (checked[0], check_labels(checked[1])) if y else checked
+
+
+def confidence(member: Any, X: Any) -> np.ndarray:
+    """A member's signed confidence in label 1."""
+    if hasattr(member, "decision_function") and not is_regressor(member):
+        return np.ravel(member.decision_function(X))
+    if hasattr(member, "predict_proba"):
+        return 2 * member.predict_proba(X)[:, 1] - 1
+    return 2.0 * np.ravel(member.predict(X)) - 1
+
+
+def _on_one_thread(job: Callable[[], Any]) -> Any:
+    return with_n_jobs(1, job)
+
+
+def _in_processes(jobs: Iterator[Callable[[], Any]], n_processes: int) -> Iterable[Any]:
+    can_stream = joblib.parallel.get_active_backend()[0].supports_return_generator
+    pool = Parallel(n_processes, return_as="generator" if can_stream else "list")
+    return pool(delayed(job)() for job in jobs)
+
+
+def run_jobs(
+    estimator: Any, jobs: Iterator[Callable[[], Any]], n_jobs: int, loop: Loop
+) -> list[Any]:
+    """The jobs' results, from a way of running them that the first one's time suggests.
+
+    Our own kernels release the GIL, so they share threads. Others go to joblib's processes, which
+    limits the threads inside each: libsvm and liblinear share one random state between threads.
+    """
+    started, size = time.perf_counter(), loop.threads.allowed()
+    results = [next(jobs)()]
+    seconds = time.perf_counter() - started
+    is_chosen = joblib.parallel.get_active_backend()[1] is not None  # by a joblib.parallel_config
+    if size == 1:
+        rest: Iterable[Any] = (job() for job in jobs)
+    elif isinstance(estimator, Estimator) and not is_chosen:
+        rest = (job() for job in jobs)
+        if seconds > _WORTH_THREADS and n_jobs > 4 * size:  # else each fit uses all cores itself
+            pool = Parallel(size, backend="threading", return_as="generator")
+            rest = pool(delayed(_on_one_thread)(job) for job in jobs)
+    elif is_chosen or seconds * (n_jobs - 1) > _WORTH_PROCESSES:
+        rest = _in_processes(jobs, size)
+    else:
+        rest = (job() for job in jobs)
+    for result in rest:
+        results.append(result)
+        loop.report(len(results) / n_jobs)
+    return results

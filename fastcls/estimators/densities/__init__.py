@@ -1,0 +1,1 @@
+"""Bayes' rule on class densities."""

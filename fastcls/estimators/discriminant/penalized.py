@@ -1,0 +1,110 @@
+"""Penalised discriminant analysis."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fastcls.estimators.common.members import fit_weighted
+from fastcls.estimators.common.parameters import warn_if_set
+from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
+from fastcls.kernels.data.checks import check_choice, check_integer
+from fastcls.kernels.discriminant import penalties
+from fastcls.kernels.stats.training_set import TrainingSet
+
+
+class PenalizedDiscriminantAnalysis(OptimalScoring):
+    """Discriminant analysis with a quadratic penalty b' Omega b on the coefficients.
+
+    Parameters
+    ----------
+    penalty : {"ridge", "second_difference", "laplacian"} or array, default="ridge"
+        Omega: I; roughness along ordered features; roughness over an image; or any symmetric
+        positive semi-definite matrix, dense or sparse.
+    alpha : float, optional
+        The weight of the penalty, against the sum of squared residuals: R's lambda. By default it
+        minimises the generalised cross-validation score.
+    df : float, optional
+        Sets `alpha` by the degrees of freedom, the intercept aside.
+    basis : {"linear", "polynomial", "spline", "kernel"} or transformer, default="linear"
+        The expansion h(x) whose coefficients are penalised.
+    image_shape : tuple of int, optional
+        For "laplacian"; by default a square.
+    degree, n_components, priors, n_knots, n_landmarks, gamma, n_jobs, verbose
+        As in `FlexibleDiscriminantAnalysis`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        Holds the fitted transformer, if `basis` is one.
+    alpha_, df_, scores_, centroids_, eigenvalues_, explained_variance_ratio_, xbar_, scalings_
+        As in `FlexibleDiscriminantAnalysis`.
+    priors_, classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        penalty: Any = "ridge",
+        *,
+        alpha: float | None = None,
+        df: float | None = None,
+        basis: Any = "linear",
+        image_shape: tuple[int, ...] | None = None,
+        degree: int | None = None,
+        n_components: int | None = None,
+        priors: Any = None,
+        n_knots: int = 7,
+        n_landmarks: int = 500,
+        gamma: Any = "scale",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.df = df
+        self.basis = basis
+        self.image_shape = image_shape
+        self.degree = degree
+        self.n_components = n_components
+        self.priors = priors
+        self.n_knots = n_knots
+        self.n_landmarks = n_landmarks
+        self.gamma = gamma
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _foreign(self, rows: np.ndarray) -> Any:
+        expanded = self.estimators_[0].transform(rows)
+        return expanded.toarray() if hasattr(expanded, "toarray") else expanded
+
+    def _omega(self, size: int) -> np.ndarray:
+        if not isinstance(self.penalty, str):
+            return penalties.checked(self.penalty, size)
+        check_choice("penalty", self.penalty, "ridge", "second_difference", "laplacian")
+        if self.penalty != "laplacian":
+            return np.ones(size) if self.penalty == "ridge" else penalties.second_difference(size)
+        shape = (round(size**0.5),) * 2 if self.image_shape is None else self.image_shape
+        shape = tuple(check_integer("image_shape", side, 1) for side in np.ravel(shape))
+        if np.prod(shape) != size:
+            raise ValueError(
+                f"An image of shape {shape} does not have {size} pixels: set image_shape."
+            )
+        return penalties.laplacian(shape)
+
+    def _fit_to(self, data: TrainingSet) -> None:
+        self._check_settings()
+        if not (isinstance(self.penalty, str) and self.penalty == "laplacian"):
+            warn_if_set(self, ["image_shape"], "a penalty other than 'laplacian'")
+        if hasattr(self.basis, "transform"):
+            self._warn_of_unused(None)
+            rows, labels, weights, *_ = data.whole("A transformer as the basis")
+            self.estimators_ = [
+                fit_weighted(clone(self.basis), rows, labels, weights, may_ignore=True)
+            ]
+        else:
+            check_choice("basis", self.basis, "linear", "polynomial", "spline", "kernel")
+            self._warn_of_unused(self.basis)
+            self._fix_basis(self.basis, data)
+        scatter = data.scatter(True, self._expand)
+        self._learn(scatter, self._omega(scatter.means.shape[1]), data)

@@ -1,0 +1,203 @@
+"""Logistic regression."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from fastcls.estimators.common.base import Iterative
+from fastcls.estimators.common.linear import LinearClassifier
+from fastcls.estimators.common.state import all_or_nothing, reading
+from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.common.validation import check_queries, check_training
+from fastcls.kernels.data.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_real,
+    check_share,
+)
+from fastcls.kernels.linear.logistic import solver as logistic
+from fastcls.kernels.linear.logistic.loss import Passes
+from fastcls.kernels.stats.softmax import softmax
+from fastcls.kernels.stats.training_set import PREVIEW_CELLS, TrainingSet
+from fastcls.runtime.parallel.loop import Loop
+
+_ADVICE = "Raise {budget} or tol, or lower C."
+_SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+
+
+class LogisticRegression(LinearClassifier, Iterative):
+    """Multinomial logistic regression, which reaches its optimum on raw columns too.
+
+    It minimises C (the weighted sum of -log P(y | x)) + l1_ratio |W|_1 + (1 - l1_ratio) |W|^2 / 2.
+    The intercepts are not penalised.
+
+    Parameters
+    ----------
+    penalty : {"l2", "l1", "elasticnet", None}, optional
+        By default it follows from `l1_ratio` and `C`.
+    C : float, default=1.0
+        Infinity means no penalty.
+    l1_ratio : float, default=0.0
+    tol : float, default=1e-4
+        Stop when a step would gain less than its square, as a share of the objective.
+    max_iter : int, default=100
+        Rounds of up to 32 preconditioned L-BFGS steps.
+    fit_intercept, class_weight, warm_start
+        As in scikit-learn.
+    solver, dual, intercept_scaling, random_state
+        Accepted as in scikit-learn. There is one solver, and it is deterministic.
+    max_time : float, optional
+        Seconds after which the fit stops.
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    coef_, intercept_, classes_, n_iter_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    converged_ : bool
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.max_time = max_time
+
+    def _settings(self) -> logistic.Settings:
+        check_choice("penalty", self.penalty, "deprecated", "l2", "l1", "elasticnet", None)
+        check_choice("solver", self.solver, *_SOLVERS)
+        check_flag("dual", self.dual)
+        check_real("intercept_scaling", self.intercept_scaling, 0, strict=True)
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be given with penalty='elasticnet'.")
+        share = check_share("l1_ratio", self.l1_ratio or 0)
+        if self.penalty in ("l1", "l2") and share not in (0, self.penalty == "l1"):
+            raise ValueError(
+                f"l1_ratio={share} contradicts penalty={self.penalty!r}: leave penalty out."
+            )
+        share = 1.0 if self.penalty == "l1" else share
+        strength = (
+            0.0
+            if math.inf == self.C
+            else (self.penalty is not None) / check_real("C", self.C, 0, strict=True)
+        )
+        return logistic.Settings(
+            strength * share,
+            strength * (1 - share),
+            check_flag("fit_intercept", self.fit_intercept),
+            check_real("tol", self.tol, 0),
+            check_integer("max_iter", self.max_iter, 0),
+        )
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row of integer weight counts as that many repeats."""
+        rows, y = check_training(self, X, y, sparse=True)
+        targets, loop = check_targets(self, y, sample_weight, self.class_weight), self._loop()
+        self._conclude(
+            self._solve(rows, targets.labels, targets.weighted, None, loop), loop, _ADVICE
+        )
+        return self
+
+    def _fit_by_passes(self, data: TrainingSet) -> None:
+        rows, sample = data.sample(
+            max(PREVIEW_CELLS // self.n_features_in_, 8 * self.n_features_in_)
+        )
+        loop = self._loop()
+        self._conclude(self._solve(rows, sample.labels, sample.weights, data, loop), loop, _ADVICE)
+
+    def _solve(
+        self,
+        rows: Any,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        whole: TrainingSet | None,
+        loop: Loop,
+    ) -> bool:
+        """Says whether it converged. With `whole`, the rows are a sample of it."""
+        settings, present = self._settings(), np.flatnonzero(~self._is_absent_)
+        # A column for each class, in which a pair's single column belongs to its second.
+        table = np.zeros((rows.shape[1] + 1, len(self.classes_)))
+        columns, start = present[len(present) == 2 :], None
+        if (earlier := self._earlier(self.warm_start)) is not None:
+            coef = earlier.coef_.toarray() if hasattr(earlier.coef_, "toarray") else earlier.coef_
+            if coef.shape == (len(columns), rows.shape[1]):
+                start = np.c_[coef, earlier.intercept_].T
+        n_iter, is_converged = 0, True
+        with loop:
+            if len(present) > 1:
+                labels = np.minimum(np.searchsorted(present, labels), len(present) - 1)
+                table[:, columns], n_iter, is_converged = logistic.train(
+                    rows,
+                    labels,
+                    weights,
+                    len(present),
+                    start,
+                    settings,
+                    loop,
+                    Passes(whole, present) if whole else None,
+                )
+        table = table[:, len(self.classes_) == 2 :]
+        self.coef_, self.intercept_, self.n_iter_ = (
+            table[:-1].T.copy(),
+            table[-1].copy(),
+            np.array([n_iter], np.int32),
+        )
+        return is_converged
+
+    def _logits(self, X: Any) -> np.ndarray:
+        rows = check_queries(self, X, sparse=True, check_values=False)
+        return self._class_logits(self._linear().scores(rows, self._threads()))
+
+    @reading
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X), self._threads())
+
+    @reading
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X), self._threads(), take_log=True)
+
+    @reading
+    def log_odds(self, X: Any, reference: Any = None) -> np.ndarray:
+        """log(P(class | x) / P(reference | x)) for each class; by default against the last."""
+        logits = self._logits(X)
+        place = np.flatnonzero(
+            self.classes_ == (self.classes_[-1] if reference is None else reference)
+        )
+        if not len(place) or self._is_absent_[place[0]]:
+            raise ValueError(f"reference={reference!r} is not a class that was trained on.")
+        return logits - logits[:, place]

@@ -1,0 +1,1 @@
+"""Output coding, and Golub's weighted votes."""

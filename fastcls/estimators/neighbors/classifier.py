@@ -1,0 +1,192 @@
+"""k nearest neighbours."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastcls.estimators.common.base import Estimator
+from fastcls.estimators.common.state import Names, all_or_nothing, derived_from, reading
+from fastcls.estimators.common.validation import check_queries, csr
+from fastcls.estimators.neighbors.voters import NeighborVoters
+from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer
+from fastcls.kernels.neighbors.index import NeighborIndex, check_distances, minkowski_power
+from fastcls.kernels.neighbors.shortlists import Neighbors
+
+_NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
+
+
+def graph_of(found: Any, mode: str, n_columns: int) -> Any:
+    check_choice("mode", mode, "connectivity", "distance")
+    distances, indices = found
+    values = distances.ravel() if mode == "distance" else np.ones(indices.size)
+    starts = np.arange(0, indices.size + 1, indices.shape[1])
+    return csr((values, indices.ravel(), starts), shape=(len(indices), n_columns))
+
+
+class Searcher(Estimator):
+    """Keeps rows, and searches them under one metric."""
+
+    _rows_: Any
+    algorithm: str
+    leaf_size: int
+    p: Any
+    metric: Any
+    metric_params: dict[str, Any] | None
+    effective_metric_params_: dict[str, Any]
+
+    _fixed: ClassVar[Names] = "effective_metric_", "n_samples_fit_"
+
+    def _takes_sparse(self) -> bool:
+        return not callable(self.metric) and self.metric != "precomputed"
+
+    def _set_metric(self) -> None:
+        check_choice("algorithm", self.algorithm, "auto", "ball_tree", "kd_tree", "brute")
+        check_integer("leaf_size", self.leaf_size, 1)
+        if not isinstance(self.metric_params, dict | None):
+            raise ValueError(f"metric_params must be a dict or None, got {self.metric_params!r}.")
+        given = {
+            name: value for name, value in (self.metric_params or {}).items() if value is not None
+        }
+        power = minkowski_power(self.metric, given.pop("p", self.p))
+        if given:
+            raise ValueError(f"metric_params {sorted(given)} are not supported: only 'p' is.")
+        self.effective_metric_, self.effective_metric_params_ = self.metric, {}
+        if self.metric in ("minkowski", "p"):
+            self.effective_metric_ = _NAMED_POWERS.get(power, "minkowski")
+            if power not in _NAMED_POWERS:
+                self.effective_metric_params_ = {"p": power, "w": None}
+
+    def _check_distances(self, X: Any) -> None:
+        if hasattr(X, "tocsr"):
+            NeighborIndex(X[:1], self.effective_metric_, self.effective_metric_params_.get("p", 2))
+        if self.metric == "precomputed":
+            if X.shape[0] != X.shape[1]:
+                raise ValueError(f"Precomputed distances must be square, got shape {X.shape}.")
+            check_distances(X)
+
+    @derived_from(lambda self: [*self.effective_metric_params_.values()])
+    def _index(self) -> NeighborIndex:
+        rows = self._rows_  # a loaded file may be unaligned
+        rows = rows if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype)
+        return NeighborIndex(
+            rows, self.effective_metric_, self.effective_metric_params_.get("p", 2)
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = self._takes_sparse()
+        return tags
+
+
+class ExactNeighbors(NeighborVoters, Searcher):
+    """Voters found under one metric; a subclass says how many."""
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._set_metric()
+        X = self._keep(X, y, sample_weight, multi_output=True, sparse=self._takes_sparse())
+        self._check_distances(X)
+        self._rows_ = self._own_rows(X)
+
+    def _search(self, X: Any, k: int) -> Neighbors:
+        queries = self._rows_ if X is None else check_queries(self, X, self._takes_sparse())
+        if self._kept_ is not None:
+            if X is None:
+                raise ValueError(
+                    "X=None needs a fit without zero weights: those rows are not kept."
+                )
+            if self.effective_metric_ == "precomputed":
+                queries = as_dtype(queries[:, self._kept_], queries.dtype)
+        if X is None:
+            return self._index.search_own_rows(
+                queries if hasattr(queries, "tocsr") else as_dtype(queries, queries.dtype),
+                k,
+                self._threads(),
+            )
+        return self._index.search(queries, k, self._threads())
+
+    @reading
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as CSR of shape (n, n_samples_fit_): ones, or with "distance" distances."""
+        return graph_of(self.kneighbors(X, n_neighbors), mode, self.n_samples_fit_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+
+class KNeighborsClassifier(ExactNeighbors):
+    """The vote of the k nearest training rows, found exactly.
+
+    The neighbours are those that direct subtraction in float64 gives, ties going to the lower row.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        "distance" weighs a vote by 1 / distance, and exact matches share the whole vote.
+        A callable maps the (n, n_neighbors) distances to weights.
+    algorithm, leaf_size
+        Accepted as in scikit-learn. The search method is chosen from the data's shape, and all
+        methods give the same answer.
+    p : float, default=2
+        The power of the Minkowski metric.
+    metric : str or @njit function of two rows, default="minkowski"
+        Or "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "precomputed".
+    metric_params : dict, optional
+        May hold "p".
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+    class_weight : dict or "balanced", optional
+        Multiplies each class's votes.
+    verbose : bool, default=False
+        Show a progress bar while searching.
+
+    Attributes
+    ----------
+    classes_ : ndarray, or a list of them for a 2-D y
+    effective_metric_ : str
+    effective_metric_params_ : dict
+    n_features_in_, feature_names_in_, n_samples_fit_, outputs_2d_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep a copy of the rows. A row of integer weight counts as that many repeats."""
+        if self.n_neighbors is not None:
+            check_integer("n_neighbors", self.n_neighbors, 1)
+        self._fit_rows(X, y, sample_weight)
+        return self
+
+    def _n_voters(self) -> int:
+        return check_integer("n_neighbors", self.n_neighbors, 1)

@@ -1,0 +1,172 @@
+"""k nearest neighbours with k chosen by cross-validation."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.model_selection import LeaveOneOut, check_cv
+
+from fastcls.estimators.common.state import all_or_nothing
+from fastcls.estimators.neighbors.classifier import ExactNeighbors
+from fastcls.kernels.data.checks import as_dtype, check_integer
+from fastcls.kernels.neighbors.index import NeighborIndex
+from fastcls.kernels.neighbors.shortlists import Neighbors
+from fastcls.kernels.neighbors.voting import running_winners
+
+
+class KNeighborsClassifierCV(ExactNeighbors):
+    """`KNeighborsClassifier` with the k of the best cross-validated accuracy.
+
+    One search for the largest candidate scores them all.
+
+    Parameters
+    ----------
+    n_neighbors : int or sequence of int, default=30
+        The candidates; an integer stands for 1 up to it. Candidates that a training fold is too
+        small for are dropped.
+    cv : int, splitter or iterable of splits, optional
+        By default leave-one-out, from a single search. An integer is a number of stratified folds.
+    weights, algorithm, leaf_size, p, metric, metric_params, n_jobs, class_weight, verbose
+        As in `KNeighborsClassifier`. Held-out rows count by their sample and class weights.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The best candidate; of equals, the smallest.
+    best_score_ : float
+    cv_results_ : dict of arrays
+        "param_n_neighbors", "params", "mean_test_score", "std_test_score", "rank_test_score" and,
+        except for leave-one-out, "split0_test_score" and so on, as in `GridSearchCV`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Any = 30,
+        *,
+        cv: Any = None,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.cv = cv
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.class_weight = class_weight
+        self.verbose = verbose
+
+    def _takes_sparse(self) -> bool:
+        return False
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score every candidate and keep the rows. `groups` goes to the splitter."""
+        self._fit_rows(X, y, sample_weight)
+        results: dict[str, Any] = {}
+        if self.cv is None or isinstance(self.cv, LeaveOneOut):
+            if groups is not None:
+                raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
+            everyone = np.arange(len(self._rows_))
+            candidates = self._candidates(len(everyone) - 1)
+            found = self._index.search_own_rows(
+                self._held_out(None, None), candidates[-1], self._threads()
+            )
+            means = self._accuracies(found, everyone, candidates)
+            spreads = np.sqrt(np.maximum(means * (1 - means), 0))
+        else:
+            splits = list(self._splits(X, y, groups))
+            if not splits:
+                raise ValueError("cv gave no split with held-out rows of positive weight.")
+            candidates = self._candidates(min(self._capacity(train) for train, _ in splits))
+            scores = np.array([self._score_split(*split, candidates) for split in splits])
+            results = {f"split{n}_test_score": score for n, score in enumerate(scores)}
+            means, spreads = scores.mean(axis=0), scores.std(axis=0)
+        ranks = 1 + np.searchsorted(np.sort(-means), -means - 1e-12)  # equal but for rounding
+        self.cv_results_ = results | {
+            "param_n_neighbors": np.array(candidates),
+            "params": [{"n_neighbors": k} for k in candidates],
+            "mean_test_score": means,
+            "std_test_score": spreads,
+            "rank_test_score": ranks,
+        }
+        self.n_neighbors_, self.best_score_ = (
+            candidates[ranks.argmin()],
+            float(means[ranks.argmin()]),
+        )
+        return self
+
+    def _n_voters(self) -> int:
+        return self.n_neighbors_
+
+    def _candidates(self, most: int) -> list[int]:
+        if isinstance(self.n_neighbors, Integral) or not np.iterable(self.n_neighbors):
+            wanted = list(
+                range(1, min(check_integer("n_neighbors", self.n_neighbors, 1), most + 1) + 1)
+            )
+        else:
+            wanted = sorted({check_integer("n_neighbors", k, 1) for k in self.n_neighbors})
+        if not wanted or wanted[0] > most:
+            raise ValueError(
+                f"n_neighbors={self.n_neighbors!r} has no candidate for {most} training rows."
+            )
+        return [k for k in wanted if k <= most]
+
+    def _splits(self, X: Any, y: Any, groups: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The splitter's rows as positions among the kept rows."""
+        positions = np.arange(self.n_samples_fit_)
+        if self._kept_ is not None:
+            positions = np.full(self.n_samples_fit_, -1)
+            positions[self._kept_] = np.arange(len(self._kept_))
+        for split in check_cv(self.cv, y, classifier=True).split(X, y, groups):
+            train, test = (part[part >= 0] for part in (positions[rows] for rows in split))
+            if len(test):
+                yield train, test
+
+    def _held_out(self, test: np.ndarray | None, train: np.ndarray | None) -> np.ndarray:
+        """The `test` rows as queries against the `train` rows; None stands for all kept rows."""
+        queries = self._rows_ if test is None else self._rows_[test]
+        if self.effective_metric_ == "precomputed":
+            for columns in self._kept_, train:
+                queries = queries if columns is None else queries[:, columns]
+        return as_dtype(queries, queries.dtype)
+
+    def _score_split(
+        self, train: np.ndarray, test: np.ndarray, candidates: list[int]
+    ) -> np.ndarray:
+        index = NeighborIndex(self._rows_[train], self._index.metric, self._index.norm.p)
+        k = min(candidates[-1], len(train))
+        distances, indices = index.search(self._held_out(test, train), k, self._threads())
+        return self._accuracies(Neighbors(distances, train[indices]), test, candidates)
+
+    def _accuracies(self, found: Neighbors, test: np.ndarray, candidates: list[int]) -> np.ndarray:
+        """Each candidate's weighted accuracy on the `test` rows; all outputs must be right."""
+        is_right = np.ones((len(candidates), len(test)), bool)
+        counts = np.ones(len(test)) if self._weights_ is None else self._weights_[test]
+        for output, (labels, factors) in enumerate(zip(self._labels_, self._factors_, strict=True)):
+            if callable(self.weights) or self._weights_ is not None or factors is not None:
+                # A vote's weight may depend on k, so count afresh for each.
+                for n, k in enumerate(candidates):
+                    nearest = Neighbors(*(part[:, :k].copy() for part in found))
+                    winners = self._winners(output, nearest.indices, self._vote_weights(nearest, k))
+                    is_right[n] &= winners == labels[test]
+            else:
+                weights = self._vote_weights(found, candidates[-1])
+                n_classes = len(self._outputs()[output])
+                winners = running_winners(
+                    labels[found.indices], weights, n_classes, self._threads()
+                )
+                is_right &= (winners == labels[test, None]).T[np.array(candidates) - 1]
+            counts = counts if factors is None else counts * factors[labels[test]]
+        return np.array([counts[right].sum() for right in is_right]) / (counts.sum() or 1)

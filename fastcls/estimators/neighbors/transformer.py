@@ -1,0 +1,78 @@
+"""Rows as their distances to the nearest training rows."""
+
+from typing import Any, Self
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from fastcls.estimators.common.state import all_or_nothing, reading
+from fastcls.estimators.common.validation import check_queries, check_rows
+from fastcls.estimators.neighbors.classifier import Searcher, graph_of
+from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer
+from fastcls.kernels.data.sparse_rows import canonical
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Searcher):
+    """The sparse graph of exact nearest neighbours, for estimators with ``metric="precomputed"``.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        "distance" finds one neighbour more, as each training row is its own nearest.
+    n_neighbors : int, default=5
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, verbose
+        As in `KNeighborsClassifier`.
+
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_, n_samples_fit_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep a copy of the rows."""
+        check_choice("mode", self.mode, "distance", "connectivity")
+        check_integer("n_neighbors", self.n_neighbors, 1)
+        self._set_metric()
+        self._check_distances(rows := check_rows(self, X, sparse=self._takes_sparse()))
+        self._rows_ = (
+            canonical(rows) if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype, copy=True)
+        )
+        self.n_samples_fit_ = rows.shape[0]
+        return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    @reading
+    def transform(self, X: Any) -> Any:
+        """CSR of shape (n, n_samples_fit_). Each row lists its neighbours, the nearest first."""
+        queries = check_queries(self, X, self._takes_sparse())
+        k = self.n_neighbors + (self.mode == "distance")
+        return graph_of(
+            self._index.search(queries, k, self._threads()), self.mode, self.n_samples_fit_
+        )

@@ -1,0 +1,1 @@
+"""Classes as a few prototypes each."""

@@ -1,0 +1,150 @@
+"""The kernel perceptron."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastcls.estimators.common.parameters import draw_seed
+from fastcls.estimators.common.state import all_or_nothing, derived, reading
+from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.svm.kernel_machine import KernelMachine
+from fastcls.kernels.data.checks import check_flag, check_integer
+from fastcls.kernels.solvers.plateau import Patience
+from fastcls.kernels.stats.samples import by_class
+from fastcls.kernels.svm.perceptron import KernelPerceptrons
+from fastcls.runtime.random import shuffled
+
+
+class KernelPerceptron(KernelMachine):
+    """The model b0 + sum of b_i K(x_i, x). A misclassified row i adds y_i to b_i and to b0.
+
+    More than two classes get one model each against the rest.
+
+    Parameters
+    ----------
+    kernel, degree, gamma, coef0
+        As in `SVC`.
+    fit_intercept : bool, default=True
+    max_iter : int, default=1000
+        Epochs.
+    tol : float or None, default=1e-3
+        Stop when the share of mistakes has not fallen by this for `n_iter_no_change` epochs. With
+        None, run until an epoch makes no mistake.
+    n_iter_no_change : int, default=5
+    shuffle : bool, default=True
+        Draw the order of the rows, which all epochs share.
+    random_state : int or RandomState, default=0
+    class_weight : dict or "balanced", optional
+    max_time : float, optional
+        Seconds after which the fit stops.
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    support_, support_vectors_ : ndarray
+        The rows that were ever misclassified.
+    dual_coef_ : ndarray of shape (n_classes or 1, n_support)
+    intercept_ : ndarray of shape (n_classes or 1,)
+    gamma_ : float
+    n_iter_ : int
+    converged_ : bool
+        Whether the data was separated.
+    classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    _editable = ("dual_coef_",)
+
+    def __init__(
+        self,
+        *,
+        kernel: Any = "rbf",
+        degree: int = 3,
+        gamma: float | str = "scale",
+        coef0: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = 1000,
+        tol: float | None = 1e-3,
+        n_iter_no_change: int = 5,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        class_weight: Any = None,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_iter_no_change = n_iter_no_change
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.class_weight = class_weight
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row's weight multiplies its updates."""
+        n_epochs, loop = check_integer("max_iter", self.max_iter, 1), self._loop()
+        bias = float(check_flag("fit_intercept", self.fit_intercept))
+        rows, y = self._check_training(X, y)
+        targets = check_targets(self, y, sample_weight, self.class_weight)
+        n_classes, weights = len(self.classes_), targets.weighted
+        samples = by_class(targets.labels, targets.weights * (weights > 0), n_classes)
+        function, rows, moments = self._choose_function(rows, samples, loop.threads)
+        order = np.flatnonzero(weights)
+        if check_flag("shuffle", self.shuffle):
+            order = shuffled(order, draw_seed(self.random_state))
+        is_positive = targets.labels[order] == np.arange(n_classes == 2, n_classes)[:, None]
+        updates = np.where(is_positive, weights[order], -weights[order])
+        models = KernelPerceptrons(
+            function, rows, order, moments.means[0], updates, bias, loop.threads
+        )
+        patience, self.n_iter_ = Patience(len(updates), self.tol, self.n_iter_no_change), 0
+        mistakes = np.ones(len(updates))
+        with loop:
+            while (
+                len(live := patience.live)
+                and self.n_iter_ < n_epochs
+                and not (self.n_iter_ and loop.is_overdue)
+            ):
+                mistakes[live] = models.epoch(np.isin(np.arange(len(updates)), live))[live]
+                patience.record(mistakes / len(order), mistakes == 0)
+                self.n_iter_ += 1
+                loop.report(self.n_iter_ / n_epochs)
+        used = np.flatnonzero(models.coefs.any(axis=0))
+        used = used[np.argsort(order[used])]
+        self.support_, self.dual_coef_ = order[used], models.coefs[:, used]
+        self.intercept_, self.converged_ = bias * self.dual_coef_.sum(axis=1), not mistakes.any()
+        self._keep_support(X if callable(self.kernel) else rows)
+        self._keep_form(models.embedding)
+        if len(patience.live):
+            self._conclude(
+                False, loop, "The classes may not be separable: set tol, or raise {budget}."
+            )
+        return self
+
+    @derived
+    def _machines(self) -> Any:
+        count = len(self.support_)
+        return self._predictor(
+            np.arange(count), np.array([0, count]), self.dual_coef_, self.intercept_
+        )
+
+    @reading
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Shape (n, n_classes); for two classes (n,), positive for the second."""
+        return self._apply(X, self._decisions)
+
+    @reading
+    def predict(self, X: Any) -> np.ndarray:
+        return self._label(self.decision_function(X))

@@ -1,0 +1,274 @@
+"""Bagging of any classifier (Breiman, 1996)."""
+
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import has_fit_parameter
+
+from fastcls.estimators.common.base import Estimator, rule_out
+from fastcls.estimators.common.members import check_for_members, run_jobs, seeded, takes_what
+from fastcls.estimators.common.parameters import count_of
+from fastcls.estimators.common.state import all_or_nothing, reading
+from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.common.validation import check_training
+from fastcls.estimators.trees.ensemble import Ensemble
+from fastcls.estimators.trees.tree import DecisionTreeClassifier
+from fastcls.kernels.data.checks import as_indices, check_flag
+from fastcls.kernels.trees.bootstrap import MOST_DRAWS_A_ROW, Draws
+from fastcls.kernels.trees.tree import FEATURE, Tree
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.threads import Threads
+
+
+def _columns(X: Any, features: np.ndarray) -> Any:
+    return X if np.array_equal(features, range(X.shape[1])) else X[:, features]
+
+
+def _without_weights_for(member: Any, missed: list[Any]) -> Any:
+    """scikit-learn refuses a `class_weight` that names a class which it does not see."""
+    for name, value in member.get_params().items():
+        if name.rpartition("__")[2] == "class_weight" and isinstance(value, dict):
+            member.set_params(**{name: {c: w for c, w in value.items() if c not in missed}})
+    return member
+
+
+def _fit_member(
+    member: Any,
+    X: Any,
+    y: np.ndarray,
+    draws: Draws,
+    at: int,
+    features: np.ndarray,
+    parameters: dict[str, Any],
+) -> Any:
+    """Only fastcls's own estimators are shown a class that the draw has missed."""
+    (weights,) = draws.row_weights(slice(at, at + 1), Threads(1))
+    takes_weights, seen = has_fit_parameter(member, "sample_weight"), np.unique(y[weights > 0])
+    missed = np.setdiff1d(y, seen).tolist()
+    if takes_weights and len(seen) > 1 and (isinstance(member, Estimator) or not missed):
+        return member.fit(_columns(X, features), y, sample_weight=weights, **parameters)
+    rows = np.flatnonzero(weights)
+    if len(seen) == 1:
+        return DummyClassifier().fit(np.empty((1, len(features))), seen)
+    if takes_weights:
+        parameters = parameters | {"sample_weight": weights}
+    elif draws.replaces:
+        thinning = min(1, MOST_DRAWS_A_ROW * len(y) / draws.size)
+        rows = np.repeat(rows, np.ceil(weights[rows] * thinning).astype(int))
+    elif np.ptp(weights[rows]):
+        raise ValueError(
+            f"{type(member).__name__} cannot take unequal sample weights without bootstrap."
+        )
+    own = {
+        name: _safe_indexing(value, rows) if np.shape(value)[:1] == y.shape else value
+        for name, value in parameters.items()
+    }
+    return _without_weights_for(member, missed).fit(_columns(X[rows], features), y[rows], **own)
+
+
+def _renumbered(tree: Tree, numbers: np.ndarray) -> Tree:
+    links = tree.links.copy()
+    links[:, FEATURE] = np.where(
+        tree.feature >= 0, numbers[np.maximum(tree.feature, 0)], tree.feature
+    )
+    return tree._replace(links=links)
+
+
+class BaggingClassifier(Ensemble):
+    """The mean of classifiers that are fitted to random rows and features.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        By default a `DecisionTreeClassifier`. Our trees share one binning of X. Any member that
+        takes weights gets its sample as weights, not as a copy.
+    n_estimators : int, default=10
+    max_samples : int or float, optional
+        The number of draws, or their share of the total weight; by default the number of rows.
+    max_features : int or float, default=1.0
+        The number or share of the features that each member gets.
+    bootstrap, bootstrap_features : bool, default=True and False
+        Draw the rows, and the features, with replacement.
+    oob_score : bool or callable, default=False
+        Score each row by the members that did not draw it: by accuracy, or by f(y, predictions).
+    warm_start : bool, default=False
+        Keep the members so far, and add more.
+    n_jobs : int, optional
+        The number of threads or processes; by default all cores.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    estimator_, estimators_, estimators_samples_, estimators_features_, oob_score_, \\
+oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    _editable = ("estimators_features_",)
+    __metadata_request__fit: ClassVar = {"sample_weight": False}  # unless a member asks for it
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: Any = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _template(self) -> Any:
+        return DecisionTreeClassifier() if self.estimator is None else self.estimator
+
+    def _draw_features(self, seeds: np.ndarray) -> np.ndarray:
+        size = self.n_features_in_
+        replaces = check_flag("bootstrap_features", self.bootstrap_features)
+        if (count := count_of("max_features", self.max_features, size)) > size:
+            raise ValueError(f"max_features={count} must be at most the {size} features.")
+        drawn = [np.random.default_rng([seed, 1]).choice(size, count, replaces) for seed in seeds]
+        return np.sort(np.array(drawn, np.intp).reshape(-1, count))
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Further arguments go to the members' `fit`."""
+        self.estimator_ = template = self._template()
+        is_ours = type(template) is DecisionTreeClassifier and not fit_params
+        X, y = (
+            check_training(self, X, y, allow_nan=True) if is_ours else check_for_members(self, X, y)
+        )
+        labels, weights, _ = targets = check_targets(self, y, sample_weight)
+        draws, earlier = self._plan(len(y), weights), self._earlier(self.warm_start)
+        classes = self._member_classes_ = earlier._member_classes_ if earlier else self.classes_
+        features = self._draw_features(draws.seeds)
+        if get_config()["enable_metadata_routing"]:
+            fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit)
+        self.estimators_features_ = (earlier.estimators_features_ if earlier else []) + list(
+            features
+        )
+        with Loop(self._threads()) as loop:
+            if is_ours:
+                for own, (tree, seed) in zip(
+                    features,
+                    self._grow(template, X, classes, labels, draws, features, loop),
+                    strict=True,
+                ):
+                    local = _renumbered(tree, np.searchsorted(own, range(X.shape[1])))
+                    self.estimators_.append(template._grown(local, classes, len(own), seed))
+            elif len(features):
+                y = classes[labels]
+                jobs = (
+                    partial(
+                        _fit_member,
+                        seeded(template, seed),
+                        X,
+                        y,
+                        draws,
+                        at,
+                        features[at],
+                        fit_params,
+                    )
+                    for at, seed in enumerate(draws.seeds)
+                )
+                self.estimators_ += run_jobs(template, jobs, len(features), loop)
+        self._are_trees_ = all(
+            type(member) is DecisionTreeClassifier for member in self.estimators_
+        )
+        if self.oob_score:
+            self._score_out_of_bag(targets, lambda n, picks: self._vote(n, X[picks]))
+        return self
+
+    def _parts(self) -> list[Any]:
+        return [*super()._parts(), *self.estimators_features_]
+
+    def _trees(self) -> list[Tree]:
+        size = self.n_features_in_
+        features = [
+            as_indices(own, "estimators_features_", size) for own in self.estimators_features_
+        ]
+        return [
+            _renumbered(*pair) for pair in zip(super()._trees(), features[: len(self)], strict=True)
+        ]
+
+    def _vote(self, n: int, X: Any) -> np.ndarray:
+        """A member's probabilities, or 1 for the class that it predicts."""
+        member, own = self.estimators_[n], _columns(X, self.estimators_features_[n])
+        votes = np.zeros((X.shape[0], len(self.classes_)))
+        if hasattr(member, "predict_proba"):
+            votes[:, self._places(member.classes_)] = member.predict_proba(own)
+        else:
+            votes[np.arange(len(votes)), self._places(member.predict(own))] = 1
+        return votes
+
+    def _places(self, labels: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._member_classes_, labels)
+
+    def _decide(self, n: int, X: Any) -> np.ndarray:
+        """A member's decision function, in which the classes that it missed lose to all others."""
+        member, n_classes = self.estimators_[n], len(self.classes_)
+        own, places = _columns(X, self.estimators_features_[n]), self._places(member.classes_)
+        values = member.decision_function(own) if len(places) > 1 else np.ones(X.shape[0])
+        if len(places) == n_classes:
+            return values
+        is_missed = ~np.isin(range(n_classes), places)
+        if n_classes == 2:
+            return values if is_missed[0] else -values
+        if getattr(self.estimator_, "decision_function_shape", None) == "ovo":
+            first, second = (is_missed[side] for side in np.triu_indices(n_classes, 1))
+            pairs = np.tile(1.0 * second - first, (len(values), 1))  # positive for the first
+            if len(places) > 1:
+                pairs[:, ~(first | second)] = values if values.ndim == 2 else -values[:, None]
+            return pairs
+        scores = np.zeros((len(values), n_classes))
+        scores[:, places] = (
+            values if values.ndim == 2 else np.c_[-values, values][:, -len(places) :]
+        )
+        return rule_out(scores, is_missed)
+
+    @reading
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The mean of the members' probabilities, or of their votes if they have none."""
+        if self._are_trees_:
+            return super().predict_proba(X)
+        X, count = check_for_members(self, X), len(self.estimators_)
+        return np.asarray(sum(self._vote(n, X) for n in range(count))) / count
+
+    @available_if(lambda self: hasattr(self._template(), "decision_function"))
+    @reading
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The mean of the members' own. `predict` follows `predict_proba`, not this."""
+        X = check_for_members(self, X)
+        return np.asarray(sum(self._decide(n, X) for n in range(len(self)))) / len(self)
+
+    def get_metadata_routing(self) -> Any:
+        """The weights are the ensemble's own, and all further arguments the members'."""
+        methods = MethodMapping().add(caller="fit", callee="fit")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(estimator=self._template(), method_mapping=methods)
+
+    def __sklearn_tags__(self) -> Any:
+        return takes_what(super().__sklearn_tags__(), self._template())

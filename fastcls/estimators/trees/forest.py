@@ -1,0 +1,164 @@
+"""Random forests (Breiman, 2001)."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+
+from fastcls.estimators.common.state import all_or_nothing, reading
+from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.common.validation import check_queries, check_training, csr
+from fastcls.estimators.trees.ensemble import Ensemble
+from fastcls.estimators.trees.tree import DecisionTreeClassifier
+from fastcls.kernels.trees.predictor import Predictor
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.loop import Loop
+
+_TREE_PARAMETERS = (
+    "criterion",
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "ccp_alpha",
+    "monotonic_cst",
+    "n_jobs",
+)
+
+
+class RandomForestClassifier(Ensemble):
+    """The mean of trees on bootstrap samples, whose nodes each see a few random features.
+
+    Parameters
+    ----------
+    n_estimators : int, default=100
+    criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, \\
+max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst
+        As in `DecisionTreeClassifier`.
+    max_features : int, float, "sqrt", "log2" or None, default="sqrt"
+    bootstrap : bool, default=True
+        Draw each tree's rows with replacement, with probabilities that follow their weights.
+    oob_score : bool or callable, default=False
+        Score each row by the trees that did not draw it: by accuracy, or by f(y, predictions).
+    n_jobs : int, optional
+        The number of threads; by default all cores.
+    random_state : int or RandomState, optional
+    verbose : bool, default=False
+        Show a progress bar.
+    warm_start : bool, default=False
+        Keep the trees so far, and add more.
+    class_weight : dict, "balanced" or "balanced_subsample", optional
+    max_samples : int or float, optional
+        The number of draws, or their share of the total weight; by default the number of rows.
+
+    Attributes
+    ----------
+    estimator_, estimators_, estimators_samples_, feature_importances_, oob_score_, \\
+oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: Any = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: Any = None,
+        monotonic_cst: Any = None,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.min_weight_fraction_leaf = min_weight_fraction_leaf
+        self.max_features = max_features
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_impurity_decrease = min_impurity_decrease
+        self.bootstrap = bootstrap
+        self.oob_score = oob_score
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.class_weight = class_weight
+        self.ccp_alpha = ccp_alpha
+        self.max_samples = max_samples
+        self.monotonic_cst = monotonic_cst
+
+    def _is_each_balanced(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def _template(self) -> DecisionTreeClassifier:
+        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
+        return DecisionTreeClassifier(
+            class_weight="balanced" if self._is_each_balanced() else None, **parameters
+        )
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is binned once and never copied: a bootstrap sample is a count for each row."""
+        if self.max_samples is not None and not self.bootstrap:
+            raise ValueError("max_samples cannot be set if bootstrap=False.")
+        rows, y = check_training(self, X, y, allow_nan=True)
+        class_weight = None if self._is_each_balanced() else self.class_weight
+        self.estimator_ = self._template()
+        targets, template = check_targets(self, y, sample_weight, class_weight), self.estimator_
+        draws, classes = self._plan(len(rows), targets.weighted), np.arange(len(self.classes_))
+        with Loop(self._threads()) as loop:
+            for tree, seed in self._grow(
+                template, rows, classes, targets.labels, draws, None, loop
+            ):
+                self.estimators_.append(template._grown(tree, classes, rows.shape[1], seed))
+        self.n_outputs_, threads = 1, loop.threads.quiet()
+        if self.oob_score:
+            trees, zeros = self._trees(), np.zeros(len(classes))
+            self._score_out_of_bag(
+                targets,
+                lambda n, picks: Predictor([trees[n]]).sums(
+                    frozen(rows.take(picks, axis=0)), zeros, threads
+                ),
+            )
+        return self
+
+    @property
+    @reading
+    def feature_importances_(self) -> np.ndarray:
+        totals = np.sum([member.feature_importances_ for member in self.estimators_], axis=0)
+        return totals / (totals.sum() or 1)
+
+    @reading
+    def apply(self, X: Any) -> np.ndarray:
+        """Each row's leaf in each tree."""
+        rows = check_queries(self, X, check_values=False, allow_nan=True)
+        return self._predictor.leaves(rows, self._threads())
+
+    @reading
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """The trees' `decision_path` side by side, and the column where each starts."""
+        rows = check_queries(self, X, allow_nan=True)
+        paths = [member.decision_path(rows) for member in self.estimators_]
+        return csr(scipy.sparse.hstack(paths)), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,1 @@
+"""Rows and weights as kernels take them: checks, layouts, products and splits."""

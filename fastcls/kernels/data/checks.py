@@ -1,0 +1,202 @@
+"""Argument checks for the public kernels. Compiled code trusts what passes them."""
+
+import functools
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fastcls.runtime.memory import frozen, require_memory
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load_rest, store
+from fastcls.runtime.simd.vectors import fill, fma, minimum
+from fastcls.runtime.tile import panel_width, transpose
+
+_PROBE_CELLS = 2**17
+_REORDERED = 256  # rows of a task
+
+
+@functools.cache
+def float_dtype(dtype: np.dtype) -> type:
+    """float32 where it holds every value of `dtype` exactly, else float64."""
+    return np.float32 if np.can_cast(dtype, np.float32) else np.float64
+
+
+@worker
+def _probe(task: int, _: int, values: np.ndarray, out: np.ndarray) -> None:
+    zeros = fill(values, 0.0)
+    for at in range(
+        task * _PROBE_CELLS, minimum((task + 1) * _PROBE_CELLS, len(values)), out.shape[1]
+    ):
+        zeros = fma(load_rest(values, at), 0.0, zeros)  # NaN once any value is not finite
+    store(out, (task, 0), zeros)
+
+
+def all_finite(array: np.ndarray, threads: Threads | None = None) -> bool:
+    if array.size < _PROBE_CELLS // 2:
+        return bool(np.isfinite(array).all())
+    if array.dtype not in (np.float32, np.float64) or not (
+        array.flags.forc and array.flags.aligned
+    ):
+        return math.isfinite(array.min()) and math.isfinite(array.max())  # no temporary array
+    out = np.empty((-(-array.size // _PROBE_CELLS), panel_width(array.dtype)), array.dtype)
+    (threads or Threads(1)).run(_probe, len(out), array.size / 4, frozen(array.ravel("K")), out)
+    return not out.any()
+
+
+def require_finite(array: np.ndarray, name: str = "X", threads: Threads | None = None) -> None:
+    if not all_finite(array, threads):
+        raise ValueError(f"{name} contains {'NaN' if np.isnan(array).any() else 'infinity'}.")
+
+
+def refuse_infinity(array: np.ndarray, threads: Threads | None = None) -> None:
+    """For estimators that take NaN as a missing value."""
+    if (
+        not all_finite(array, threads)
+        and np.isinf([np.fmin.reduce(array, None), np.fmax.reduce(array, None)]).any()
+    ):
+        raise ValueError("X contains infinity.")
+
+
+def check_squares(size: float, largest_square: float, means: np.ndarray) -> None:
+    """`size` is that of some typical values; `means` are those of the classes that have rows."""
+    is_apart = size > 1e149 and len(means) and np.ptp(means / 2, axis=0).max() > 1e149
+    if 0 < size < 1e-140 or not largest_square < 1e300 or is_apart:
+        raise ValueError("The squares of X are outside float64's range: scale the data.")
+
+
+def as_csr(rows: Any, name: str, threads: Threads | None = None) -> Any:
+    """A sparse matrix as finite float CSR; itself if it is that already."""
+    rows = rows.tocsr()
+    if rows.dtype != float_dtype(rows.dtype):
+        rows = rows.astype(float_dtype(rows.dtype))
+    starts, columns = rows.indptr, rows.indices.view(f"u{rows.indices.itemsize}")  # negatives wrap
+    is_ordered = (
+        len(starts) == rows.shape[0] + 1 and starts[0] == 0 and (starts[1:] >= starts[:-1]).all()
+    )
+    if not (is_ordered and starts[-1] <= len(columns) == len(rows.data)):
+        raise ValueError(f"{name} is not a valid CSR matrix: its arrays do not fit together.")
+    if len(columns) and columns.max() >= rows.shape[1]:
+        raise ValueError(f"{name} has column indices outside its shape.")
+    require_finite(rows.data, name, threads)
+    return rows
+
+
+def as_rows(
+    rows: Any, name: str, n_features: int | None = None, threads: Threads | None = None
+) -> np.ndarray:
+    """`rows` as a finite, read-only, C-ordered float matrix; a view if it is one already."""
+    if hasattr(rows, "tocsr"):
+        raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray().")
+    array = np.asarray(rows)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, got dtype {array.dtype}.")
+    if array.ndim != 2 or array.shape[1] == 0:
+        raise ValueError(f"{name} must have shape (rows, features), got {array.shape}.")
+    if n_features is not None and array.shape[1] != n_features:
+        raise ValueError(f"{name} has {array.shape[1]} features, but {n_features} are expected.")
+    array = as_dtype(array, float_dtype(array.dtype), threads=threads)
+    require_finite(array, name, threads)
+    return array
+
+
+@worker
+def _reorder(task: int, _: int, columns: np.ndarray, rows: np.ndarray) -> None:
+    for first in range(task * _REORDERED, minimum((task + 1) * _REORDERED, len(rows)), 64):
+        transpose(
+            columns, (0, first), (len(columns), minimum(64, len(rows) - first)), rows, (first, 0)
+        )
+
+
+def as_dtype(
+    array: np.ndarray, dtype: Any, copy: bool = False, threads: Threads | None = None
+) -> np.ndarray:
+    """`array` as kernels take it: read-only, aligned and C-ordered."""
+    flags = array.flags
+    if not copy and array.dtype == dtype and flags.c_contiguous and flags.aligned:
+        return frozen(np.asarray(array))
+    require_memory(array.size * np.dtype(dtype).itemsize, f"A copy of shape {array.shape}")
+    if threads and flags.fnc and flags.aligned and array.dtype == dtype and array.size > 2**14:
+        rows = np.empty(array.shape, dtype)  # data frames come column by column
+        threads.run(
+            _reorder, -(-len(rows) // _REORDERED), rows.size / 2, frozen(np.asarray(array).T), rows
+        )
+        return frozen(rows)
+    return frozen(np.array(array, dtype, order="C"))
+
+
+def as_floats(values: Any, name: str, *shape: int | None) -> np.ndarray:
+    """A finite float64 copy; None in `shape` is any length but 0."""
+    array = np.array(values, float, order="C")
+    fits = array.ndim == len(shape) and all(
+        n in (m, None) for m, n in zip(array.shape, shape, strict=True)
+    )
+    if not (fits and array.size and np.isfinite(array).all()):
+        raise ValueError(f"{name} must be finite and of shape {shape}, got shape {array.shape}.")
+    return array
+
+
+def as_indices(values: Any, name: str, stop: int, length: int | None = None) -> np.ndarray:
+    array = np.asarray(values)
+    is_list = array.ndim == 1 and array.dtype.kind in "iub" and length in (len(array), None)
+    if not (is_list and len(array) and 0 <= array.min() <= array.max() < stop):
+        raise ValueError(f"{name} must list {length or 'some'} integers from 0 to {stop - 1}.")
+    return array.astype(np.intp)
+
+
+def as_weights(weights: Any, n_rows: int) -> np.ndarray:
+    if weights is None and n_rows:
+        return np.ones(n_rows)
+    weights = as_floats(weights, "sample_weight", n_rows)
+    if weights.min() < 0:
+        raise ValueError("sample_weight must not be negative.")
+    return weights
+
+
+def check_out(out: Any, shape: tuple[int, ...], dtype: Any, *inputs: np.ndarray) -> Any:
+    """A caller's array for a result, or None."""
+    if out is None:
+        return None
+    fits = isinstance(out, np.ndarray) and out.shape == shape and out.dtype == dtype
+    if not (
+        fits and out.flags.carray and not any(np.may_share_memory(out, given) for given in inputs)
+    ):
+        raise ValueError(
+            f"out must be a writable C-ordered {np.dtype(dtype)} array of shape {shape}, "
+            "apart from the inputs."
+        )
+    return np.asarray(out)
+
+
+def check_integer(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+    return min(int(value), 2**62)  # no budget or count could tell the difference
+
+
+def check_real(name: str, value: Any, least: float = -math.inf, strict: bool = False) -> float:
+    """A finite number of at least `least`, or above it if `strict`."""
+    number = float(value) if isinstance(value, Real) else math.nan
+    if not math.isfinite(number) or number < least or (strict and number == least):
+        bound = "" if least == -math.inf else f" {'above' if strict else 'of at least'} {least}"
+        raise ValueError(f"{name} must be a finite number{bound}, got {value!r}.")
+    return number
+
+
+def check_share(name: str, value: Any) -> float:
+    if not 0 <= check_real(name, value) <= 1:
+        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}.")
+    return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: Any, *choices: Any) -> None:
+    if not isinstance(value, str | int | None) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name}={value!r} is not supported: choose from {listed}.")

@@ -1,0 +1,146 @@
+"""The range of each column, and the map from one range to another."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.data.checks import as_dtype, float_dtype, require_finite
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load, load_rest, store, store_rest
+from fastcls.runtime.simd.vectors import (
+    convert,
+    fill,
+    fma,
+    lane_max,
+    lane_min,
+    lane_sum,
+    maximum,
+    minimum,
+)
+
+_LANES, _COLUMN_LANES = 8, 32
+_TASK_CELLS = 2**18
+
+
+def _fold(rows: np.ndarray) -> int:
+    """How many rows to treat as one, so that narrow rows fill whole vectors."""
+    return (
+        _LANES * (128 // _LANES // min(rows.shape[1], 16))
+        if rows.shape[1] < 256 and len(rows) > 256
+        else 1
+    )
+
+
+@worker
+def _bound(task: int, _: int, cells: np.ndarray, period: int, length: int, out: np.ndarray) -> None:
+    """The least, the greatest, and a sum that is NaN unless all are finite."""
+    stop = minimum((task + 1) * length, len(cells))
+    for first in range(task * length, stop, period):
+        for j in range(0, period, _LANES):
+            values, is_first = load_rest(cells, first + j, _LANES), first == task * length
+            low = values if is_first else minimum(values, load(out, (0, task, j), _LANES))
+            high = values if is_first else maximum(values, load(out, (1, task, j), _LANES))
+            store(out, (0, task, j), low)
+            store(out, (1, task, j), high)
+            store(out, (2, task, j), fma(values, 0.0, load(out, (2, task, j), _LANES)))
+
+
+@worker
+def _bound_column(task: int, _: int, columns: np.ndarray, out: np.ndarray) -> None:
+    """The same for a stretch of one column. Its last vector overlaps the one before."""
+    part, j = divmod(task, len(columns))
+    last = minimum((part + 1) * _TASK_CELLS, columns.shape[1]) - _COLUMN_LANES
+    low = high = load(columns, (j, last), _COLUMN_LANES)
+    probe = low * 0.0
+    for at in range(part * _TASK_CELLS, last, _COLUMN_LANES):
+        values = load(columns, (j, at), _COLUMN_LANES)
+        low, high, probe = minimum(values, low), maximum(values, high), fma(values, 0.0, probe)
+    out[0, part, j], out[1, part, j], out[2, part, j] = (
+        lane_min(low),
+        lane_max(high),
+        lane_sum(probe),
+    )
+
+
+def _bounds_by_column(rows: np.ndarray, threads: Threads) -> np.ndarray:
+    out = np.empty((3, -(-len(rows) // _TASK_CELLS), rows.shape[1]))
+    threads.run(_bound_column, out[0].size, rows.size / 3, frozen(rows.T), out)
+    return out
+
+
+def _bounds_by_row(rows: np.ndarray, threads: Threads) -> list[Any]:
+    fold, size = _fold(rows), rows.shape[1]
+    whole, period = len(rows) // fold * fold, fold * size
+    length = period * max(32, _TASK_CELLS // period)
+    out = np.zeros((3, -(-whole * size // length), period + _LANES), rows.dtype)
+    threads.run(_bound, out.shape[1], rows.size / 3, rows[:whole].reshape(-1), period, length, out)
+    ends = [np.concatenate([part[:, :period].reshape(-1, size), rows[whole:]]) for part in out[:2]]
+    return [*ends, out[2].any() or not np.isfinite(rows[whole:]).all()]
+
+
+def column_ranges(rows: np.ndarray, threads: Threads) -> np.ndarray:
+    """The least and the greatest of real rows, (2, features). It finds NaN and infinity itself."""
+    dtype = float_dtype(rows.dtype)
+    if rows.flags.fnc and rows.flags.aligned and rows.dtype == dtype and len(rows) >= _COLUMN_LANES:
+        lows, highs, probes = _bounds_by_column(rows, threads)
+    else:
+        lows, highs, probes = _bounds_by_row(as_dtype(rows, dtype), threads)
+    if np.any(probes):
+        require_finite(rows)
+    return np.array([lows.min(axis=0), highs.max(axis=0)], float)
+
+
+class Stretch(NamedTuple):
+    """(x - start) / span * width + low, held between `least` and `most`, in float64.
+
+    Dividing, rather than multiplying by an inverse, takes the ends of a range exactly to the ends.
+    """
+
+    starts: np.ndarray
+    spans: np.ndarray
+    widths: np.ndarray
+    lows: np.ndarray
+    least: float = -np.inf
+    most: float = np.inf
+
+
+@worker
+def _stretch(
+    task: int,
+    _: int,
+    cells: np.ndarray,
+    rule: Stretch,
+    length: int,
+    out: np.ndarray,
+    probes: np.ndarray,
+) -> None:
+    period, probe = len(rule.starts), fill(cells, 0.0, _LANES)
+    for first in range(task * length, minimum((task + 1) * length, len(cells)), period):
+        own = out[: first + period]
+        for j in range(0, minimum(period, len(cells) - first), _LANES):
+            values = load_rest(cells, first + j, _LANES)
+            share = (convert(values, rule.starts) - load_rest(rule.starts, j, _LANES)) / load_rest(
+                rule.spans, j, _LANES
+            )
+            result = fma(share, load_rest(rule.widths, j, _LANES), load_rest(rule.lows, j, _LANES))
+            store_rest(
+                own, first + j, convert(minimum(maximum(result, rule.least), rule.most), out)
+            )
+            probe = fma(values, 0.0, probe)
+    probes[task] = lane_sum(probe)
+
+
+def stretch(rows: np.ndarray, rule: Stretch, threads: Threads) -> np.ndarray:
+    """In the rows' dtype. It finds NaN and infinity itself."""
+    if (fold := _fold(rows)) > 1:
+        rule = Stretch._make([*np.tile(rule[:4], fold), *rule[4:]])
+    out = aligned(rows.shape, rows.dtype)
+    length = len(rule.starts) * (1 + _TASK_CELLS // len(rule.starts))
+    probes = np.empty(-(-rows.size // length))
+    threads.run(
+        _stretch, len(probes), rows.size, rows.reshape(-1), rule, length, out.reshape(-1), probes
+    )
+    if probes.any():
+        require_finite(rows)
+    return out

@@ -1,0 +1,1 @@
+"""Gaussian process classification, by Laplace's approximation."""

@@ -1,0 +1,256 @@
+"""Laplace's approximation for a Gaussian process with a logistic likelihood.
+
+The mode f = K a maximises the sum of w_i log p(y_i | f_i), less a'f / 2. With W the likelihood's
+curvature there, each Newton step solves with B = I + W^1/2 K W^1/2 (Rasmussen and Williams, 2006,
+chapters 3 and 5). All of BLAS and LAPACK is SciPy's here, so that only one pool of threads runs.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import blas, lapack
+from scipy.special import erf, expit, log_expit
+
+from fastcls.kernels.dense.scores import LinearScores
+from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.blas import blas_for
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load_rest, store_rest
+from fastcls.runtime.simd.vectors import fma, lane_numbers, where
+
+# The logistic function as a sum of five error functions (Williams and Barber, 1998).
+_RATES = np.array([0.41, 0.4, 0.37, 0.44, 0.39])
+_AMOUNTS = np.array([-1854.8214151, 3516.89893646, 221.29346712, 128.12323805, -2010.49422654])
+_BLOCK_CELLS = 2**20
+_DIRECT_ROWS = 300
+
+
+class Mode(NamedTuple):
+    coefs: np.ndarray  # a
+    probabilities: np.ndarray
+    roots: np.ndarray  # of W
+    factor: np.ndarray  # the prior's Cholesky factor at the mode
+    evidence: float  # the log marginal likelihood
+    n_iter: int
+    is_converged: bool
+
+
+def _cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The lower factor of a C-ordered matrix's lower triangle, in its place."""
+    upper, failure = lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failure:
+        raise ValueError(
+            "The kernel matrix is not positive semi-definite: scale the data, or change the kernel."
+        )
+    return upper.T
+
+
+def _solve(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    return blas.dtrsv(lower.T, blas.dtrsv(lower.T, vector, trans=1))
+
+
+class Induced:
+    """K as F F' + D: through inducing points, but for its diagonal (Snelson and Ghahramani)."""
+
+    def __init__(self, own: np.ndarray, cross: np.ndarray, diagonal: np.ndarray) -> None:
+        """`own` is the kernel among the points; `cross`, which is overwritten, with the rows."""
+        # Jitter to cover rounding: more would swamp a kernel with a large constant part.
+        self.lower = _cholesky(own + np.diag(1e-15 * (10 + len(own)) * own.diagonal() + 1e-300))
+        self.features = blas.dtrsm(1.0, self.lower.T, cross.T, trans_a=1, overwrite_b=True).T
+        self.rest = np.maximum(0, diagonal - np.einsum("ij,ij->i", self.features, self.features))
+
+    def _gather(self, vector: np.ndarray) -> np.ndarray:
+        return blas.dgemv(1.0, self.features.T, vector)
+
+    def _spread(self, vector: np.ndarray) -> np.ndarray:
+        return blas.dgemv(1.0, self.features.T, vector, trans=1)
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        return self._spread(self._gather(vector)) + self.rest * vector
+
+    def factorise(self, roots: np.ndarray) -> float:
+        """Woodbury's identity leaves I + F' (1 / W + D)^-1 F to factorise."""
+        size, damping = self.features.shape[1], 1 + roots**2 * self.rest
+        matrix = np.eye(size, order="F")
+        scales = roots / np.sqrt(damping)
+        step = 1 + _BLOCK_CELLS // size
+        for at in range(0, len(roots), step):
+            block = self.features[at : at + step] * scales[at : at + step, None]
+            matrix = blas.dsyrk(1.0, block.T, 1.0, matrix, overwrite_c=True)
+        self.factor = _cholesky(matrix.T)
+        return float(np.log(self.factor.diagonal()).sum() + np.log(damping).sum() / 2)
+
+    def invert(self, left: np.ndarray, right: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        """(I + diag(left) K diag(right))^-1 vector, after `factorise` with W = left right."""
+        damping = 1 + left * right * self.rest
+        inner = _solve(self.factor, self._gather(right * vector / damping))
+        return (vector - left * self._spread(inner)) / damping
+
+    def newton_step(self, roots: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        self.factorise(roots)
+        return self.invert(roots**2, np.ones(len(roots)), residual)
+
+    def summary(self, mode: Mode) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients and the shrinker of a `Posterior` on the inducing points."""
+        size = len(self.lower)
+        values, vectors = linalg.eigh(
+            np.eye(size) - linalg.cho_solve((mode.factor, True), np.eye(size))
+        )
+        root = linalg.solve_triangular(
+            self.lower, vectors * np.sqrt(np.maximum(values, 0)), trans=1, lower=True
+        )
+        return blas.dtrsv(self.lower.T, self._gather(mode.coefs)), np.ascontiguousarray(
+            linalg.rq(root)[0].T
+        )
+
+
+class Exact:
+    """The prior K itself. While they are quick, steps use conjugate gradients, preconditioned by
+    the same prior through a few of its rows."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix, self.rough, step = matrix, None, max(12, len(matrix) // 400)
+        if len(matrix) > _DIRECT_ROWS:
+            with contextlib.suppress(ValueError):  # rounding may spoil it where B is still fine
+                self.rough = Induced(
+                    matrix[::step, ::step], matrix[:, ::step].copy(), matrix.diagonal()
+                )
+
+    def times(self, vector: np.ndarray) -> np.ndarray:
+        return blas.dsymv(1.0, self.matrix.T, vector)
+
+    def factorise(self, roots: np.ndarray) -> float:
+        """Returns half of log det B."""
+        matrix = self.matrix * roots
+        matrix *= roots[:, None]
+        matrix.flat[:: len(matrix) + 1] += 1
+        self.factor = _cholesky(matrix)
+        return float(np.log(self.factor.diagonal()).sum())
+
+    def _iterate(self, rough: Induced, roots: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+        solution, residual, direction, before = np.zeros(len(target)), target, 0 * target, 1.0
+        rough.factorise(roots)
+        for _ in range(len(target) // 30):  # then a factorisation would have been quicker
+            eased = rough.invert(roots, roots, residual)
+            size = blas.ddot(residual, eased)
+            direction, before = eased + size / before * direction, size
+            image = direction + roots * self.times(roots * direction)
+            step = size / (blas.ddot(direction, image) or 1)
+            solution, residual = solution + step * direction, residual - step * image
+            if blas.dnrm2(residual) <= 1e-3 * min(blas.dnrm2(target), blas.dnrm2(solution)):
+                return solution
+        return None
+
+    def newton_step(self, roots: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        """(I + W K)^-1 residual."""
+        target = roots * self.times(residual)
+        if self.rough is None or (solution := self._iterate(self.rough, roots, target)) is None:
+            self.rough = None
+            self.factorise(roots)
+            solution = _solve(self.factor, target)
+        return residual - roots * solution
+
+
+def find_mode(
+    prior: Any, labels: np.ndarray, weights: np.ndarray, max_iter: int, start: Mode | None
+) -> Mode:
+    signs = 2.0 * labels - 1
+
+    def height(coefs: np.ndarray, latent: np.ndarray) -> float:
+        return blas.ddot(weights, log_expit(signs * latent)) - blas.ddot(coefs, latent) / 2
+
+    coefs = latent = np.zeros(len(labels))
+    if start is not None and height(start.coefs, guess := prior.times(start.coefs)) > height(
+        coefs, latent
+    ):
+        coefs, latent = start.coefs, guess
+    n_iter, is_converged, length = 0, False, 1.0
+    while True:
+        roots = np.sqrt(weights * expit(latent) * expit(-latent))
+        if is_converged or n_iter == max_iter or length < 1e-9:
+            break
+        residual = weights * signs * expit(-signs * latent) - coefs
+        step = prior.newton_step(roots, residual)
+        move, before, length = prior.times(step), height(coefs, latent), 1.0
+        while (
+            height(coefs + length * step, latent + length * move) < before - 1e-11 * abs(before)
+            and length > 1e-9
+        ):
+            length /= 2
+        coefs, latent, n_iter = coefs + length * step, latent + length * move, n_iter + 1
+        is_converged = np.abs(move).max() < 1e-5 * max(1, 1e-2 * np.abs(latent).max())
+    evidence = height(coefs, latent) - prior.factorise(roots)
+    return Mode(coefs, expit(latent), roots, prior.factor, evidence, n_iter, bool(is_converged))
+
+
+@worker
+def _fill_sensitivities(row: int, _: int, vectors: np.ndarray, out: np.ndarray) -> None:
+    """From B^-1 in the lower triangle, and the lines W^1/2, a and u."""
+    for j in range(0, row + 1, 16):
+        roots = load_rest(vectors, (0, j), 16)
+        coefs = load_rest(vectors, (1, j), 16)
+        pulls = load_rest(vectors, (2, j), 16)
+        value = fma(coefs, vectors[1, row] + vectors[2, row], pulls * vectors[1, row])
+        value = fma(load_rest(out, (row, j), 16), roots * -vectors[0, row], value) * 0.5
+        store_rest(
+            out,
+            (row, j),
+            where(
+                lane_numbers(value) < row - j,
+                value,
+                where(lane_numbers(value) == row - j, value * 0.5, 0.0),
+            ),
+        )
+
+
+def sensitivities(prior: Exact, mode: Mode) -> np.ndarray:
+    """The log marginal likelihood's derivative in each entry of K, the mode's shift included."""
+    inverse, roots = lapack.dpotri(mode.factor.T)[0].T, mode.roots
+    skews = (inverse.diagonal() - 1) * (1 - 2 * mode.probabilities) / 2
+    pulls = skews - roots * _solve(mode.factor, roots * prior.times(skews))
+    Threads(1).run(
+        _fill_sensitivities,
+        len(inverse),
+        inverse.size,
+        np.array([roots, mode.coefs, pulls]),
+        inverse,
+    )
+    return inverse + inverse.T
+
+
+def exact_shrinker(factor: np.ndarray, roots: np.ndarray, n_threads: int) -> np.ndarray:
+    with blas_for(len(roots), n_threads):
+        return lapack.dtrtri(factor.T)[0].T * roots
+
+
+class Posterior:
+    """For a query's kernel values k, the mean is coefs . k, and the variance falls by |S k|^2.
+
+    The shrinker S is lower triangular, and is made on first use.
+    """
+
+    def __init__(self, coefs: np.ndarray, shrinker: Callable[[], np.ndarray]) -> None:
+        self.means, self._shrinker = LinearScores(coefs[None], np.zeros(1)).scores, shrinker
+
+    @functools.cached_property
+    def _form(self) -> Gaussians:
+        shrinker = self._shrinker()
+        return Gaussians(
+            np.zeros((1, len(shrinker))), np.empty((1, 0)), shrinker[None], np.zeros(1)
+        ).frozen()
+
+    def explained(self, values: np.ndarray, threads: Threads) -> np.ndarray:
+        return -2 * mixture_logs(self._form, np.arange(2), frozen(values), threads)[:, 0]
+
+
+def mean_probabilities(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """The two classes' probabilities, averaged over Gaussian log-odds."""
+    terms = erf(np.abs(means)[:, None] * _RATES / np.sqrt(1 + 2 * variances[:, None] * _RATES**2))
+    # Rounding must not hide the mean's sign, which decides the label.
+    lead = np.clip((terms * _AMOUNTS).sum(axis=1) / 2, 2.0**-53, 0.5 - 1e-12) * np.sign(means)
+    return 0.5 + lead[:, None] * [-1, 1]

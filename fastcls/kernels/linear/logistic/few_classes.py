@@ -1,0 +1,162 @@
+"""The log loss and its gradient on dense rows, for too few classes to fill a vector.
+
+Scores are taken relative to the first class. Their products run along the features, and the softmax
+has a lane for each row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.data.design import LANES
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, load_rest, store
+from fastcls.runtime.simd.maths import exp, log
+from fastcls.runtime.simd.vectors import (
+    Lanes,
+    convert,
+    fill,
+    fma,
+    lane_sum,
+    maximum,
+    minimum,
+    where,
+)
+
+_ROWS = 16
+_TASK_NANOSECONDS = 5e4
+
+
+class _Examples(NamedTuple):
+    rows: np.ndarray
+    centre: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @inline
+    def four_rows(self, first: int, j: int) -> tuple[Lanes, ...]:
+        """Centred features from j on. The last row repeats as needed."""
+        rows, last, centre = self.rows, len(self.rows) - 1, load(self.centre, j, LANES)
+        return (
+            convert(load_rest(rows, (first, j), LANES), centre) - centre,
+            convert(load_rest(rows, (minimum(first + 1, last), j), LANES), centre) - centre,
+            convert(load_rest(rows, (minimum(first + 2, last), j), LANES), centre) - centre,
+            convert(load_rest(rows, (minimum(first + 3, last), j), LANES), centre) - centre,
+        )
+
+
+@inline
+def _errors(examples: _Examples, first: int, scores: np.ndarray) -> Lanes:
+    """Turn the scores into weight (probability - target), and return the rows' losses."""
+    labels, weights = (
+        load_rest(examples.labels, first, _ROWS),
+        load_rest(examples.weights, first, _ROWS),
+    )
+    top = own = fill(weights, 0.0)
+    for c in range(len(scores)):
+        top = maximum(top, load(scores, (c, 0), _ROWS))
+        own = where(labels == c + 1, load(scores, (c, 0), _ROWS), own)
+    total = exp(-top)
+    for c in range(len(scores)):
+        store(scores, (c, 0), exp(load(scores, (c, 0), _ROWS) - top))
+        total += load(scores, (c, 0), _ROWS)
+    factors = weights / total
+    for c in range(len(scores)):
+        store(
+            scores,
+            (c, 0),
+            load(scores, (c, 0), _ROWS) * factors - where(labels == c + 1, weights, 0.0),
+        )
+    return weights * ((top - own) + log(total))
+
+
+@worker
+def _accumulate(
+    task: int,
+    thread: int,
+    examples: _Examples,
+    table: np.ndarray,
+    scratch: np.ndarray,
+    losses: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    """A line of `table` or of a gradient has the padded features, then the padded intercept."""
+    scores, gradient, width = scratch[thread, : len(table)], gradients[task], len(examples.centre)
+    n_rows, zeros, loss = len(examples.rows), fill(table, 0.0, LANES), fill(table, 0.0, _ROWS)
+    n_runs = (n_rows + _ROWS - 1) // _ROWS
+    for c in range(len(table)):
+        for j in range(0, width + LANES, LANES):
+            store(gradient, (c, j), zeros)
+    for run in range(n_runs * task // len(losses), n_runs * (task + 1) // len(losses)):
+        first = run * _ROWS
+        for c in range(len(table)):
+            for at in range(0, _ROWS, 4):
+                t0 = t1 = t2 = t3 = load(table, (c, width), LANES)
+                for j in range(0, width, LANES):
+                    x0, x1, x2, x3 = examples.four_rows(minimum(first + at, n_rows - 1), j)
+                    w = load(table, (c, j), LANES)
+                    t0, t1, t2, t3 = fma(x0, w, t0), fma(x1, w, t1), fma(x2, w, t2), fma(x3, w, t3)
+                scores[c, at], scores[c, at + 1] = lane_sum(t0), lane_sum(t1)
+                scores[c, at + 2], scores[c, at + 3] = lane_sum(t2), lane_sum(t3)
+        loss += _errors(examples, first, scores)
+        for c in range(len(table)):
+            gradient[c, width] += lane_sum(load(scores, (c, 0), _ROWS))
+            for at in range(0, _ROWS, 4):
+                e0, e1 = element(scores, (c, at)), element(scores, (c, at + 1))
+                e2, e3 = element(scores, (c, at + 2)), element(scores, (c, at + 3))
+                for j in range(0, width, LANES):
+                    x0, x1, x2, x3 = examples.four_rows(minimum(first + at, n_rows - 1), j)
+                    added = fma(x0, e0, x1 * e1) + fma(x2, e2, x3 * e3)
+                    store(gradient, (c, j), load(gradient, (c, j), LANES) + added)
+    losses[task] = lane_sum(loss)
+
+
+def _row_nanoseconds(n_features: int, n_classes: int) -> float:
+    return 4 + (n_classes - 1) * (3 + n_features / 5)
+
+
+def are_few(n_classes: int, n_features: int) -> bool:
+    """Whether this beats a lane for each class."""
+    return _row_nanoseconds(n_features, n_classes) < 40 + n_features * -(-n_classes // LANES)
+
+
+class FewClassLoss:
+    """A function of (features + 1, classes) weights on rows - centre, the intercepts last."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        centre: np.ndarray,
+        threads: Threads,
+    ) -> None:
+        (n_rows, size), self.threads = rows.shape, threads
+        padded = np.zeros(-(-size // LANES) * LANES)
+        padded[:size] = centre
+        self.examples = _Examples(
+            frozen(rows), padded, labels.astype(np.intp, copy=False), frozen(weights)
+        )
+        self.nanoseconds = n_rows * _row_nanoseconds(size, n_classes)
+        # The sizes alone set the number of partial sums, so threads change no bit.
+        wanted = min(self.nanoseconds / _TASK_NANOSECONDS, max(64, self.nanoseconds / 2e7))
+        n_tasks = int(max(1, min(wanted, n_rows / (2 * _ROWS))))
+        self._table = aligned((n_classes - 1, len(padded) + LANES), float, zeroed=True)
+        self._scratch = aligned((threads.size, n_classes, _ROWS), float)
+        self._losses, self._gradients = (
+            np.empty(n_tasks),
+            aligned((n_tasks, *self._table.shape), float),
+        )
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        size, relative = len(weights) - 1, weights.T[1:] - weights[:, 0]
+        self._table[:, :size], self._table[:, -LANES] = relative[:, :-1], relative[:, -1]
+        arguments = self.examples, self._table, self._scratch, self._losses, self._gradients
+        self.threads.run(_accumulate, len(self._losses), self.nanoseconds, *arguments)
+        sums, gradient = self._gradients.sum(axis=0), np.empty(weights.shape[::-1])
+        gradient[1:, :-1], gradient[1:, -1] = sums[:, :size], sums[:, -LANES]
+        gradient[0] = -gradient[1:].sum(axis=0)
+        return float(self._losses.sum()), gradient.T

@@ -1,0 +1,162 @@
+"""The multinomial log loss and its gradient, from one fused pass over dense or CSR rows."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcls.kernels.data.design import LANES, Sparse, design
+from fastcls.kernels.dense.batch import Loss
+from fastcls.kernels.dense.layout import layout
+from fastcls.kernels.dense.passes import Examples, softmax_error
+from fastcls.kernels.linear.logistic.few_classes import FewClassLoss, are_few
+from fastcls.kernels.stats.training_set import Part, TrainingSet
+from fastcls.runtime.memory import CACHE_LINE, aligned, frozen
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.vectors import fill, fma
+
+
+@worker
+def _sparse_pass(
+    task: int,
+    _: int,
+    rows: Sparse,
+    targets: tuple[np.ndarray, np.ndarray, int],
+    table: np.ndarray,
+    losses: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    """A gradient's last row is scratch for the scores."""
+    (labels, weights, n_classes), gradient, loss = targets, gradients[task], 0.0
+    scores, bias = gradient[len(table)], rows.n_features
+    for j in range(len(table)):
+        for c in range(0, len(scores), LANES):
+            store(gradient, (j, c), fill(scores, 0.0, LANES))
+    for row in range(rows.n_rows * task // len(losses), rows.n_rows * (task + 1) // len(losses)):
+        for c in range(0, len(scores), LANES):
+            totals, others = load(table, (bias, c), LANES), fill(scores, 0.0, LANES)
+            for at in rows.entries(row):
+                column = load(table, (rows.column(at), c), LANES)
+                totals, others = others, fma(column, element(rows.values, at), totals)
+            store(scores, c, totals + others)
+        gap, total = softmax_error(scores, n_classes, labels[row, 0], weights[row])
+        loss += weights[row] * (gap + np.log(total))
+        for c in range(0, len(scores), LANES):
+            errors = load(scores, c, LANES)
+            store(gradient, (bias, c), load(gradient, (bias, c), LANES) + errors)
+            for at in rows.entries(row):
+                place = rows.column(at), c
+                store(
+                    gradient,
+                    place,
+                    fma(errors, element(rows.values, at), load(gradient, place, LANES)),
+                )
+    losses[task] = loss
+
+
+def log_loss(
+    rows: Any,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    centre: np.ndarray,
+    threads: Threads,
+) -> Any:
+    """A function of (features + 1, classes) weights on rows - centre, the intercepts last.
+
+    It returns the loss and its gradient, and has a guess of the `nanoseconds` that this takes.
+    """
+    dense = FewClassLoss if are_few(n_classes, len(centre)) else NetworkLoss
+    kind = dense if isinstance(rows, np.ndarray) else _SparseLoss
+    return kind(rows, labels, weights, n_classes, centre, threads)
+
+
+def _padded_table(n_features: int, n_classes: int, dtype: Any) -> np.ndarray:
+    lanes = CACHE_LINE // np.dtype(dtype).itemsize
+    return aligned((n_features + 1, -(-n_classes // lanes) * lanes), dtype, zeroed=True)
+
+
+class NetworkLoss:
+    """For dense rows: the model is a network without a hidden layer."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        centre: np.ndarray,
+        threads: Threads,
+        dtype: Any = float,
+    ) -> None:
+        net = layout([rows.shape[1], n_classes], "identity", True, dtype, centre)
+        self._loss = Loss(
+            net, Examples(frozen(rows), labels.astype(np.int32)[:, None], weights), threads
+        )
+        self._table = _padded_table(rows.shape[1], n_classes, dtype)
+        self.nanoseconds = self._loss.nanoseconds
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        self._table[:, : weights.shape[1]] = weights
+        loss, gradient = self._loss(self._table.reshape(-1))
+        return loss, gradient.reshape(self._table.shape)[:, : weights.shape[1]]
+
+
+class _SparseLoss:
+    def __init__(
+        self,
+        rows: Any,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        centre: np.ndarray,
+        threads: Threads,
+    ) -> None:
+        self.centre, self.threads = centre, threads
+        self._examples = design(rows), (labels.astype(np.int32)[:, None], weights, n_classes)
+        self._table = _padded_table(rows.shape[1], n_classes, float)
+        self.nanoseconds = (rows.nnz / 3 + 5 * rows.shape[0]) * self._table.shape[1]
+        n_tasks = max(1, min(32, rows.nnz // 2**15, max(2, rows.nnz // (16 * rows.shape[1]))))
+        self._losses = np.empty(n_tasks)
+        self._gradients = aligned((n_tasks, rows.shape[1] + 2, self._table.shape[1]), float)
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        table = self._table[:, : weights.shape[1]]
+        table[:] = weights
+        table[-1] -= np.einsum("j,jc->c", self.centre, weights[:-1])  # keeps the rows sparse
+        arguments = *self._examples, self._table, self._losses, self._gradients
+        self.threads.run(_sparse_pass, len(self._losses), self.nanoseconds, *arguments)
+        gradient = self._gradients[:, :-1, : weights.shape[1]].sum(axis=0)
+        gradient[:-1] -= self.centre[:, None] * gradient[-1]
+        return float(self._losses.sum()), gradient
+
+
+def _part_loss(
+    part: Part, threads: Threads, present: np.ndarray, centre: np.ndarray, table: np.ndarray
+) -> tuple[float, np.ndarray]:
+    labels = np.minimum(np.searchsorted(present, part.labels), len(present) - 1)
+    return log_loss(part.rows, labels, part.weights, len(present), centre, threads)(table)
+
+
+def _add(first: Any, second: Any) -> tuple[float, np.ndarray]:
+    return first[0] + second[0], first[1] + second[1]
+
+
+class Passes:
+    """The same loss, summed over the parts of a training set in which these classes have weight."""
+
+    nanoseconds = 1e9  # a pass costs more than any preconditioner
+
+    def __init__(self, data: TrainingSet, present: np.ndarray) -> None:
+        self.data, self.present = data, present
+
+    def column_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        pooled = self.data.moments().pooled()
+        return pooled.means[0], pooled.squares[0] / pooled.counts[0]
+
+    def loss(self, centre: np.ndarray) -> "Passes":
+        self.centre = centre
+        return self
+
+    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        return self.data.merged(_add, _part_loss, self.present, self.centre, weights)

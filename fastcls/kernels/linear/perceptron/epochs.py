@@ -1,0 +1,209 @@
+"""The linear perceptron. A thread takes its share of the one-against-all problems through one pass.
+
+Penalties act as in stochastic gradient descent: L2 by a running scale on the weights, and L1 by
+cumulative truncation (Tsuruoka, Tsujii and Ananiadou, 2009), so that a step touches only its row.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.dense.scores import LinearScores
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, worker
+from fastcls.runtime.simd.access import element, prefetch
+from fastcls.runtime.simd.vectors import maximum, minimum
+
+# The columns of `Perceptrons.scalars`: a cache line or two for each problem.
+INTERCEPT, SCALE, TRUNCATION, LOSS, MISTAKES, INTERCEPT_LAG, RUN, BEST_RUN, POCKET_INTERCEPT = (
+    range(9)
+)
+N_SCALARS = 16
+_AHEAD = 8
+
+
+class Perceptrons(NamedTuple):
+    """A row for each problem. The last three have no columns unless their variant is on."""
+
+    scalars: np.ndarray
+    weights: np.ndarray  # padded as for `design`, and to be multiplied by SCALE
+    truncated: np.ndarray  # the L1 shrinkage that each weight has had
+    lags: np.ndarray  # the sum of each update times its step number, for the average
+    pockets: np.ndarray  # the weights with the longest run of right answers
+
+
+class Problems(NamedTuple):
+    labels: np.ndarray
+    rates: np.ndarray  # each row's learning rate
+    positives: np.ndarray  # each problem's positive label,
+    factors: np.ndarray  # and the weights of its negative and positive sides
+    bias: float  # 1, or 0 for no intercept
+    decay: float  # L2's factor on the weights at each step
+    l1_step: float
+
+
+def new_perceptrons(count: int, width: int, l1: bool, average: bool, pocket: bool) -> Perceptrons:
+    # Rows start on cache lines, as neighbouring problems may belong to different threads.
+    widths = N_SCALARS, *(width * is_on for is_on in (True, l1, average, pocket))
+    models = Perceptrons(*(aligned((count, columns), float) for columns in widths))
+    for array in models:
+        array.fill(0)
+    models.scalars[:, SCALE] = 1
+    return models
+
+
+@inline
+def _penalise(
+    rows: Any,
+    row: int,
+    problems: Problems,
+    scalars: np.ndarray,
+    weights: np.ndarray,
+    truncated: np.ndarray,
+) -> None:
+    scalars[TRUNCATION] += problems.l1_step
+    for at in rows.entries(row):
+        j = rows.column(at)
+        old = weights[j] * scalars[SCALE]
+        new = old
+        if old > 0:
+            new = maximum(0.0, old - (scalars[TRUNCATION] + truncated[j]))
+        elif old < 0:
+            new = minimum(0.0, old + (scalars[TRUNCATION] - truncated[j]))
+        weights[j], truncated[j] = new / scalars[SCALE], truncated[j] + new - old
+
+
+@worker
+def _present(
+    task: int,
+    _: int,
+    rows: Any,
+    problems: Problems,
+    shares: np.ndarray,
+    order: np.ndarray,
+    step: int,
+    models: Perceptrons,
+) -> None:
+    for n in range(len(order)):
+        row, ahead = element(order, n), element(order, minimum(n + _AHEAD, len(order) - 1))
+        rows.fetch(ahead)
+        prefetch(problems.labels, ahead)
+        prefetch(problems.rates, ahead)
+        for problem in shares[task]:
+            if problem < 0:
+                break
+            scalars, weights = models.scalars[np.uintp(problem)], models.weights[np.uintp(problem)]
+            is_positive = element(problems.labels, row) == element(problems.positives, problem)
+            sign = 2.0 * is_positive - 1
+            margin = sign * (rows.dot(row, weights) * scalars[SCALE] + scalars[INTERCEPT])
+            if margin <= 0 and scalars[RUN] > scalars[BEST_RUN] and models.pockets.shape[1]:
+                scalars[BEST_RUN], scalars[POCKET_INTERCEPT] = scalars[RUN], scalars[INTERCEPT]
+                for j in range(len(weights)):
+                    models.pockets[problem, j] = weights[j] * scalars[SCALE]
+            if problems.decay < 1:
+                scalars[SCALE] *= problems.decay
+                if scalars[SCALE] < 1e-9:
+                    for j in range(len(weights)):
+                        weights[j] *= scalars[SCALE]
+                    scalars[SCALE] = 1.0
+            scalars[RUN] += 1
+            if margin <= 0:
+                update = sign * problems.rates[row] * problems.factors[problem, int(is_positive)]
+                scalars[INTERCEPT] += update * problems.bias
+                scalars[INTERCEPT_LAG] += update * problems.bias * (step + n)
+                scalars[LOSS], scalars[RUN] = scalars[LOSS] - margin, 0.0
+                scalars[MISTAKES] += update != 0
+                rows.add_to(row, update / scalars[SCALE], False, weights)
+                if models.lags.shape[1]:
+                    rows.add_to(row, update * (step + n), False, models.lags[problem])
+            if problems.l1_step:
+                _penalise(rows, row, problems, scalars, weights, models.truncated[problem])
+
+
+def epoch(
+    rows: Any,
+    problems: Problems,
+    live: np.ndarray,
+    order: np.ndarray,
+    step: int,
+    models: Perceptrons,
+    threads: Threads,
+) -> None:
+    """Present rows[order] to the `live` problems, from step number `step`. `rows` has no bias."""
+    models.scalars[live, LOSS] = models.scalars[live, MISTAKES] = 0
+    n_tasks = min(threads.size, len(live))
+    shares = np.pad(live, (0, -len(live) % n_tasks), constant_values=-1).reshape(n_tasks, -1)
+    each = len(live) * (10 + rows.size / rows.n_rows * (1.5 if problems.l1_step else 0.3))
+    size = int(SLICE_NANOSECONDS * n_tasks / each) + 1
+    for at in range(0, len(order), size):
+        part = order[at : at + size]
+        threads.run(
+            _present,
+            n_tasks,
+            min(len(part) * each, SLICE_NANOSECONDS),
+            rows,
+            problems,
+            shares,
+            part,
+            step + at,
+            models,
+        )
+    models.weights[live] *= models.scalars[live, SCALE, None]
+    models.scalars[live, SCALE] = 1
+    if not (np.isfinite(models.weights).all() and np.isfinite(models.scalars).all()):
+        raise ValueError("The perceptron's weights overflow float64: scale the features.")
+
+
+def resumed(arrays: tuple[np.ndarray, ...], l1: bool, average: bool) -> Perceptrons:
+    """A copy of stored perceptrons, with the memory for the variants now wanted."""
+    models = new_perceptrons(len(arrays[1]), arrays[1].shape[1], l1, average, False)
+    for new, old in zip(models, arrays, strict=True):
+        if new.shape == old.shape:
+            new[:] = old
+    return models
+
+
+def current(models: Perceptrons, n_steps: np.ndarray, n_features: int) -> np.ndarray:
+    """A row of weights, then the intercept, for each problem: averaged, if the lags are kept."""
+    table = np.c_[models.weights[:, :n_features], models.scalars[:, INTERCEPT]]
+    if models.lags.shape[1]:
+        lags = np.c_[models.lags[:, :n_features], models.scalars[:, INTERCEPT_LAG]]
+        table -= lags / np.maximum(n_steps, 1)[:, None]
+    return table
+
+
+class ErrorRate:
+    """Weighted error rates on some rows; `picks` says which of the problems' rows they are."""
+
+    def __init__(
+        self, matrix: Any, problems: Problems, picks: np.ndarray | None, threads: Threads
+    ) -> None:
+        chosen = slice(None) if picks is None else picks
+        self.matrix, self.threads = matrix, threads
+        self.is_positive = problems.labels[chosen, None] == problems.positives
+        self.weights = problems.rates[chosen] / problems.rates[chosen].sum()
+
+    def errors(self, table: np.ndarray) -> np.ndarray:
+        scores = LinearScores(table[:, :-1], table[:, -1]).scores(self.matrix, self.threads)
+        return np.einsum("r,rp->p", self.weights, (scores > 0) != self.is_positive)
+
+
+class Pocket:
+    """Gallant's pocket with a ratchet (1990), which is consulted after each epoch."""
+
+    def __init__(self, error_rate: ErrorRate, n_features: int) -> None:
+        count = error_rate.is_positive.shape[1]
+        self.error_rate, self.table, self.errors = (
+            error_rate,
+            np.zeros((count, n_features + 1)),
+            np.full(count, np.inf),
+        )
+
+    def review(self, models: Perceptrons) -> None:
+        size = self.table.shape[1] - 1
+        for weights, column in (models.weights, INTERCEPT), (models.pockets, POCKET_INTERCEPT):
+            candidates = np.c_[weights[:, :size], models.scalars[:, column]]
+            is_better = (errors := self.error_rate.errors(candidates)) < self.errors
+            self.table[is_better], self.errors[is_better] = candidates[is_better], errors[is_better]
+        models.scalars[:, BEST_RUN] = 0

@@ -1,0 +1,1 @@
+"""Kernel functions K(x, y): their matrices, and their sums without a matrix."""

@@ -1,0 +1,125 @@
+"""Kernel values times coefficients, without storing the kernel matrix."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.kernels.pairwise.embedding import Embedding
+from fastcls.kernels.pairwise.kernel_functions import write_values
+from fastcls.kernels.pairwise.numbered import Numbered
+from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load
+from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
+from fastcls.runtime.tile import group_from, pack, panel_width
+
+_CHUNK = 512  # rows whose kernel values for a group of queries wait in the L1 cache
+_CHUNK_BYTES = 2**18  # or fewer, so that their panels stay in the L2 cache
+_TASK_NANOSECONDS = 2e6
+
+
+def pad_blocks(starts: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lengthen blocks to a multiple: the new starts, each place's old place, and which are real."""
+    sizes = np.diff(starts)
+    lengths = -(-sizes // multiple) * multiple
+    new_starts = np.append(0, lengths.cumsum())
+    offsets = np.arange(new_starts[-1]) - np.repeat(new_starts[:-1], lengths)
+    last = np.repeat(sizes - 1, lengths)
+    return new_starts, np.repeat(starts[:-1], lengths) + np.minimum(offsets, last), offsets <= last
+
+
+class _Terms(NamedTuple):
+    function: Any
+    coder: Any
+    panels: np.ndarray
+    starts: np.ndarray
+    coefs: np.ndarray
+
+
+@worker
+def _sum_block(
+    task: int,
+    thread: int,
+    terms: _Terms,
+    queries: np.ndarray,
+    embedded: np.ndarray,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    rows, values, coefs, width = (
+        embedded[thread],
+        scratch[thread],
+        terms.coefs,
+        terms.panels.shape[2],
+    )
+    first, block = divmod(task, len(terms.starts) - 1)
+    first *= len(rows)
+    count, chunk, end = (
+        minimum(len(rows), len(queries) - first),
+        len(values) // GROUP,
+        terms.starts[block + 1],
+    )
+    addresses, lanes = (
+        (0, chunk, 2 * chunk, 3 * chunk, 4 * chunk, 5 * chunk),
+        PANEL_BYTES // values.itemsize,
+    )
+    for n in range(count):
+        terms.coder.write(queries[first + n], rows[n])
+    for left in range(terms.starts[block], end, chunk):
+        right = minimum(left + chunk, end)
+        for n in range(0, count, GROUP):
+            panels = terms.panels[left // width : right // width]
+            write_values(terms.function, panels, rows, group_from(n, count), values, addresses)
+            for member in range(minimum(GROUP, count - n)):
+                for output in range(len(coefs)):
+                    totals = fill(values, 0.0)
+                    for at in range(0, right - left, lanes):
+                        part = load(values, member * chunk + at)
+                        totals = fma(part, load(coefs, (output, left + at)), totals)
+                    out[first + n + member, block, output] += lane_sum(totals)
+
+
+class KernelSums:
+    """For each block of rows and each row of `coefs`, the sum of coef_i K(row_i, query)."""
+
+    def __init__(
+        self,
+        embedding: Embedding,
+        rows: np.ndarray,
+        picks: np.ndarray,
+        starts: np.ndarray,
+        coefs: np.ndarray,
+        threads: Threads,
+    ) -> None:
+        width, row_bytes = (
+            panel_width(embedding.row_dtype),
+            embedding.depth * embedding.row_dtype.itemsize,
+        )
+        starts, places, is_real = pad_blocks(starts, width)
+        panels = pack(embedding.apply(rows, threads, picks), threads, places)
+        padded = aligned((len(coefs), len(places)), embedding.dtype)
+        np.multiply(coefs[:, places], is_real, out=padded, casting="same_kind")
+        self.terms = _Terms(embedding.function, embedding.coder, panels, starts, padded)
+        self.chunk = max(width, min(_CHUNK, _CHUNK_BYTES // row_bytes) // width * width)
+        self.nanoseconds = 1 + len(places) * (row_bytes + (len(coefs) + 20) * padded.itemsize) / 230
+        groups = _TASK_NANOSECONDS * (len(starts) - 1) / self.nanoseconds / GROUP
+        self.per_task = GROUP * min(32, max(8, int(groups)))
+
+    def __call__(self, queries: np.ndarray, threads: Threads, function: Any = None) -> np.ndarray:
+        """Shape (queries, blocks, outputs), in float64. `function` replaces the embedding's."""
+        terms = self.terms if function is None else self.terms._replace(function=function)
+        n_queries, n_blocks, per_task = (
+            len(queries),
+            len(terms.starts) - 1,
+            min(len(queries), self.per_task),
+        )
+        out = np.zeros((n_queries, n_blocks, len(terms.coefs)))
+        embedded = np.empty((threads.size, per_task, terms.panels.shape[1]), terms.panels.dtype)
+        scratch = np.empty((threads.size, GROUP * self.chunk), terms.coefs.dtype)
+        n_tasks, nanoseconds = (
+            -(-n_queries // per_task) * n_blocks,
+            (n_queries + GROUP) * self.nanoseconds * (20 if isinstance(function, Numbered) else 1),
+        )
+        threads.run(_sum_block, n_tasks, nanoseconds, terms, queries, embedded, scratch, out)
+        return out

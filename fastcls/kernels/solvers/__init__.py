@@ -1,0 +1,1 @@
+"""Optimisation that belongs to no one family."""

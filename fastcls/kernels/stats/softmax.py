@@ -1,0 +1,85 @@
+"""The softmax of rows of scores."""
+
+import numpy as np
+
+from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.simd.access import load, load_rest, store, store_rest
+from fastcls.runtime.simd.maths import exp, log
+from fastcls.runtime.simd.vectors import (
+    Lanes,
+    fill,
+    lane_count,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    maximum,
+    minimum,
+    where,
+)
+from fastcls.runtime.tile import transpose
+
+_PER_TASK, _LANES = 1024, 32
+_LEAST = 1e-300  # only a class that is ruled out has probability 0
+_NEARLY_ONE = 1 - 2.0**-51
+
+
+@inline
+def _scores(row: np.ndarray, at: int, count: int, like: Lanes) -> Lanes:
+    return where(lane_numbers(like) < count - at, load_rest(row, at, like), -np.inf)
+
+
+@inline
+def _power(gaps: Lanes) -> Lanes:
+    """Rounding must not tie a lower score with the highest: the arg-max has to survive."""
+    return minimum(where(gaps < 0.0, fill(gaps, _NEARLY_ONE), 1.0), exp(gaps))
+
+
+@inline
+def exponentiate(row: np.ndarray, count: int, like: Lanes) -> tuple[float, float]:
+    """Replace the first `count` scores by exp(score - highest), and the rest of the row by 0.
+
+    Returns the highest and the sum. `like` sets the vector width.
+    """
+    lanes, highest, totals = lane_count(like), fill(like, -np.inf), fill(like, 0.0)
+    for at in range(0, count, lanes):
+        highest = maximum(highest, _scores(row, at, count, like))
+    top = lane_max(highest)
+    for at in range(0, len(row), lanes):
+        powers = _power(_scores(row, at, count, like) - top)
+        store_rest(row, at, powers)
+        totals += powers
+    return top, lane_sum(totals)
+
+
+@worker
+def _normalise(
+    task: int, thread: int, scores: np.ndarray, take_log: bool, scratch: np.ndarray
+) -> None:
+    """A lane for each row, so that few classes still fill the vectors."""
+    columns, zeros = scratch[thread], fill(scores, 0.0, _LANES)
+    stop = minimum((task + 1) * _PER_TASK, len(scores))
+    for first in range(task * _PER_TASK, stop, _LANES):
+        count, top, total = minimum(_LANES, stop - first), zeros - np.inf, zeros
+        transpose(scores, (first, 0), (count, len(columns)), columns, (0, 0))
+        for c in range(len(columns)):
+            top = maximum(load(columns, (c, 0), _LANES), top)
+        for c in range(len(columns)):
+            gaps = load(columns, (c, 0), _LANES) - top
+            powers = where(gaps > -np.inf, maximum(_power(gaps), _LEAST), 0.0)
+            store(columns, (c, 0), gaps if take_log else powers)
+            total += powers
+        factor = log(total) if take_log else 1.0 / total
+        for c in range(len(columns)):
+            values = load(columns, (c, 0), _LANES)
+            store(columns, (c, 0), values - factor if take_log else values * factor)
+        transpose(columns, (0, 0), (len(columns), count), scores, (first, 0))
+
+
+def softmax(scores: np.ndarray, threads: Threads, take_log: bool = False) -> np.ndarray:
+    """Probabilities, or their logs, with the scores' arg-max. May overwrite `scores`."""
+    scores = scores if scores.flags.carray and scores.dtype == float else scores.astype(float, "C")
+    n_tasks = -(-len(scores) // _PER_TASK)
+    scratch = np.zeros((min(threads.size, n_tasks), scores.shape[1], _LANES))
+    threads.run(_normalise, n_tasks, 3 * scores.size, scores, take_log, scratch)
+    return scores

@@ -1,0 +1,1 @@
+"""From Python functions to cached machine code, for the CPU at hand."""

@@ -1,0 +1,1 @@
+"""Splitting work over threads, merging its results, and stopping it."""

@@ -1,0 +1,1 @@
+"""Vector values in compiled code: their arithmetic, loads and stores."""
