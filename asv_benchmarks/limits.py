@@ -8,7 +8,8 @@ import numpy as np
 from fastcls.kernels.neighbors.integer_screen import ByteProduct
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import store
 from fastcls.runtime.simd.vectors import fill
 from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of
@@ -46,15 +47,13 @@ def _products(rule, dtype, per_lane):
     )
     panel[:] = rows[:] = 1
     amount = _TASKS * _REPEATS * GROUP * panel.size * per_lane
-    return _rate(amount, lambda: Threads().run(_multiply, _TASKS, 1e7, rule, panel, rows, out))
+    return _rate(amount, lambda: Threads().run(_multiply, _TASKS, rule, panel, rows, out))
 
 
 def _memory_writes():
     """Into a fresh array, as a result is: the system zeroes each page first."""
     shape = _TASKS, 2**21
-    return _rate(
-        4 * np.prod(shape), lambda: Threads().run(_write, _TASKS, 1e7, aligned(shape, "f4"))
-    )
+    return _rate(4 * np.prod(shape), lambda: Threads().run(_write, _TASKS, aligned(shape, "f4")))
 
 
 @functools.cache

@@ -27,7 +27,7 @@ import fastcls
 from fastcls.runtime.parallel.threads import available_threads
 
 
-class Result(NamedTuple):
+class Timing(NamedTuple):
     error: float
     fit: float
     predict: float
@@ -117,7 +117,7 @@ def _classifiers() -> list[tuple[Any, Any]]:
     ]
 
 
-def _measure(model: Any, X: Any, X_test: Any, y: Any, y_test: Any) -> Result:
+def _measure(model: Any, X: Any, X_test: Any, y: Any, y_test: Any) -> Timing:
     time.sleep(0.1)  # lets the other library's threads stop spinning
     first = timeit.timeit(lambda: model.fit(X, y).predict(X_test), number=1)
     # Each prediction follows a fresh fit, so that work put off until then is counted.
@@ -129,7 +129,7 @@ def _measure(model: Any, X: Any, X_test: Any, y: Any, y_test: Any) -> Result:
         for _ in range(3)
     ]
     fit, predict = map(min, zip(*rounds, strict=True))
-    return Result(1 - model.score(X_test, y_test), fit, predict, max(0, first - fit - predict))
+    return Timing(1 - model.score(X_test, y_test), fit, predict, max(0, first - fit - predict))
 
 
 def run() -> None:

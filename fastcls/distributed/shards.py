@@ -9,10 +9,15 @@ import numpy as np
 from dask.core import literal
 from sklearn.utils import check_array
 
+from fastcls.estimators.common.targets import Parts
 from fastcls.estimators.common.validation import check_labels
 from fastcls.kernels.data.checks import as_rows
 from fastcls.kernels.stats.training_set import Part, TrainingSet
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.pool import Result
 from fastcls.runtime.parallel.threads import Threads
+
+_SAMPLE_CELLS = 2**24
 
 
 def _is_frame(X: Any) -> bool:
@@ -129,8 +134,33 @@ def _run(job: Any, number: int, rows: np.ndarray, y: np.ndarray, weights: np.nda
     return function(part, Threads(n_jobs), *arguments)
 
 
-class Shards(TrainingSet):
-    """Chunks without weight are left out. `totals` has each class's weight before `factors`."""
+def _draw(
+    part: Part, _: Threads, counts: np.ndarray, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """This part's rows and labels for each sample."""
+    random, shares = (
+        np.random.default_rng([seed, part.number]),
+        part.weights / (part.weights.sum() or 1),
+    )
+    picks = [
+        random.choice(len(shares), n, p=shares) if n else np.empty(0, int)
+        for n in counts[:, part.number]
+    ]
+    return [(part.rows[own], part.labels[own]) for own in picks]
+
+
+def _on_sample(task: tuple, *pieces: tuple[np.ndarray, np.ndarray]) -> object:
+    (fit, job, n_classes, n_jobs), (rows, labels) = (
+        task,
+        map(np.concatenate, zip(*pieces, strict=True)),
+    )
+    return fit(
+        TrainingSet(frozen(rows), labels, np.ones(len(rows)), n_classes, Threads(n_jobs)), job
+    )
+
+
+class Shards(Parts):
+    """Chunks without weight are left out."""
 
     def __init__(self, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> None:
         X, self.n_jobs, self.threads = row_chunks(X), n_jobs, Threads(n_jobs)
@@ -160,6 +190,20 @@ class Shards(TrainingSet):
             dask.delayed(_run, **options)(job, number, *chunk)
             for number, chunk in enumerate(self.chunks)
         ]
+
+    def on_samples(
+        self, fit: Callable[..., Result], jobs: list, size: int | None, seed: int
+    ) -> list[Result]:
+        size = size or max(*self.sizes, min(self.n_rows, _SAMPLE_CELLS // self.n_features))
+        masses = self.part_totals @ self.factors
+        counts = np.random.default_rng(seed).multinomial(size, masses / masses.sum(), len(jobs))
+        drawn = self.delayed(_draw, counts, seed + 1, nout=len(jobs))
+        tasks = (shared((fit, job, self.n_classes, self.n_jobs)) for job in jobs)
+        fits = (
+            dask.delayed(_on_sample)(own, *(pieces[at] for pieces in drawn))
+            for at, own in enumerate(tasks)
+        )
+        return list(dask.compute(*fits))
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return list(dask.compute(*self.delayed(function, *arguments)))

@@ -2,13 +2,15 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import psutil
 
+Value = TypeVar("Value")
 CACHE_LINE = 64
 _TRIFLE = 2**27  # bytes that are not worth a question to the system
 
@@ -68,3 +70,15 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+class cached(Generic[Value]):
+    """As `functools.cached_property`, without the lock that a forked child could find held."""
+
+    def __init__(self, build: Callable[[Any], Value]) -> None:
+        self.build = build
+
+    def __get__(self, owner: object, _: type) -> Value:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        return vars(owner).setdefault(self.build.__name__, self.build(owner))

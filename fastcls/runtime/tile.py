@@ -16,7 +16,8 @@ from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES, VECTOR_BYTES
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.threads import Threads, parallel_for, worker
+from fastcls.runtime.parallel.tasks import parallel_for, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store, transpose_square
 from fastcls.runtime.simd.vectors import (
     Lanes,
@@ -211,5 +212,5 @@ def pack(
     width, picks = panel_width(rows.dtype), np.arange(len(rows)) if picks is None else picks
     panels = aligned((-(-len(picks) // width), depth or rows.shape[1], width), rows.dtype)
     staging = np.empty((threads.size, width, width), rows.dtype)
-    threads.run(_pack_panel, len(panels), panels.size / 2, frozen(rows), picks, staging, panels)
+    threads.run(_pack_panel, len(panels), frozen(rows), picks, staging, panels)
     return panels

@@ -70,11 +70,7 @@ def test_categories_agree_with_scikit_learn(rng):
     rows[rng.random(len(y)) < 0.1 * y, 1] = np.nan
     ours, theirs = agree(rows, y % 2, categorical_features=[0, 1], max_leaf_nodes=8)
     unknown = np.add(rows[:50], [999, 999, 0, 0])
-    assert_allclose(
-        ours.predict_proba(unknown),
-        theirs.predict_proba(unknown),
-        atol=1e-5,
-    )
+    assert_allclose(ours.predict_proba(unknown), theirs.predict_proba(unknown), atol=1e-5)
     assert_array_equal(ours.is_categorical_, [True, True, False, False])
 
 

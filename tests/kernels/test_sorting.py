@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastcls.kernels.data.sorting import sort_values
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 
 
 @worker
@@ -18,7 +19,7 @@ def test_sort_values(size, shift, scale, rng):
     values[0], values[1::7] = 0, np.nan
     owners, out = np.empty(size + 1, np.intp), np.empty(size)
     scratch = np.empty((2, size), np.int64), np.empty((4, 256), np.intp)
-    Threads().run(_sort, 1, 0, values, owners, *scratch, out)
+    Threads().run(_sort, 1, values, owners, *scratch, out)
     count = owners[-1]
     assert_array_equal(out[:count], np.sort(values[~np.isnan(values)]))
     assert_array_equal(values[owners[:count]], out[:count])

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd import maths
 from fastcls.runtime.simd.access import load_rest, store_rest
 
@@ -18,7 +19,7 @@ def _apply(task, _, x, out):
 
 def apply(name, x):
     out = np.empty((3, len(x)), x.dtype)
-    Threads().run(_apply, -(-len(x) // 16), 0, x, out)
+    Threads().run(_apply, -(-len(x) // 16), x, out)
     return out[["exp", "log", "tanh"].index(name)]
 
 

@@ -4,7 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from fastcls.runtime.parallel.threads import Threads, available_threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads, available_threads
 
 
 @worker

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fastcls.runtime.compiler import target
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, store
 from fastcls.runtime.simd.integer_dots import add_byte_dot, add_word_dot
 from fastcls.runtime.simd.vectors import fill
@@ -33,14 +34,14 @@ def test_pack_and_tile(shape, dtype, rng):
     filled = X[np.pad(picks, (0, -len(X) % panel_width(dtype)), "edge")]
     np.testing.assert_array_equal(panels.transpose(0, 2, 1).reshape(filled.shape), filled)
     out = np.empty((5, len(filled)), dtype)
-    Threads().run(_multiply, len(panels), 0, panels, rows, out)
+    Threads().run(_multiply, len(panels), panels, rows, out)
     np.testing.assert_array_equal(out, rows @ filled.T)
 
 
 def test_integer_dot_products(rng):
     x = rng.integers(-(2**31), 2**31, panel_width(np.int32), np.int32)
     y, out = np.array([200, 3, 255, 129], np.uint8), np.empty((2, len(x)), np.int32)
-    Threads().run(_integer_dots, 1, 0, x, y.view(np.int32), out)
+    Threads().run(_integer_dots, 1, x, y.view(np.int32), out)
     np.testing.assert_array_equal(out[0], 7 + x.view(np.int8).reshape(-1, 4) @ y.astype(int))
     words = x.view(np.int16).reshape(-1, 2) @ y.view(np.int16).astype(int)
     np.testing.assert_array_equal(out[1], 7 + words)

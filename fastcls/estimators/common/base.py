@@ -1,15 +1,21 @@
 """What every estimator, classifier and iterative fit shares."""
 
+import functools
+import inspect
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastcls.estimators.common.state import Model, reading
-from fastcls.kernels.data.checks import check_flag, check_integer, check_real
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.estimators.common.state import Stateful, default_parameters, reading
+from fastcls.kernels.data.checks import check_flag, check_integer
+from fastcls.kernels.stats.model import Domain, class_logits, rule_out
+from fastcls.kernels.stats.training_set import TrainingSet
+from fastcls.runtime.parallel.loop import Outcome
+from fastcls.runtime.parallel.pool import Result
 from fastcls.runtime.parallel.threads import Threads
 
 _ADVICE = (
@@ -17,9 +23,26 @@ _ADVICE = (
 )
 
 
-class Estimator(Model):
+@functools.cache
+def _shared_names(kind: type, function: Callable[..., object]) -> frozenset[str]:
+    ours = next((base for base in kind.__mro__ if base.__module__ == "fastcls"), kind)
+    return frozenset(default_parameters(ours).keys() & inspect.signature(function).parameters)
+
+
+class Estimator(Stateful):
     n_features_in_: int
+    feature_names_in_: np.ndarray
+    classes_: Any
+    _is_absent_: np.ndarray  # the classes that had no weight in training
     verbose: bool | int
+
+    def _parameters_for(self, function: Callable[..., object]) -> dict[str, Any]:
+        """Those of the estimator's parameters that a backend function has too."""
+        return {name: getattr(self, name) for name in _shared_names(type(self), function)}  # type: ignore[arg-type]
+
+    def _backend(self, fit: Callable[..., Result], data: TrainingSet, **given: object) -> Result:
+        """Fit with the parameters of the same names, which it checks, unless others are given."""
+        return fit(data, **self._parameters_for(fit) | given)
 
     def _earlier(self, warm_start: Any) -> Any:
         """During `fit`: the model as it was, if it was fitted and a warm start is wanted."""
@@ -37,8 +60,9 @@ class Estimator(Model):
 
 
 class Classifier(ClassifierMixin, Estimator):
-    classes_: Any
-    _is_absent_: np.ndarray  # the classes that had no weight in training
+    @property
+    def _domain(self) -> Domain:
+        return Domain(self.n_features_in_, self._is_absent_)
 
     def _kept(self, warm_start: Any) -> Any:
         """As `_earlier`, for a model whose parts are kept and must fit the new data."""
@@ -66,12 +90,7 @@ class Classifier(ClassifierMixin, Estimator):
         return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
 
     def _class_logits(self, scores: np.ndarray) -> np.ndarray:
-        """Logits for every class, -inf for absent ones. It may overwrite `scores`."""
-        if scores.shape[1] == 1:
-            scores = np.concatenate([np.zeros_like(scores), scores], axis=1)
-        if self._is_absent_.any():
-            scores[:, self._is_absent_] = -np.inf
-        return scores
+        return class_logits(scores, self._is_absent_)
 
 
 class ProbabilityClassifier(Classifier):
@@ -99,24 +118,9 @@ class Iterative(Estimator):
 
     max_time: float | None
 
-    def _loop(self) -> Loop:
-        if self.max_time is not None:
-            check_real("max_time", self.max_time, 0)
-        return Loop(self._threads(), self.max_time)
-
-    def _conclude(self, is_converged: Any, loop: Loop, advice: str = _ADVICE) -> None:
-        self.converged_ = bool(is_converged)
-        if not is_converged:
-            budget = "max_time" if loop.is_overdue else "max_iter"
-            message = (
-                f"{type(self).__name__} stopped before converging. {advice.format(budget=budget)}"
-            )
+    def _conclude(self, outcome: Outcome, advice: str = _ADVICE) -> None:
+        self.converged_ = outcome.converged
+        if not outcome.converged:
+            advice = advice.format(budget="max_time" if outcome.timed_out else "max_iter")
+            message = f"{type(self).__name__} stopped before converging. {advice}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-
-
-def rule_out(scores: np.ndarray, is_absent: np.ndarray) -> np.ndarray:
-    """Put the classes that had no weight in training below all others, in place."""
-    if is_absent.any():
-        scores[:, is_absent] = scores[:, ~is_absent].min(axis=1, keepdims=True)
-        scores[:, is_absent] -= 1 + np.abs(scores[:, is_absent])
-    return scores

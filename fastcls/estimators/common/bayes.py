@@ -1,64 +1,47 @@
-"""Bayes' rule: priors p_k and densities h_k give the posterior p_k h_k(x) / sum of p_i h_i(x)."""
+"""What the classifiers that follow Bayes' rule share."""
 
 import warnings
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Classifier
-from fastcls.estimators.common.parameters import per_class
-from fastcls.estimators.common.state import Names, derived, reading
+from fastcls.estimators.common.parameters import in_class_order
+from fastcls.estimators.common.state import Names, reading
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels.data.checks import per_class
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.densities.bayes import BayesModel, class_priors
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel.threads import Threads
-
-_FAR = -1e9  # a log density
+from fastcls.kernels.stats.training_set import TrainingSet
 
 
 class BayesClassifier(Classifier):
-    """A subclass calls `_set_priors` and gives `_log_densities`."""
+    """A subclass derives its `_model`."""
 
-    priors: Any
+    priors: ArrayLike | Mapping | None
+    _model: BayesModel
 
     _editable: ClassVar[Names] = ("priors_",)
 
-    def _log_densities(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        """(rows, classes), up to a term that a row's classes share."""
-        raise NotImplementedError
+    def _given_priors(self) -> ArrayLike | None:
+        priors = in_class_order("priors", self.priors, self.classes_)
+        if priors is not None:
+            class_priors(priors, np.ones(len(self.classes_)))  # an error comes before a warning
+            if abs(np.sum(per_class("priors", priors, len(self.classes_)), dtype=float) - 1) > 1e-5:
+                warnings.warn("The priors do not sum to 1. Renormalizing.", stacklevel=6)
+        return priors
 
-    def _set_priors(self, counts: np.ndarray) -> np.ndarray:
-        """From the classes' weights, unless given. Returns them among the classes with rows."""
-        self.priors_ = counts / counts.sum()
-        if self.priors is not None:
-            priors = np.array(per_class("priors", self.priors, self.classes_), float)
-            if priors.ndim != 1 or not np.isfinite(priors).all() or priors.min() < 0:
-                raise ValueError(f"priors must be non-negative numbers, got {self.priors!r}.")
-            if not priors[counts > 0].any():
-                raise ValueError("priors are zero for every class that has rows.")
-            if abs(priors.sum() - 1) > 1e-5:
-                warnings.warn("The priors do not sum to 1. Renormalizing.", stacklevel=4)
-            self.priors_ = priors / priors.sum()
-        self._is_absent_ = (counts == 0) | (self.priors_ == 0)
-        return self.priors_ * (counts > 0) / self.priors_[counts > 0].sum()
+    def _backend(self, fit: Callable[..., Any], data: TrainingSet, **given: object) -> Any:
+        model = super()._backend(fit, data, priors=self._given_priors(), **given)
+        self.priors_, self._is_absent_ = model.priors, model.domain.is_absent
+        return model
 
-    @derived
-    def _log_priors(self) -> np.ndarray:
-        is_possible = ~self._is_absent_ & (self.priors_ > 0)
-        if self.priors_.min() < 0 or not is_possible.any():
-            raise ValueError("priors_ must not be negative, nor all zero.")
-        return np.log(self.priors_, out=np.full(len(self.priors_), -np.inf), where=is_possible)
-
-    def _joint(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        logs = self._log_densities(rows, threads)
-        logs += self._log_priors
-        return logs
-
-    def _weigh(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        """The logits of checked rows."""
-        return self._joint(rows, threads)
-
-    def _logits(self, X: Any) -> np.ndarray:
-        return self._weigh(check_queries(self, X), self._threads())
+    def _logits(self, X: Matrix) -> np.ndarray:
+        rows = check_queries(self, X)
+        return self._model.scores_of(rows, self._threads())
 
     @reading
     def decision_function(self, X: Any) -> np.ndarray:
@@ -80,19 +63,10 @@ class BayesClassifier(Classifier):
 
 
 class DensityClassifier(BayesClassifier):
-    """One whose `_log_densities` are whole, and may be -inf."""
+    """One whose `_model` is a `DensityModel`."""
 
     @reading
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """log p_k + log h_k(x), shape (n, n_classes)."""
-        return self._joint(check_queries(self, X), self._threads())
-
-    def _weigh(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        logits = self._log_densities(rows, threads)
-        # Far from every class the priors would be lost to rounding; where none can be, they decide.
-        if logits.min() < _FAR:
-            tops = logits[:, ~self._is_absent_].max(axis=1)
-            logits[tops == -np.inf] = 0
-            logits -= np.where((-np.inf < tops) & (tops < _FAR), tops, 0)[:, None]
-        logits += self._log_priors
-        return logits
+        rows = check_queries(self, X)
+        return self._model.log_densities_of(rows, self._threads()) + self._model.log_priors

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import clone, is_regressor
+from sklearn import config_context, get_config
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter, validate_data
@@ -14,10 +16,9 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.validation import check_labels
 from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import with_n_jobs
+from fastcls.runtime.parallel.pool import Result
 
 _WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
-_WORTH_THREADS = 2e-2  # seconds a member: below it the GIL leaves nothing to gain
 
 
 def rows_of(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
@@ -74,40 +75,33 @@ def confidence(member: Any, X: Any) -> np.ndarray:
     return 2.0 * np.ravel(member.predict(X)) - 1
 
 
-def _on_one_thread(job: Callable[[], Any]) -> Any:
-    return with_n_jobs(1, job)
+def _configured(config: dict[str, object], job: Callable[[], Result], _: Loop) -> Result:
+    with config_context(**config):  # each thread has its own
+        return job()
 
 
-def _in_processes(jobs: Iterator[Callable[[], Any]], n_processes: int) -> Iterable[Any]:
+def _in_processes(jobs: Iterator[Callable[[], Result]], n_processes: int) -> Iterable[Result]:
     can_stream = joblib.parallel.get_active_backend()[0].supports_return_generator
     pool = Parallel(n_processes, return_as="generator" if can_stream else "list")
     return pool(delayed(job)() for job in jobs)
 
 
 def run_jobs(
-    estimator: Any, jobs: Iterator[Callable[[], Any]], n_jobs: int, loop: Loop
-) -> list[Any]:
-    """The jobs' results, from a way of running them that the first one's time suggests.
+    estimator: BaseEstimator, jobs: Iterator[Callable[[], Result]], count: int, loop: Loop
+) -> list[Result]:
+    """The results of jobs that each fit a copy of the estimator.
 
     Our own kernels release the GIL, so they share threads. Others go to joblib's processes, which
     limits the threads inside each: libsvm and liblinear share one random state between threads.
     """
+    is_chosen = joblib.parallel.get_active_backend()[1] is not None  # by a joblib.parallel_config
+    if isinstance(estimator, Estimator) and not is_chosen:
+        return loop.each(partial(_configured, get_config()), jobs, count)
     started, size = time.perf_counter(), loop.threads.allowed()
     results = [next(jobs)()]
-    seconds = time.perf_counter() - started
-    is_chosen = joblib.parallel.get_active_backend()[1] is not None  # by a joblib.parallel_config
-    if size == 1:
-        rest: Iterable[Any] = (job() for job in jobs)
-    elif isinstance(estimator, Estimator) and not is_chosen:
-        rest = (job() for job in jobs)
-        if seconds > _WORTH_THREADS and n_jobs > 4 * size:  # else each fit uses all cores itself
-            pool = Parallel(size, backend="threading", return_as="generator")
-            rest = pool(delayed(_on_one_thread)(job) for job in jobs)
-    elif is_chosen or seconds * (n_jobs - 1) > _WORTH_PROCESSES:
-        rest = _in_processes(jobs, size)
-    else:
-        rest = (job() for job in jobs)
-    for result in rest:
+    is_long = (time.perf_counter() - started) * (count - 1) > _WORTH_PROCESSES
+    is_shared = size > 1 and (is_chosen or is_long)
+    for result in _in_processes(jobs, size) if is_shared else (job() for job in jobs):
         results.append(result)
-        loop.report(len(results) / n_jobs)
+        loop.report(len(results) / count)
     return results

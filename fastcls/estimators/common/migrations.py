@@ -52,7 +52,7 @@ _STEPS: dict[int, dict[str, Callable[[State], None]]] = {
         "QuadraticDiscriminantAnalysis": _count_rows_as_distinct,
         "RandomForestClassifier": _draw_as_before,
         "SVC": _label_as_before,
-    },
+    }
 }
 
 

@@ -78,7 +78,7 @@ def _listed(kind: type, list_name: str) -> frozenset[str]:
     return frozenset(name for base in kind.__mro__ for name in vars(base).get(list_name, ()))
 
 
-class Model(BaseEstimator):
+class Stateful(BaseEstimator):
     """Fitted attributes end in "_". A class lists the public ones that something is derived from.
 
     All others are read afresh by each call, or are only reports, and may be edited at will.
@@ -146,6 +146,12 @@ class Model(BaseEstimator):
         state = vars(self)
         own = {*state.get("_fitted_names_", ()), *_SET_BY_EVERY_FIT, "_fitted_names_", "_replaced_"}
         return {name: value for name, value in state.items() if name not in own}
+
+    def _fitted_copy(self, fitted: dict[str, Any], **parameters: object) -> Self:
+        """A copy with this fitted state, all of it sealed, for a member of an ensemble."""
+        records = {"_fitted_names_": tuple(fitted), "_replaced_": {}, "_derived_": {}}
+        own = {name: sealed(value) for name, value in fitted.items()}
+        return self._holding(self._without_fit() | parameters | own | records)
 
     def _snapshot(self) -> Self:
         """The model as it is now, whatever another thread fits meanwhile."""
@@ -223,7 +229,7 @@ def all_or_nothing(fit: Method) -> Method:
     """For `fit`: a failure leaves the earlier model whole."""
 
     @functools.wraps(fit)
-    def guarded(self: Model, *arguments: Any, **keywords: Any) -> Model:
+    def guarded(self: Stateful, *arguments: Any, **keywords: Any) -> Stateful:
         return self._fit_draft(self._without_fit(), lambda own: fit(own, *arguments, **keywords))
 
     return guarded  # type: ignore[return-value]
@@ -233,7 +239,7 @@ def continuing(partial_fit: Method) -> Method:
     """The same for `partial_fit`, which must replace fitted arrays rather than write into them."""
 
     @functools.wraps(partial_fit)
-    def guarded(self: Model, *arguments: Any, **keywords: Any) -> Model:
+    def guarded(self: Stateful, *arguments: Any, **keywords: Any) -> Stateful:
         kept = self._snapshot().__dict__ if "_derived_" in vars(self) else self._without_fit()
         return self._fit_draft(kept, lambda own: partial_fit(own, *arguments, **keywords))
 
@@ -244,7 +250,7 @@ def reading(method: Method) -> Method:
     """For a public method that needs a fitted model: it runs on a checked snapshot."""
 
     @functools.wraps(method)
-    def guarded(self: Model, *arguments: Any, **keywords: Any) -> Any:
+    def guarded(self: Stateful, *arguments: Any, **keywords: Any) -> Any:
         model = self._snapshot()
         if model.n_jobs is None:
             return method(model, *arguments, **keywords)
@@ -256,7 +262,7 @@ def reading(method: Method) -> Method:
 def derived(build: Callable[[Any], Any]) -> Any:
     """A property that is built from the fitted state on first use, and never stored."""
 
-    def get(self: Model) -> Any:
+    def get(self: Stateful) -> Any:
         known = self._derived_
         if build.__name__ not in known:
             known[build.__name__] = build(self)
@@ -272,7 +278,7 @@ def derived_from(parts_of: Callable[[Any], list[Any]]) -> Callable[[Callable[[An
     """
 
     def decorate(build: Callable[[Any], Any]) -> Any:
-        def get(self: Model) -> Any:
+        def get(self: Stateful) -> Any:
             known, parts = self._derived_, parts_of(self)
             before, contents, built = known.get(build.__name__, (None, [], None))
             is_current = before is not None and len(parts) == len(before)

@@ -1,13 +1,21 @@
 """Labels and weights."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array
 
-from fastcls.kernels.data.checks import check_real
-from fastcls.kernels.stats.training_set import TrainingSet
+from fastcls.estimators.common.base import Estimator
+from fastcls.estimators.common.validation import check_rows, check_training
+from fastcls.kernels.data.types import Matrix, Rows
+from fastcls.kernels.data.weights import class_factors
+from fastcls.kernels.stats.training_set import Data, TrainingSet
+from fastcls.runtime.parallel.threads import Threads
+
+ClassWeight: TypeAlias = dict | str | None
 
 
 def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,16 +67,10 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
-def class_factors(
-    class_weight: Any, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray | None:
-    """A factor for each class, from `class_weight`: None, "balanced" or a dict."""
-    if class_weight is None:
-        return None
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(labels, weights, len(classes))
-        mean = totals.sum() / np.count_nonzero(totals)
-        return np.divide(mean, totals, out=np.zeros(len(classes)), where=totals > 0)
+def class_weight_array(class_weight: ClassWeight, classes: np.ndarray) -> np.ndarray | str | None:
+    """`class_weight` as the backend takes it: a dict becomes a factor for each class."""
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return class_weight
     if not isinstance(class_weight, dict):
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, got {class_weight!r}.")
     factors = compute_class_weight(class_weight, classes=classes, y=classes)
@@ -86,11 +88,15 @@ def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 class Targets(NamedTuple):
     labels: np.ndarray  # positions in `classes_`
     weights: np.ndarray  # the sample weights
+    totals: np.ndarray  # their sum in each class
     factors: np.ndarray  # the class weights
 
-    @property
-    def weighted(self) -> np.ndarray:
-        return self.weights * self.factors[self.labels]
+    def with_rows(self, rows: Rows, threads: Threads, weighs_classes: bool = False) -> TrainingSet:
+        factors = self.factors if weighs_classes else 1
+        weights = self.weights * self.factors[self.labels] if weighs_classes else self.weights
+        data = TrainingSet(rows, self.labels, weights, len(self.totals), threads)
+        data.totals = self.totals * factors
+        return data
 
 
 def declare_classes(estimator: Any, classes: Any) -> None:
@@ -120,35 +126,68 @@ def check_targets(
         labels = np.searchsorted(estimator.classes_, seen)[labels]
     n_classes, weights = len(estimator.classes_), row_weights(sample_weight, len(y))
     require_two_classes(estimator, n_classes)
-    factors = class_factors(class_weight, estimator.classes_, labels, weights)
-    factors = np.ones(n_classes) if factors is None else factors
-    is_absent = np.bincount(labels, weights, n_classes) * factors == 0
-    if is_absent.all():
-        raise ValueError("sample_weight and class_weight leave every row with zero weight.")
-    estimator._is_absent_ = is_absent & vars(estimator).get("_is_absent_", True)
-    return Targets(labels, weights, factors)
+    totals = np.bincount(labels, weights, n_classes)
+    factors = class_factors(class_weight_array(class_weight, estimator.classes_), totals)
+    estimator._is_absent_ = (totals * factors == 0) & vars(estimator).get("_is_absent_", True)
+    return Targets(labels, weights, totals, factors)
 
 
 def training_set(
-    estimator: Any, rows: np.ndarray, y: np.ndarray, sample_weight: Any
+    estimator: Estimator,
+    X: Data,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    class_weight: ClassWeight = None,
+    **kinds: bool,
 ) -> TrainingSet:
-    """Checked rows with their targets, as `check_targets` finds them."""
-    labels, weights, _ = check_targets(estimator, y, sample_weight)
-    return TrainingSet(rows, labels, weights, len(estimator.classes_), estimator._threads())
+    """`check_training` and `check_targets`, with the class weights in the rows' weights."""
+    if isinstance(X, Parts):
+        X.describe_to(estimator)
+        X.weigh_classes(check_targets(estimator, X.classes, X.totals, class_weight).factors)
+        return X
+    rows, labels = check_training(estimator, X, y, **kinds)
+    targets = check_targets(estimator, labels, sample_weight, class_weight)
+    return targets.with_rows(rows, estimator._threads(), class_weight is not None)
 
 
-def hold_out(labels: np.ndarray, rows: np.ndarray, fraction: Any, random: Any) -> list[np.ndarray]:
-    """`rows` split into training and validation rows, class by class where that is possible."""
-    from sklearn.model_selection import train_test_split  # slow to import
+def unlabelled_set(
+    estimator: Estimator, X: Data, sample_weight: ArrayLike | None, unread: bool = False
+) -> TrainingSet:
+    """The same for a transformer, with all rows in one class."""
+    if isinstance(X, Parts):
+        X.describe_to(estimator)
+        return X
+    rows = check_rows(estimator, X, unread)
+    labels, weights = np.zeros(len(rows), np.uint8), row_weights(sample_weight, len(rows))
+    return TrainingSet(rows, labels, weights, 1, estimator._threads())
 
-    if not 0 < check_real("validation_fraction", fraction) < 1:
-        raise ValueError(f"validation_fraction must lie between 0 and 1, got {fraction!r}.")
-    counts = np.unique(labels[rows], return_counts=True)[1]
-    is_even = (
-        labels.ndim == 1
-        and counts.min() > 1
-        and min(fraction, 1 - fraction) * len(rows) >= len(counts) + 1
-    )
-    return train_test_split(
-        rows, test_size=fraction, random_state=random, stratify=labels[rows] if is_even else None
-    )
+
+def next_batch(
+    estimator: Estimator,
+    X: Matrix,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    classes: ArrayLike | None,
+    **kinds: bool,
+) -> TrainingSet:
+    """The same for `partial_fit`."""
+    rows, labels = check_training(estimator, X, y, **kinds)
+    declare_classes(estimator, classes)
+    return check_targets(estimator, labels, sample_weight).with_rows(rows, estimator._threads())
+
+
+class Parts(TrainingSet):
+    """Rows that lie elsewhere, with their labels and weights. Some `fit` methods take them as X."""
+
+    is_in_memory = False
+    classes: np.ndarray
+    factors: np.ndarray  # that the rows' weights are multiplied by, in each class
+    columns: Sequence | None
+
+    def weigh_classes(self, factors: np.ndarray) -> None:
+        self.factors, self.totals = factors, self.totals * factors
+
+    def describe_to(self, estimator: Estimator) -> None:
+        estimator.n_features_in_ = self.n_features
+        if self.columns is not None and all(isinstance(name, str) for name in self.columns):
+            estimator.feature_names_in_ = np.array(self.columns, object)

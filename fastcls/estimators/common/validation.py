@@ -69,10 +69,7 @@ def _as_numbers(estimator: Any, X: Any, allow_nan: bool = False) -> Any:
     if hasattr(X, "tocsr"):
         return as_csr(X, "X")
     X, threads = X.astype(np.float64) if X.dtype == object else X, Threads(estimator.n_jobs)
-    if not (allow_nan and X.dtype.kind == "f"):
-        return as_rows(X, "X", threads=threads)
-    refuse_infinity(X := as_dtype(X, float_dtype(X.dtype), threads=threads), threads)
-    return X
+    return as_rows(X, "X", threads=threads, allow_nan=allow_nan)
 
 
 def _unread_or_numbers(estimator: Any, X: Any, unread: bool, allow_nan: bool = False) -> Any:

@@ -3,19 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.bayes import DensityClassifier
-from fastcls.estimators.common.parameters import per_class, warn_if_set
+from fastcls.estimators.common.parameters import in_class_order, warn_if_set
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import check_targets
-from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.checks import check_choice, check_integer, check_real
-from fastcls.kernels.densities import bandwidths, parzen
-from fastcls.kernels.stats.samples import Samples, by_class, ordered
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.threads import Threads
-
-_SCREENED = 100, 250  # queries and training rows, from which the screen pays
+from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.densities.fit import ParzenModel, fit_parzen
 
 
 class ParzenClassifier(DensityClassifier):
@@ -45,7 +41,7 @@ class ParzenClassifier(DensityClassifier):
         As in scikit-learn.
     """
 
-    bandwidth_: Any
+    bandwidth_: float | np.ndarray
 
     _fixed = ("bandwidth_",)
 
@@ -64,86 +60,33 @@ class ParzenClassifier(DensityClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _choose_bandwidths(
-        self, rows: np.ndarray, samples: Samples, priors: np.ndarray
-    ) -> np.ndarray:
-        check_choice("bandwidth", self.bandwidth, "auto", "local")
-        threads = self._threads()
-        samples.moments(rows, threads)  # refuses data whose squares are out of range
-        if self.bandwidth == "auto":
-            widths = bandwidths.common_bandwidths(rows, samples, priors, threads)
-            self.bandwidth_ = widths if np.ptp(widths) else float(widths[0])
-            return widths[samples.labels]
-        k = check_integer("n_neighbors", self.n_neighbors, 1)
-        scales = bandwidths.local_scales(rows, samples, k, threads)
-        _, widths = bandwidths.leave_one_out_bandwidths(rows, samples, priors, scales, threads)
-        self.bandwidth_ = np.append(widths, np.nan)[samples.places]
-        return widths
-
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        rows, y = check_training(self, X, y)
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        if not (isinstance(self.bandwidth, str) and self.bandwidth == "local"):
+        data, is_named = training_set(self, X, y, sample_weight), isinstance(self.bandwidth, str)
+        if not (is_local := is_named and self.bandwidth == "local"):
             warn_if_set(self, ["n_neighbors"], "a bandwidth other than 'local'")
-        n_classes = len(self.classes_)
-        priors = self._set_priors(np.bincount(labels, weights, n_classes))
-        if isinstance(self.bandwidth, str):
-            samples = ordered(rows, labels, weights, n_classes, self._threads())
-            self._bandwidths_ = self._choose_bandwidths(rows, samples, priors)
-        else:
-            given = per_class("bandwidth", self.bandwidth, self.classes_)
-            widths = np.array([check_real("bandwidth", width, 0, strict=True) for width in given])
-            if not 1e-150 < widths.min() <= widths.max() < 1e150:
-                raise ValueError("The square of bandwidth is outside float64's range.")
-            samples = by_class(labels, weights, n_classes)
-            self.bandwidth_ = widths if np.iterable(self.bandwidth) else float(widths[0])
-            self._bandwidths_ = widths[samples.labels]
-        self._rows_ = rows[samples.picks]
-        self._weights_ = samples.weights
-        self._starts_ = samples.starts
+        given = in_class_order("bandwidth", self.bandwidth, self.classes_)
+        model = self._backend(fit_parzen, data, bandwidth=given)
+        varies = is_local or (np.ptp(model.bandwidth) if is_named else np.iterable(given))
+        self.bandwidth_ = model.bandwidth if varies else float(model.bandwidth[0])
+        self._rows_, self._weights_ = model.rows, model.weights
+        self._starts_, self._bandwidths_ = model.starts, model.widths
         return self
 
     @derived
-    def _packings(self) -> dict[type, Any]:
-        return {}
-
-    @derived
-    def _precision(self) -> type:
-        return parzen.precision_for(self._rows_, self._bandwidths_)
-
-    @derived
-    def _samples(self) -> Samples:
-        places = np.arange(len(self._rows_))
-        return Samples(places, self._weights_, self._starts_, places)
-
-    def _log_densities(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        dtype = self._precision if rows.dtype == np.float32 else np.float64
-        if dtype not in self._packings:
-            model = parzen.Parzen(frozen(self._rows_), self._samples, dtype, threads)
-            self._packings[dtype] = model, model.windows(self._bandwidths_)
-        model, windows = self._packings[dtype]
-        return model.log_densities(windows, rows, threads)
-
-    @derived
-    def _screen(self) -> parzen.Screen | None:
-        if np.ptp(self._bandwidths_):
-            return None
-        screen = parzen.Screen(self._rows_, self._samples, self._bandwidths_[0], self._threads())
-        return screen if screen.is_useful else None
+    def _model(self) -> ParzenModel:
+        return ParzenModel(
+            domain=self._domain,
+            priors=self.priors_,
+            rows=self._rows_,
+            weights=self._weights_,
+            starts=self._starts_,
+            widths=self._bandwidths_,
+            bandwidth=np.atleast_1d(self.bandwidth_),
+        )
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         rows = check_queries(self, X)
-        if len(rows) < _SCREENED[0] or len(self._rows_) < _SCREENED[1] or self._screen is None:
-            return self._label(self._weigh(rows, self._threads()))
-
-        def decide(part: np.ndarray, threads: Threads) -> np.ndarray:
-            winners = self._screen.winners(part, self._log_priors, threads)
-            if len(doubts := np.flatnonzero(winners < 0)):
-                winners[doubts] = self._weigh(frozen(part[doubts]), threads).argmax(axis=1)
-            return winners
-
-        most = 2**22 // max(rows.shape[1], len(self.classes_))
-        return self.classes_[self._threads().map_rows(decide, rows, self._rows_.size / 100, most)]
+        return self.classes_[self._model.winners_of(rows, self._threads())]

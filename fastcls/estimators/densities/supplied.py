@@ -1,6 +1,7 @@
 """Bayes' rule on densities that the user supplies."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Self
 
@@ -12,12 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastcls.estimators.common.bayes import DensityClassifier
 from fastcls.estimators.common.members import fit_weighted
-from fastcls.estimators.common.parameters import per_class
+from fastcls.estimators.common.parameters import in_class_order
 from fastcls.estimators.common.state import all_or_nothing
 from fastcls.estimators.common.targets import check_targets
 from fastcls.estimators.common.validation import check_training
+from fastcls.kernels.data.checks import per_class
+from fastcls.kernels.densities.bayes import DensityModel, class_priors
 from fastcls.runtime.parallel.threads import Threads
 
+_BATCH_ROWS = 2**16
 _METHODS = "score_samples", "logpdf", "logpmf", "__call__"
 
 
@@ -59,6 +63,20 @@ def _log_density(density: Any, rows: np.ndarray) -> np.ndarray:
     if len(logs) != len(rows) or np.isnan(logs).any():
         raise ValueError(f"{density!r} did not give one log density, other than NaN, for each row.")
     return np.minimum(logs, 1e300)
+
+
+@dataclass(frozen=True, eq=False)
+class _Supplied(DensityModel):
+    densities: list
+
+    def log_densities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+        def score(part: np.ndarray, _: Threads) -> np.ndarray:
+            nothing = np.zeros(len(part))
+            return np.column_stack(
+                [nothing if d is None else _log_density(d, part) for d in self.densities]
+            )
+
+        return threads.map_rows(score, rows, _BATCH_ROWS)
 
 
 class MAPClassifier(DensityClassifier):
@@ -116,18 +134,18 @@ class MAPClassifier(DensityClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Finds the classes and their priors, and fits the densities that need it."""
         rows, y = check_training(self, X, y)
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        self._set_priors(np.bincount(labels, weights, len(self.classes_)))
+        labels, weights, totals, _ = check_targets(self, y, sample_weight)
+        self.priors_ = class_priors(self._given_priors(), totals)
+        self._is_absent_ |= self.priors_ == 0
         is_template = hasattr(self.densities, "fit") and hasattr(self.densities, "score_samples")
         if not (is_template or np.iterable(self.densities)):
             raise ValueError(
                 "densities must be a density estimator, or hold a density for each class."
             )
-        given = (
-            [self.densities] * len(self.classes_)
-            if is_template
-            else per_class("densities", self.densities, self.classes_)
-        )
+        given = [self.densities] * len(totals)
+        if not is_template:
+            listed = in_class_order("densities", self.densities, self.classes_)
+            given = per_class("densities", listed, len(totals))
         self.densities_ = []
         for c, density in enumerate(given):
             if is_template or _needs_fit(density):
@@ -145,14 +163,9 @@ class MAPClassifier(DensityClassifier):
                     "A density was fitted on other columns than X's, or in another order."
                 )
             self.densities_.append(density)
-        self._log_densities(rows[:1], self._threads().quiet())  # an unusable density fails now
+        self._model.log_densities_of(rows[:1], Threads(1))  # an unusable density fails now
         return self
 
-    def _log_densities(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        def score(part: np.ndarray, _: Threads) -> np.ndarray:
-            nothing = np.zeros(len(part))
-            return np.column_stack(
-                [nothing if d is None else _log_density(d, part) for d in self.densities_]
-            )
-
-        return threads.map_rows(score, rows, 1e4, len(rows))
+    @property
+    def _model(self) -> _Supplied:  # type: ignore[override]
+        return _Supplied(self._domain, self.priors_, self.densities_)

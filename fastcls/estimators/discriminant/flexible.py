@@ -8,15 +8,8 @@ from sklearn.utils import get_tags
 
 from fastcls.estimators.common.members import fit_weighted
 from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
-from fastcls.kernels.data.checks import check_choice, check_integer
-from fastcls.kernels.discriminant import mars, penalties
-from fastcls.kernels.discriminant.fisher import class_scores, scored_coordinates
-from fastcls.kernels.discriminant.outliers import clipped, tame_columns
+from fastcls.kernels.discriminant.scoring import ScoringModel, Transform, fit_fda
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel.loop import Loop
-
-_MARS_ROWS = 50_000
-_MOST_AUTOMATIC_FEATURES = 40
 
 
 class FlexibleDiscriminantAnalysis(OptimalScoring):
@@ -97,59 +90,15 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _basis_name(self, data: TrainingSet) -> str:
-        check_choice(
-            "basis", self.basis, "auto", "linear", "polynomial", "spline", "kernel", "mars"
-        )
-        if self.basis != "auto":
-            return self.basis
-        if self.degree is not None or self.n_features_in_ <= _MOST_AUTOMATIC_FEATURES:
-            return "polynomial"
-        n_rows = data.census(self.n_features_in_ + 1).counts.sum()
-        return "kernel" if n_rows > self.n_features_in_ else "linear"
-
-    def _grow_basis(self, data: TrainingSet) -> None:
-        limits = check_integer("max_terms", self.max_terms, 2), self._degree(1)
-        self._bounds_, (rows, sample) = tame_columns(data)[0], data.sample(_MARS_ROWS)
-        rows = clipped(rows, self._bounds_)
-        scores = class_scores(np.bincount(sample.labels, sample.weights, data.n_classes))
-        knots = sample.quantiles(rows, np.arange(mars.N_KNOTS) / mars.N_KNOTS)
-        with Loop(self._threads()) as loop:
-            basis = mars.choose_terms(
-                rows, scores[sample.labels].T, sample.weights, knots, limits, loop
-            )
-        self._basis_ = type(basis).__name__, tuple(basis)
-
-    def _foreign(self, rows: np.ndarray) -> Any:
+    def _foreign(self, rows: np.ndarray) -> np.ndarray:
         return np.column_stack([regressor.predict(rows) for regressor in self.estimators_])
 
-    def _regress(self, data: TrainingSet) -> None:
-        rows, labels, weights, *_ = data.whole("A regressor as the basis")
-        if self.alpha or self.df is not None:
-            raise ValueError("alpha and df do not apply to a regressor: set its own penalty.")
-        scores = class_scores(np.bincount(labels, weights, len(self.classes_)))
-        is_joint = scores.shape[1] > 1 and get_tags(self.basis).target_tags.multi_output
-        self.estimators_ = [
-            fit_weighted(clone(self.basis), rows, targets, weights)
-            for targets in ([scores[labels]] if is_joint else scores[labels].T)
-        ]
-        counts, means, _ = data.scatter(True, self._expand)
-        self._adopt(scored_coordinates(scores, means, counts / counts.sum()), counts)
+    def _regress(self, rows: np.ndarray, responses: np.ndarray, weights: np.ndarray) -> Transform:
+        is_joint = responses.shape[1] > 1 and get_tags(self.basis).target_tags.multi_output
+        targets = [responses] if is_joint else responses.T
+        self.estimators_ = [fit_weighted(clone(self.basis), rows, own, weights) for own in targets]
+        return self._foreign
 
-    def _fit_to(self, data: TrainingSet) -> None:
-        self._check_settings()
-        name = None if hasattr(self.basis, "predict") else self._basis_name(data)
-        self._warn_of_unused(name)
-        if name is None:
-            self._regress(data)
-        elif name == "mars":
-            self._grow_basis(data)
-            scatter = data.scatter(True, self._expand)
-            self._learn(scatter, penalties.standardised_ridge(scatter), data)
-        else:
-            penalty = self._fix_basis(name, data)
-            if self.basis == "auto" and name == "polynomial" and self.degree is None:
-                # Few rows cannot tell which of many products matter, and lean on the linear terms.
-                excess = len(penalty) / data.census(len(penalty)).counts.sum()
-                penalty[self.n_features_in_ :] *= np.clip(excess**2, 1, 10 * self.n_features_in_)
-            self._learn(data.scatter(True, self._expand), penalty, data)
+    def _solve(self, data: TrainingSet) -> ScoringModel:
+        basis = self._regress if hasattr(self.basis, "predict") else str(self.basis)
+        return self._backend(fit_fda, data, basis=basis)

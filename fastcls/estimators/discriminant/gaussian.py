@@ -3,153 +3,92 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 
 from fastcls.estimators.common.bayes import BayesClassifier
 from fastcls.estimators.common.linear import LinearClassifier
 from fastcls.estimators.common.state import all_or_nothing, continuing, derived, reading, sealed
-from fastcls.estimators.common.targets import declare_classes, training_set
-from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.checks import (
-    as_dtype,
-    check_choice,
-    check_flag,
-    check_integer,
-    check_real,
-    check_share,
-)
+from fastcls.estimators.common.targets import next_batch, training_set
+from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels.data.checks import check_choice, check_flag
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
-from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
-from fastcls.kernels.discriminant.fisher import coordinates, linear_rule, projection
-from fastcls.kernels.discriminant.quadratic import class_gaussians
-from fastcls.kernels.stats import covariance
-from fastcls.kernels.stats.census import PLENTY, Census
-from fastcls.kernels.stats.covariance import Covariance, WithSquares
-from fastcls.kernels.stats.scatter import Scatter, is_factor
+from fastcls.kernels.densities.gaussians import Gaussians
+from fastcls.kernels.discriminant.fisher import count_components, projection
+from fastcls.kernels.discriminant.gaussian import LDAModel, QDAModel, Summary, fit_lda, fit_qda
+from fastcls.kernels.stats.census import Census
+from fastcls.kernels.stats.covariance import Covariance
+from fastcls.kernels.stats.scatter import Scatter
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.threads import Threads
-
-
-def count_components(n_components: Any, most: int) -> int:
-    if n_components is not None and check_integer("n_components", n_components, 1) > most:
-        raise ValueError(
-            f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."
-        )
-    return most if n_components is None else n_components
 
 
 class GaussianDiscriminant(BayesClassifier):
     """Learns from class moments alone, and keeps them so that batches can follow."""
 
     solver: str
-    shrinkage: Any
+    shrinkage: float | str | None
     store_covariance: bool
-    tol: float
-    covariance_estimator: Any
-    _scatter_: tuple[Any, ...]
-    _census_: tuple[Any, ...]
-    _origin_: np.ndarray | None  # of the squares that Ledoit-Wolf shrinkage adds to the moments
-
+    covariance_estimator: BaseEstimator | None
+    _scatter_: tuple
+    _census_: tuple
+    _origin_: np.ndarray | None
+    _n_rows_: int
     _fixed = ("means_",)
-    _rows_a_feature = PLENTY  # that are counted
 
-    def _is_pooled(self) -> bool:
-        """Whether the sum of the classes' scatters is enough."""
-        return False
-
-    def _solve(self, scatter: Scatter, covariances: list[Covariance] | None) -> None:
+    def _solve(self, data: TrainingSet, **given: object) -> LDAModel | QDAModel:
         raise NotImplementedError
 
-    def _check_settings(self) -> None:
+    def _learn(self, data: TrainingSet, **given: object) -> None:
         check_choice("solver", self.solver, "svd", "lsqr", "eigen")
         check_flag("store_covariance", self.store_covariance)
-        check_real("tol", self.tol, 0)
-        if isinstance(self.shrinkage, str):
-            check_choice("shrinkage", self.shrinkage, "auto")
-        elif self.shrinkage is not None:
-            check_share("shrinkage", self.shrinkage)
-        if self.covariance_estimator is not None and self.shrinkage:
-            raise ValueError("Only one of covariance_estimator and shrinkage can be set.")
+        model = self._solve(data, **given)
+        scatter, census, self._origin_, self._n_rows_ = model.summary
+        self._scatter_, self._census_, self.means_ = tuple(scatter), tuple(census), model.means
 
-    def _measure(self, data: TrainingSet) -> Scatter:
-        """The moments of some rows. The first call fixes their form."""
-        if "_origin_" not in vars(self):
-            self._origin_ = data.typical_row() if self.shrinkage == "auto" else None
-        self._n_rows_: int = vars(self).get("_n_rows_", 0) + data.n_rows
-        expand = None if self._origin_ is None else WithSquares(self._origin_)
-        scatter = data.scatter(self._is_pooled(), expand)
-        if "_census_" in vars(self):
-            earlier = Census(*self._census_)
-            self._census_ = tuple(earlier.merged(data.census(earlier.most)))
-        else:
-            self._census_ = tuple(data.census(self._rows_a_feature * (self.n_features_in_ + 1)))
-        return scatter
-
-    def _evidence(self, scatter: Scatter) -> tuple[np.ndarray, bool]:
-        """Each class's distinct rows, and whether the caller left the covariances as they are."""
-        is_raw = (
-            not (self.shrinkage or getattr(self, "reg_param", 0))
-            and self.covariance_estimator is None
+    @property
+    def _summary(self) -> Summary:
+        return Summary(
+            Scatter(*self._scatter_), Census(*self._census_), self._origin_, self._n_rows_
         )
-        return Census(*self._census_).sizes(scatter.counts), is_raw
 
-    def _fit_to(self, data: TrainingSet) -> None:
-        self._check_settings()
-        given = None
-        if self.covariance_estimator is not None:
-            rows, labels, weights, *_ = data.whole("A covariance_estimator")
-            if np.ptp(weights[weights > 0]):
-                raise ValueError("A covariance_estimator cannot take unequal sample weights.")
-            given = [
-                self._estimate(rows[(labels == c) & (weights > 0)]) for c in range(data.n_classes)
-            ]
-        self._learn(self._measure(data), given)
-
-    def _learn(self, scatter: Scatter, covariances: list[Covariance] | None = None) -> None:
-        self._scatter_, scatter = tuple(scatter), scatter.in_rows(self._n_rows_)[0]
-        with blas_for(max(map(len, scatter.spreads)), self._threads().allowed()):
-            if self._origin_ is not None:
-                covariances = covariance.ledoit_wolf(scatter, self._origin_)
-                scatter = covariance.without_squares(scatter)
-            self.means_ = scatter.means
-            self._solve(scatter, covariances)
-
-    def _shrunk(self, own: Covariance) -> Covariance:
-        is_fixed = self.shrinkage and self._origin_ is None
-        return own.shrunk(self.shrinkage, own.diagonal.mean()) if is_fixed else own
-
-    def _estimate(self, rows: np.ndarray) -> Covariance:
+    def _estimate(self, rows: np.ndarray) -> np.ndarray:
         if not len(rows):
-            return covariance.plain(np.zeros((rows.shape[1],) * 2))
+            return np.zeros((rows.shape[1],) * 2)
         fitted = clone(self.covariance_estimator, safe=False)
         fitted.fit(rows)
         if not hasattr(fitted, "covariance_"):
             raise ValueError(f"{type(fitted).__name__} does not have a covariance_ attribute.")
-        return covariance.plain(np.atleast_2d(fitted.covariance_).astype(float))
+        return np.atleast_2d(fitted.covariance_)
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """One pass over X, which is not copied. A row of integer weight counts as that many."""
-        self._fit_to(training_set(self, *check_training(self, X, y, unread=True), sample_weight))
+        data, covariances = training_set(self, X, y, sample_weight, unread=True), None
+        if self.covariance_estimator is not None:
+            if self.shrinkage:
+                raise ValueError("Only one of covariance_estimator and shrinkage can be set.")
+            rows, labels, weights = data.whole("A covariance_estimator")
+            if np.ptp(weights[weights > 0]):
+                raise ValueError("A covariance_estimator cannot take unequal sample weights.")
+            classes = (rows[(labels == c) & (weights > 0)] for c in range(data.n_classes))
+            covariances = list(map(self._estimate, classes))
+        self._learn(data, covariances=covariances)
         return self
 
     @continuing
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Add a batch: the model is the one that `fit` gives on all rows so far."""
-        self._check_settings()
         if self.covariance_estimator is not None:
             raise ValueError("partial_fit cannot use a covariance_estimator.")
-        rows, y = check_training(self, X, y, unread=True)
-        declare_classes(self, classes)
-        scatter = self._measure(training_set(self, rows, y, sample_weight))
-        if "_scatter_" in vars(self):
-            earlier = Scatter(*self._scatter_)
-            is_alike = (self._origin_ is not None) == (self.shrinkage == "auto")
-            if not is_alike or len(earlier.spreads) != len(scatter.spreads):
-                raise ValueError("shrinkage or priors changed since the last batch: call fit.")
-            scatter = earlier.merged(scatter)
-        self._learn(scatter)
+        data = next_batch(self, X, y, sample_weight, classes, unread=True)
+        self._learn(data, start=self._summary if "_scatter_" in vars(self) else None)
         return self
 
 
@@ -190,7 +129,6 @@ class LinearDiscriminantAnalysis(
 
     _editable = "xbar_", "scalings_", "explained_variance_ratio_"
     _fixed = ("priors_",)
-    _rows_a_feature = 2
 
     def __init__(
         self,
@@ -215,36 +153,15 @@ class LinearDiscriminantAnalysis(
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _shows_covariance(self) -> bool:
-        return self.store_covariance or self.solver != "svd"
-
-    def _is_pooled(self) -> bool:
-        return self.shrinkage != "auto" and (self.priors is None or not self._shows_covariance())
-
-    def _solve(self, scatter: Scatter, covariances: list[Covariance] | None) -> None:
-        shares, total = self._set_priors(scatter.counts), scatter.counts.sum()
-
-        def average(weights: np.ndarray) -> Covariance:
-            if covariances is None and len(scatter.spreads) == 1:
-                return self._shrunk(covariance.plain(scatter.within))
-            return self._shrunk(
-                covariance.average(covariances or covariance.class_covariances(scatter), weights)
-            )
-
-        within = average(scatter.counts / total if self.solver == "svd" else shares)
-        if self._shows_covariance():
-            self._covariance_ = tuple(
-                within if self.solver != "svd" or self.priors is None else average(shares)
-            )
-        found = coordinates(within, scatter.means, shares, *self._evidence(scatter), self.tol)
-        count = count_components(self.n_components, len(found.ratios))
-        self.xbar_, self.scalings_ = found.centre, found.scalings
-        self.explained_variance_ratio_ = found.ratios[:count] / (found.ratios.sum() or 1)
-        coef, intercept = linear_rule(found.centre, found.scalings, found.centroids)
-        intercept += np.where(self._is_absent_, 0, self._log_priors)
-        self.coef_, self.intercept_ = (
-            (coef, intercept) if len(coef) > 2 else (np.diff(coef, axis=0), np.diff(intercept))
-        )
+    def _solve(self, data: TrainingSet, **given: object) -> LDAModel:
+        model = self._backend(fit_lda, data, pools_by_priors=self.solver != "svd", **given)
+        self.xbar_, self.scalings_, ratios, _ = model.coordinates
+        count = count_components(self.n_components, len(ratios))
+        self.explained_variance_ratio_ = ratios[:count] / (ratios.sum() or 1)
+        self.coef_, self.intercept_ = model.coef, model.intercept
+        if model.covariance:
+            self._covariance_ = tuple(model.covariance)
+        return model
 
     @property
     def covariance_(self) -> np.ndarray:
@@ -332,27 +249,11 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _solve(self, scatter: Scatter, covariances: list[Covariance] | None) -> None:
-        self._set_priors(scatter.counts)
-        covariances = [
-            self._shrunk(own) for own in covariances or covariance.class_covariances(scatter)
-        ]
-        if share := check_share("reg_param", self.reg_param):
-            covariances = [own.shrunk(share, 1.0) for own in covariances]
-        self._covariances_ = list(map(tuple, covariances))
-        present = np.flatnonzero(scatter.counts)
-        sizes, is_raw = self._evidence(scatter)
-        self._basis_, model = class_gaussians(
-            [covariances[c] for c in present],
-            scatter.means[present],
-            scatter.counts[present],
-            sizes[present],
-            is_raw,
-            self.tol,
-        )
-        # A class without rows borrows a Gaussian, which its prior then rules out.
-        places = np.minimum(np.searchsorted(present, range(len(covariances))), len(present) - 1)
-        self._gaussians_ = tuple(part[places] for part in model)
+    def _solve(self, data: TrainingSet, **given: object) -> QDAModel:
+        model = self._backend(fit_qda, data, **given)
+        self._covariances_ = list(map(tuple, model.covariances))
+        self._basis_, self._gaussians_ = model.basis, tuple(model.gaussians)
+        return model
 
     @property
     def covariance_(self) -> list[np.ndarray]:
@@ -362,15 +263,7 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
 
     @derived
     def _spectra(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        spectra = []
-        for own in (Covariance(*own) for own in self._covariances_):
-            if is_factor(own.spread) and not np.ptp(own.ridge):
-                _, sizes, axes = np.linalg.svd(own.spread, full_matrices=False)
-                spectra.append((sizes**2 + own.ridge[0], axes.T))
-            else:
-                values, vectors = np.linalg.eigh(own.matrix)
-                spectra.append((np.maximum(values[::-1], 0), vectors[:, ::-1]))
-        return sealed(spectra)
+        return sealed([Covariance(*own).spectrum() for own in self._covariances_])
 
     @property
     def scalings_(self) -> list[np.ndarray]:
@@ -381,20 +274,13 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
         return [axes for _, axes in self._spectra]
 
     @derived
-    def _model(self) -> tuple[LinearScores | None, Gaussians, np.ndarray]:
-        basis = (
-            LinearScores(self._basis_, np.zeros(len(self._basis_))) if len(self._basis_) else None
+    def _model(self) -> QDAModel:
+        return QDAModel(
+            domain=self._domain,
+            priors=self.priors_,
+            means=self.means_,
+            covariances=[Covariance(*own) for own in self._covariances_],
+            basis=self._basis_,
+            gaussians=Gaussians(*self._gaussians_),
+            summary=self._summary,
         )
-        return basis, Gaussians(*self._gaussians_).frozen(), np.arange(len(self.classes_) + 1)
-
-    def _log_densities(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
-        basis, model, starts = self._model
-        if basis is None:
-            return mixture_logs(model, starts, rows, threads)
-
-        def score(part: np.ndarray, threads: Threads) -> np.ndarray:
-            return mixture_logs(
-                model, starts, as_dtype(basis.scores(part, threads), float), threads
-            )
-
-        return threads.map_rows(score, rows, model.factors.size / 50, 2**22 // model.means.shape[1])

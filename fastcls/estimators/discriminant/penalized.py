@@ -8,8 +8,8 @@ from sklearn.base import clone
 from fastcls.estimators.common.members import fit_weighted
 from fastcls.estimators.common.parameters import warn_if_set
 from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
-from fastcls.kernels.data.checks import check_choice, check_integer
-from fastcls.kernels.discriminant import penalties
+from fastcls.kernels.data.sparse_rows import dense
+from fastcls.kernels.discriminant.scoring import ScoringModel, fit_pda
 from fastcls.kernels.stats.training_set import TrainingSet
 
 
@@ -74,37 +74,14 @@ class PenalizedDiscriminantAnalysis(OptimalScoring):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _foreign(self, rows: np.ndarray) -> Any:
-        expanded = self.estimators_[0].transform(rows)
-        return expanded.toarray() if hasattr(expanded, "toarray") else expanded
+    def _foreign(self, rows: np.ndarray) -> np.ndarray:
+        return dense(self.estimators_[0].transform(rows))
 
-    def _omega(self, size: int) -> np.ndarray:
-        if not isinstance(self.penalty, str):
-            return penalties.checked(self.penalty, size)
-        check_choice("penalty", self.penalty, "ridge", "second_difference", "laplacian")
-        if self.penalty != "laplacian":
-            return np.ones(size) if self.penalty == "ridge" else penalties.second_difference(size)
-        shape = (round(size**0.5),) * 2 if self.image_shape is None else self.image_shape
-        shape = tuple(check_integer("image_shape", side, 1) for side in np.ravel(shape))
-        if np.prod(shape) != size:
-            raise ValueError(
-                f"An image of shape {shape} does not have {size} pixels: set image_shape."
-            )
-        return penalties.laplacian(shape)
-
-    def _fit_to(self, data: TrainingSet) -> None:
-        self._check_settings()
+    def _solve(self, data: TrainingSet) -> ScoringModel:
         if not (isinstance(self.penalty, str) and self.penalty == "laplacian"):
             warn_if_set(self, ["image_shape"], "a penalty other than 'laplacian'")
-        if hasattr(self.basis, "transform"):
-            self._warn_of_unused(None)
-            rows, labels, weights, *_ = data.whole("A transformer as the basis")
-            self.estimators_ = [
-                fit_weighted(clone(self.basis), rows, labels, weights, may_ignore=True)
-            ]
-        else:
-            check_choice("basis", self.basis, "linear", "polynomial", "spline", "kernel")
-            self._warn_of_unused(self.basis)
-            self._fix_basis(self.basis, data)
-        scatter = data.scatter(True, self._expand)
-        self._learn(scatter, self._omega(scatter.means.shape[1]), data)
+        if not hasattr(self.basis, "transform"):
+            return self._backend(fit_pda, data, basis=str(self.basis))
+        whole = data.whole("A transformer as the basis")
+        self.estimators_ = [fit_weighted(clone(self.basis), *whole, may_ignore=True)]
+        return self._backend(fit_pda, data, basis=self._foreign)

@@ -4,23 +4,24 @@ RBF, constant, white and dot-product kernels, and their sums and products, are c
 part is computed by its own object.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas
 from sklearn.gaussian_process.kernels import (
     RBF,
     ConstantKernel,
     DotProduct,
+    Kernel,
     Product,
     Sum,
     WhiteKernel,
 )
 
-from fastcls.kernels.data.checks import as_dtype, require_finite
+from fastcls.kernels.data.checks import require_finite
+from fastcls.kernels.gaussian_process.covariance import Gradient, rbf_gradient, rbf_matrix
 from fastcls.kernels.pairwise import gram
-from fastcls.kernels.pairwise.kernel_functions import Gaussian, Linear
-from fastcls.runtime.memory import new_result
+from fastcls.kernels.pairwise.kernel_functions import Linear
 from fastcls.runtime.parallel.threads import Threads
 
 SHAPELESS = ConstantKernel, WhiteKernel, Sum, Product  # they need no vectors, but take them
@@ -31,12 +32,6 @@ class Values(NamedTuple):
     rows: np.ndarray
     matrix: Any  # or a number for all entries
     parts: tuple["Values", ...] = ()
-
-
-def _in_lengths(kernel: RBF, rows: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    if np.size(kernel.length_scale) not in (1, rows.shape[1]):
-        raise ValueError(f"{kernel!r} must have 1 or {rows.shape[1]} length scales.")
-    return as_dtype((rows - origin) / np.ravel(kernel.length_scale), float)
 
 
 def evaluate(kernel: Any, rows: np.ndarray, others: np.ndarray | None, threads: Threads) -> Values:
@@ -61,14 +56,8 @@ def evaluate(kernel: Any, rows: np.ndarray, others: np.ndarray | None, threads: 
             Linear(1.0, 0.0, 0), rows, rows if others is None else others, threads
         )
         matrix += kernel.sigma_0**2
-    elif kind is RBF and others is not None and np.size(kernel.length_scale) == 1:
-        function = Gaussian(0.5 / np.ravel(kernel.length_scale)[0] ** 2, 0.0, 0)
-        matrix = gram.evaluate(function, rows, others, threads, may_expand=False)
     elif kind is RBF:
-        origin = (rows if others is None else others)[0]
-        left = _in_lengths(kernel, rows, origin)
-        right = left if others is None else _in_lengths(kernel, others, origin)
-        matrix = gram.evaluate(Gaussian(0.5, 0.0, 0), left, right, threads, may_expand=False)
+        matrix = rbf_matrix(rows, others, np.ravel(kernel.length_scale), threads)
     else:
         require_finite(matrix := kernel(rows, others), "The kernel's result")
     return Values(kernel, rows, matrix)
@@ -81,16 +70,6 @@ def as_matrix(values: Values, n_rows: int, n_columns: int) -> np.ndarray:
         if is_number
         else np.ascontiguousarray(values.matrix)
     )
-
-
-def between(kernel: Any, rows: np.ndarray, others: np.ndarray, threads: Threads) -> np.ndarray:
-    """In blocks, so that the parts of a compound kernel take little memory."""
-    out, step = new_result((len(rows), len(others))), max(1, 2**21 // len(others))
-    if len(rows) <= step:
-        return as_matrix(evaluate(kernel, rows, others, threads), *out.shape)
-    for at in range(0, len(rows), step):
-        out[at : at + step] = evaluate(kernel, rows[at : at + step], others, threads).matrix
-    return out
 
 
 def pull_back(values: Values, weights: np.ndarray) -> np.ndarray:
@@ -113,11 +92,33 @@ def pull_back(values: Values, weights: np.ndarray) -> np.ndarray:
     if kind is WhiteKernel:
         return np.array([weights.trace() * kernel.noise_level])
     if kind is RBF:
-        # The sum of G_ij (x_i - x_j)^2, where the diagonal adds nothing but rounding.
-        rows = _in_lengths(kernel, values.rows, values.rows.mean(axis=0))
-        weighted = weights * values.matrix
-        np.fill_diagonal(weighted, 0)
-        pulls = weighted.sum(axis=1)[:, None] * rows - blas.dgemm(1.0, weighted.T, rows)
-        gradient = 2 * np.einsum("ij,ij->j", pulls, rows)
-        return gradient if kernel.anisotropic else gradient.sum(keepdims=True)
+        return rbf_gradient(values.rows, np.ravel(kernel.length_scale), weights * values.matrix)
     return np.einsum("ij,ijk->k", weights, kernel(values.rows, eval_gradient=True)[1])
+
+
+class Adapter:
+    """A scikit-learn kernel as a `CovarianceFunction`."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+
+    theta = property(lambda self: self.kernel.theta)
+    bounds = property(lambda self: self.kernel.bounds)
+
+    def with_theta(self, theta: np.ndarray) -> "Adapter":
+        return Adapter(self.kernel.clone_with_theta(theta))
+
+    def matrix(self, rows: np.ndarray, threads: Threads) -> tuple[np.ndarray, Gradient]:
+        values = evaluate(self.kernel, rows, None, threads)
+        return as_matrix(values, len(rows), len(rows)), partial(pull_back, values)
+
+    def between(self, rows: np.ndarray, others: np.ndarray, threads: Threads) -> np.ndarray:
+        """In blocks, so that the parts of a compound kernel take little memory."""
+
+        def block(part: np.ndarray, threads: Threads) -> np.ndarray:
+            return as_matrix(evaluate(self.kernel, part, others, threads), len(part), len(others))
+
+        return threads.map_rows(block, rows, max(1, 2**21 // len(others)))
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        return self.kernel.diag(rows)

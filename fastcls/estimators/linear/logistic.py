@@ -4,24 +4,19 @@ import math
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.linear import LinearClassifier
 from fastcls.estimators.common.state import all_or_nothing, reading
-from fastcls.estimators.common.targets import check_targets
-from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.checks import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_real,
-    check_share,
-)
-from fastcls.kernels.linear.logistic import solver as logistic
-from fastcls.kernels.linear.logistic.loss import Passes
+from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels.data.checks import check_choice, check_flag, check_real, check_share
+from fastcls.kernels.data.sparse_rows import dense
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.linear.logistic.fit import fit_logistic
+from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.kernels.stats.training_set import PREVIEW_CELLS, TrainingSet
-from fastcls.runtime.parallel.loop import Loop
 
 _ADVICE = "Raise {budget} or tol, or lower C."
 _SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
@@ -97,11 +92,9 @@ class LogisticRegression(LinearClassifier, Iterative):
         self.n_jobs = n_jobs
         self.max_time = max_time
 
-    def _settings(self) -> logistic.Settings:
+    def _penalty(self) -> dict[str, float]:
+        """`C` and `l1_ratio`, as the older `penalty` may set them."""
         check_choice("penalty", self.penalty, "deprecated", "l2", "l1", "elasticnet", None)
-        check_choice("solver", self.solver, *_SOLVERS)
-        check_flag("dual", self.dual)
-        check_real("intercept_scaling", self.intercept_scaling, 0, strict=True)
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be given with penalty='elasticnet'.")
         share = check_share("l1_ratio", self.l1_ratio or 0)
@@ -109,75 +102,27 @@ class LogisticRegression(LinearClassifier, Iterative):
             raise ValueError(
                 f"l1_ratio={share} contradicts penalty={self.penalty!r}: leave penalty out."
             )
-        share = 1.0 if self.penalty == "l1" else share
-        strength = (
-            0.0
-            if math.inf == self.C
-            else (self.penalty is not None) / check_real("C", self.C, 0, strict=True)
-        )
-        return logistic.Settings(
-            strength * share,
-            strength * (1 - share),
-            check_flag("fit_intercept", self.fit_intercept),
-            check_real("tol", self.tol, 0),
-            check_integer("max_iter", self.max_iter, 0),
-        )
+        if math.inf != self.C:
+            check_real("C", self.C, 0, strict=True)
+        C = math.inf if self.penalty is None else self.C
+        return {"C": C, "l1_ratio": 1.0 if self.penalty == "l1" else share}
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        rows, y = check_training(self, X, y, sparse=True)
-        targets, loop = check_targets(self, y, sample_weight, self.class_weight), self._loop()
-        self._conclude(
-            self._solve(rows, targets.labels, targets.weighted, None, loop), loop, _ADVICE
-        )
+        check_choice("solver", self.solver, *_SOLVERS)
+        check_flag("dual", self.dual)
+        check_real("intercept_scaling", self.intercept_scaling, 0, strict=True)
+        data = training_set(self, X, y, sample_weight, self.class_weight, sparse=True)
+        earlier, start = self._earlier(self.warm_start), None
+        shape = len(positive_classes(data.n_classes)), data.n_features
+        if earlier is not None and earlier.coef_.shape == shape:
+            start = dense(earlier.coef_), earlier.intercept_
+        model = self._backend(fit_logistic, data, start=start, **self._penalty())
+        self.coef_, self.intercept_ = model.coef, model.intercept
+        self.n_iter_ = np.array([model.outcome.n_iter], np.int32)
+        self._conclude(model.outcome, _ADVICE)
         return self
-
-    def _fit_by_passes(self, data: TrainingSet) -> None:
-        rows, sample = data.sample(
-            max(PREVIEW_CELLS // self.n_features_in_, 8 * self.n_features_in_)
-        )
-        loop = self._loop()
-        self._conclude(self._solve(rows, sample.labels, sample.weights, data, loop), loop, _ADVICE)
-
-    def _solve(
-        self,
-        rows: Any,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        whole: TrainingSet | None,
-        loop: Loop,
-    ) -> bool:
-        """Says whether it converged. With `whole`, the rows are a sample of it."""
-        settings, present = self._settings(), np.flatnonzero(~self._is_absent_)
-        # A column for each class, in which a pair's single column belongs to its second.
-        table = np.zeros((rows.shape[1] + 1, len(self.classes_)))
-        columns, start = present[len(present) == 2 :], None
-        if (earlier := self._earlier(self.warm_start)) is not None:
-            coef = earlier.coef_.toarray() if hasattr(earlier.coef_, "toarray") else earlier.coef_
-            if coef.shape == (len(columns), rows.shape[1]):
-                start = np.c_[coef, earlier.intercept_].T
-        n_iter, is_converged = 0, True
-        with loop:
-            if len(present) > 1:
-                labels = np.minimum(np.searchsorted(present, labels), len(present) - 1)
-                table[:, columns], n_iter, is_converged = logistic.train(
-                    rows,
-                    labels,
-                    weights,
-                    len(present),
-                    start,
-                    settings,
-                    loop,
-                    Passes(whole, present) if whole else None,
-                )
-        table = table[:, len(self.classes_) == 2 :]
-        self.coef_, self.intercept_, self.n_iter_ = (
-            table[:-1].T.copy(),
-            table[-1].copy(),
-            np.array([n_iter], np.int32),
-        )
-        return is_converged
 
     def _logits(self, X: Any) -> np.ndarray:
         rows = check_queries(self, X, sparse=True, check_values=False)

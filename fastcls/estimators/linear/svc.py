@@ -2,16 +2,16 @@
 
 from typing import Any, Self
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.linear import LinearClassifier
-from fastcls.estimators.common.parameters import draw_seed
 from fastcls.estimators.common.state import all_or_nothing
 from fastcls.estimators.common.targets import check_targets
 from fastcls.estimators.common.validation import check_training
-from fastcls.kernels.data.checks import check_choice, check_flag, check_integer, check_real
-from fastcls.kernels.linear.svm import solver as svm
+from fastcls.kernels.data.checks import check_choice
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.linear.svm.fit import fit_linear_svm
 
 
 class LinearSVC(LinearClassifier, Iterative):
@@ -84,49 +84,16 @@ class LinearSVC(LinearClassifier, Iterative):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _settings(self) -> svm.Settings:
-        check_choice("penalty", self.penalty, "l2", "l1")
-        check_choice("loss", self.loss, "squared_hinge", "hinge")
-        if (self.penalty, self.loss) == ("l1", "hinge"):
-            raise ValueError(
-                "penalty='l1' is not supported with loss='hinge': use 'squared_hinge'."
-            )
+    @all_or_nothing
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """A row of integer weight counts as that many repeats."""
         check_choice("dual", self.dual, "auto", True, False)
         check_choice("multi_class", self.multi_class, "ovr")
-        bias = check_real("intercept_scaling", self.intercept_scaling, 0, strict=True)
-        return svm.Settings(
-            self.penalty == "l1",
-            self.loss == "hinge",
-            bias * check_flag("fit_intercept", self.fit_intercept),
-            check_real("tol", self.tol, 0, strict=True),
-            check_integer("max_iter", self.max_iter, 0),
-            0 if self.random_state is None else draw_seed(self.random_state),
-        )
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A row of integer weight counts as that many repeats."""
-        C, settings, loop = check_real("C", self.C, 0, strict=True), self._settings(), self._loop()
-        rows, y = check_training(self, X, y, sparse=True)
-        labels, weights, factors = check_targets(self, y, sample_weight, self.class_weight)
-        n_classes = len(self.classes_)
-
-        def costs(positive: int) -> np.ndarray:
-            """As in liblinear, a class's weight counts in its own problem only."""
-            own = (
-                factors
-                if n_classes == 2
-                else np.where(np.arange(n_classes) == positive, factors, 1)
-            )
-            return (C * own)[labels] * weights
-
-        with loop:
-            fit = svm.train(
-                rows, labels, np.arange(n_classes == 2, n_classes), costs, settings, loop
-            )
-        self.coef_, self.intercept_ = fit.weights[:, : rows.shape[1]].copy(), 0.0
-        if self.fit_intercept:
-            self.intercept_ = settings.bias * fit.weights[:, rows.shape[1]]
-        self.n_iter_ = int(fit.n_iter.max())
-        self._conclude(fit.is_converged.all(), loop)
+        rows, labels = check_training(self, X, y, sparse=True)
+        targets = check_targets(self, labels, sample_weight, self.class_weight)
+        data = targets.with_rows(rows, self._threads())
+        model = self._backend(fit_linear_svm, data, class_weight=targets.factors)
+        self.coef_, self.intercept_ = model.coef, model.intercept if self.fit_intercept else 0.0
+        self.n_iter_ = model.outcome.n_iter
+        self._conclude(model.outcome)
         return self

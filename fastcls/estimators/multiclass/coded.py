@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import assert_all_finite, validate_data
 
-from fastcls.estimators.common.base import Classifier, rule_out
+from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.linear import LinearClassifier
 from fastcls.estimators.common.members import columns_for, confidence, rows_of, run_jobs, takes_what
 from fastcls.estimators.common.state import all_or_nothing, continuing, derived, reading
@@ -21,6 +21,7 @@ from fastcls.estimators.common.targets import check_sample_weight, check_targets
 from fastcls.estimators.common.validation import check_labels, check_queries, is_plain_for
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.multiclass import coding
+from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.runtime.parallel.loop import Loop
 

@@ -10,13 +10,13 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.multiclass import type_of_target
 
-from fastcls.estimators.common.base import rule_out
 from fastcls.estimators.common.parameters import warn_if_set
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.validation import csr
 from fastcls.estimators.multiclass.coded import Coded
 from fastcls.kernels.data.checks import check_choice, check_real
 from fastcls.kernels.multiclass import coding
+from fastcls.kernels.stats.model import rule_out
 
 
 class OneVsOneClassifier(Coded):

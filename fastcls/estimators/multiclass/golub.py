@@ -1,18 +1,19 @@
 """Golub's weighted votes."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
 
-from fastcls.estimators.common.base import Classifier, rule_out
+from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import check_targets
-from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.checks import check_choice, check_integer, check_real
-from fastcls.kernels.multiclass import coding, golub
-from fastcls.kernels.stats.moments import Moments
-from fastcls.kernels.stats.samples import Samples, by_class
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels.data.checks import check_real
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.multiclass import golub
+from fastcls.kernels.multiclass.golub import GolubModel, fit_golub, golub_leave_one_out, golub_model
 
 
 class GolubClassifier(Classifier):
@@ -62,76 +63,41 @@ class GolubClassifier(Classifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_settings(self) -> None:
-        check_integer("n_genes", self.n_genes, 1)
-        check_choice("multiclass", self.multiclass, "ovo", "ovr")
-        check_choice("decode", self.decode, "vote", "sum")
-        self._by_pairs_ = self.multiclass == "ovo" or len(self.classes_) == 2
-
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, Samples]:
-        rows, y = check_training(self, X, y)
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        self._check_settings()
-        return rows, by_class(labels, weights, len(self.classes_))
-
-    def _elect(self, moments: Moments, mean_weight: float) -> None:
-        unit = min(1.0, mean_weight)  # light rows count as one each in the n - 1
-        self.genes_, self.weights_, self.midpoints_ = golub.elect(
-            moments, unit, self.n_genes, self._by_pairs_
-        )
-        self._is_absent_ = moments.counts == 0
-
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        rows, samples = self._prepare(X, y, sample_weight)
-        with Loop(self._threads()) as loop:
-            self._elect(samples.moments(rows, loop.threads), samples.weights.mean())
+        model = self._backend(fit_golub, training_set(self, X, y, sample_weight))
+        (self.genes_, self.weights_, self.midpoints_), self._by_pairs_ = (
+            model.voters,
+            model.by_pairs,
+        )
         return self
 
     @derived
-    def _code(self) -> coding.Code:
-        return (coding.all_pairs if self._by_pairs_ else coding.one_against_all)(len(self.classes_))
-
-    def _judge(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The class scores, and each machine's confidence and sum of the votes' sizes."""
-        sums, sizes = golub.Voters(self.genes_, self.weights_, self.midpoints_).totals(rows)
-        rule, confidences = self.decode if self._by_pairs_ and len(sums.T) > 1 else "sum", -sums
-        if rule == "vote":  # they break ties, and in extreme units would be lost to rounding
-            largest = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
-            confidences *= np.clip(largest, 1e-4, 1e4) / largest
-        scores = self._code.decode(confidences, rule)
-        return rule_out(scores, self._is_absent_), -sums, sizes
-
-    def _verdicts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        scores, confidences, sizes = self._judge(rows)
-        winners, code = scores.argmax(axis=1), self._code
-        strengths = np.divide(confidences, sizes, out=np.zeros_like(sizes), where=sizes > 0)
-        own = np.take_along_axis(strengths, code.machines[winners], axis=1) * code.signs[winners]
-        is_real = np.take_along_axis(sizes, code.machines[winners], axis=1) > 0
-        weakest = own.min(axis=1, where=is_real, initial=1) * is_real.any(axis=1)
-        return self.classes_[winners], np.maximum(weakest, 0)
+    def _model(self) -> GolubModel:
+        voters = golub.Voters(self.genes_, self.weights_, self.midpoints_)
+        return GolubModel(self._domain, voters, self._by_pairs_, self.decode)
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """For two classes the sum of votes, positive for the second; else class scores."""
-        return self._decisions(self._judge(check_queries(self, X))[0])
+        return self._decisions(self._model.scores_of(check_queries(self, X), self._threads()))
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
-        winners = self._judge(check_queries(self, X))[0].argmax(axis=1)
-        return self.classes_[winners]
+    def predict(self, X: Matrix) -> np.ndarray:
+        return self._label(self._model.scores_of(check_queries(self, X), self._threads()))
 
     @reading
-    def prediction_strength(self, X: Any) -> np.ndarray:
+    def prediction_strength(self, X: Matrix) -> np.ndarray:
         """(V_win - V_lose) / (V_win + V_lose); for many classes, in the closest contest."""
-        return self._verdicts(check_queries(self, X))[1]
+        return self._model.verdicts_of(check_queries(self, X))[1]
 
     @reading
-    def predict_or_abstain(self, X: Any, threshold: float = 0.3) -> np.ma.MaskedArray:
+    def predict_or_abstain(self, X: Matrix, threshold: float = 0.3) -> np.ma.MaskedArray:
         """`predict`, masked where the prediction strength is under `threshold`."""
-        labels, strengths = self._verdicts(check_queries(self, X))
-        return np.ma.masked_array(labels, strengths < check_real("threshold", threshold, 0))
+        winners, strengths = self._model.verdicts_of(check_queries(self, X))
+        is_weak = strengths < check_real("threshold", threshold, 0)
+        return np.ma.masked_array(self.classes_[winners], is_weak)
 
     @reading
     def get_support(self, indices: bool = False) -> np.ndarray:
@@ -139,17 +105,11 @@ class GolubClassifier(Classifier):
         mask = np.bincount(self.genes_.ravel(), minlength=self.n_features_in_) > 0
         return np.flatnonzero(mask) if indices else mask
 
-    def leave_one_out(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def leave_one_out(self, X: Matrix, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Each row's label and prediction strength from a model that chose its genes without it.
 
         This estimator need not be fitted, and is left as it is.
         """
-        fold = self._holding(self._without_fit() | {"_derived_": {"earlier": None}})  # a draft
-        rows, samples = fold._prepare(X, y, None)
-        labels, strengths = np.empty(len(rows), fold.classes_.dtype), np.empty(len(rows))
-        with Loop(self._threads()) as loop:
-            for n, (row, moments) in enumerate(golub.leave_each_out(rows, samples, loop.threads)):
-                fold._elect(moments, 1.0)
-                (labels[row],), (strengths[row],) = fold._verdicts(rows[row : row + 1])
-                loop.report(n / len(rows))
-        return labels, strengths
+        data = training_set(blank := clone(self), X, y, None)
+        winners, strengths = golub_leave_one_out(data, **self._parameters_for(golub_model))
+        return blank.classes_[winners], strengths

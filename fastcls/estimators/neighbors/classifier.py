@@ -10,6 +10,7 @@ from fastcls.estimators.common.state import Names, all_or_nothing, derived_from,
 from fastcls.estimators.common.validation import check_queries, csr
 from fastcls.estimators.neighbors.voters import NeighborVoters
 from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer
+from fastcls.kernels.neighbors.fit import own_copy
 from fastcls.kernels.neighbors.index import NeighborIndex, check_distances, minkowski_power
 from fastcls.kernels.neighbors.shortlists import Neighbors
 
@@ -87,7 +88,7 @@ class ExactNeighbors(NeighborVoters, Searcher):
         self._set_metric()
         X = self._keep(X, y, sample_weight, multi_output=True, sparse=self._takes_sparse())
         self._check_distances(X)
-        self._rows_ = self._own_rows(X)
+        self._rows_ = own_copy(X, self._kept_)
 
     def _search(self, X: Any, k: int) -> Neighbors:
         queries = self._rows_ if X is None else check_queries(self, X, self._takes_sparse())

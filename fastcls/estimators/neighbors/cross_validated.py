@@ -12,7 +12,7 @@ from fastcls.estimators.neighbors.classifier import ExactNeighbors
 from fastcls.kernels.data.checks import as_dtype, check_integer
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.kernels.neighbors.voting import running_winners
+from fastcls.kernels.neighbors.voting import accuracies, capacity
 
 
 class KNeighborsClassifierCV(ExactNeighbors):
@@ -89,7 +89,10 @@ class KNeighborsClassifierCV(ExactNeighbors):
             splits = list(self._splits(X, y, groups))
             if not splits:
                 raise ValueError("cv gave no split with held-out rows of positive weight.")
-            candidates = self._candidates(min(self._capacity(train) for train, _ in splits))
+            weights = np.ones(len(self._rows_)) if self._weights_ is None else self._weights_
+            candidates = self._candidates(
+                min(capacity(len(own), weights[own]) for own, _ in splits)
+            )
             scores = np.array([self._score_split(*split, candidates) for split in splits])
             results = {f"split{n}_test_score": score for n, score in enumerate(scores)}
             means, spreads = scores.mean(axis=0), scores.std(axis=0)
@@ -151,22 +154,6 @@ class KNeighborsClassifierCV(ExactNeighbors):
         return self._accuracies(Neighbors(distances, train[indices]), test, candidates)
 
     def _accuracies(self, found: Neighbors, test: np.ndarray, candidates: list[int]) -> np.ndarray:
-        """Each candidate's weighted accuracy on the `test` rows; all outputs must be right."""
-        is_right = np.ones((len(candidates), len(test)), bool)
-        counts = np.ones(len(test)) if self._weights_ is None else self._weights_[test]
-        for output, (labels, factors) in enumerate(zip(self._labels_, self._factors_, strict=True)):
-            if callable(self.weights) or self._weights_ is not None or factors is not None:
-                # A vote's weight may depend on k, so count afresh for each.
-                for n, k in enumerate(candidates):
-                    nearest = Neighbors(*(part[:, :k].copy() for part in found))
-                    winners = self._winners(output, nearest.indices, self._vote_weights(nearest, k))
-                    is_right[n] &= winners == labels[test]
-            else:
-                weights = self._vote_weights(found, candidates[-1])
-                n_classes = len(self._outputs()[output])
-                winners = running_winners(
-                    labels[found.indices], weights, n_classes, self._threads()
-                )
-                is_right &= (winners == labels[test, None]).T[np.array(candidates) - 1]
-            counts = counts if factors is None else counts * factors[labels[test]]
-        return np.array([counts[right].sum() for right in is_right]) / (counts.sum() or 1)
+        return accuracies(
+            self._outputs(), found, test, candidates, self.weights, self._weights_, self._threads()
+        )

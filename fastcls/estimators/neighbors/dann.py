@@ -7,10 +7,11 @@ import numpy as np
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.neighbors.voters import NeighborVoters
+from fastcls.kernels.dann.fit import fit_dann
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
-from fastcls.kernels.dann.shrinkage import choose_shrinkage
-from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer, check_real
+from fastcls.kernels.data.checks import check_integer
 from fastcls.kernels.neighbors.shortlists import Neighbors
+from fastcls.kernels.stats.training_set import TrainingSet
 
 
 class DANNClassifier(NeighborVoters):
@@ -77,46 +78,31 @@ class DANNClassifier(NeighborVoters):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep a copy of the rows. A row of integer weight counts as that many repeats."""
-        self._n_voters()
-        size = check_integer("neighborhood_size", self.neighborhood_size, 1)
-        check_choice("neighborhood_weights", self.neighborhood_weights, "uniform", "tricube")
-        check_choice("covariance", self.covariance, "full", "diagonal")
-        self._epsilon_ = check_real("epsilon", self.epsilon, 0)
-        self._is_tricube_ = self.neighborhood_weights == "tricube"
-        self._is_diagonal_ = self.covariance == "diagonal"
-        self._rows_ = self._own_rows(self._keep(X, y, sample_weight))
-        self.neighborhood_size_ = min(size, self._capacity())
-        if isinstance(self.shrinkage, str):
-            check_choice("shrinkage", self.shrinkage, "auto")
-            self.shrinkage_ = choose_shrinkage(
-                self._rows_,
-                self._labels_[0],
-                self._weights_,
-                self._n_voters(),
-                self._options(0.0),
-                self._threads().quiet(),
-            )
-        else:
-            self.shrinkage_ = check_real("shrinkage", self.shrinkage, 0)
+        rows = self._keep(X, y, sample_weight)
+        labels, weights = np.zeros(len(rows), np.intp), np.zeros(len(rows))
+        kept = slice(None) if self._kept_ is None else self._kept_
+        labels[kept], weights[kept] = (
+            self._labels_[0],
+            1 if self._weights_ is None else self._weights_,
+        )
+        model = self._backend(
+            fit_dann, TrainingSet(rows, labels, weights, len(self.classes_), self._threads())
+        )
+        self._rows_, options = model.rows, model.options
+        self.neighborhood_size_, self._epsilon_, self.shrinkage_ = options[:3]
+        self._is_tricube_, self._is_diagonal_ = options.is_tricube, options.is_diagonal
         return self
 
     @derived
     def _index(self) -> AdaptiveIndex:
-        return AdaptiveIndex(
-            as_dtype(self._rows_, self._rows_.dtype),
-            as_dtype(self._labels_[0], np.intp),
-            self._weights_,
-            self._options(self.shrinkage_),
+        options = MetricOptions(
+            neighborhood_size=self.neighborhood_size_,
+            epsilon=self._epsilon_,
+            shrinkage=self.shrinkage_,
+            is_tricube=self._is_tricube_,
+            is_diagonal=self._is_diagonal_,
         )
-
-    def _options(self, shrinkage: float) -> MetricOptions:
-        return MetricOptions(
-            self.neighborhood_size_,
-            self._epsilon_,
-            shrinkage,
-            self._is_tricube_,
-            self._is_diagonal_,
-        )
+        return AdaptiveIndex(self._rows_, self._labels_[0], self._weights_, options)
 
     def _n_voters(self) -> int:
         return check_integer("n_neighbors", self.n_neighbors, 1)

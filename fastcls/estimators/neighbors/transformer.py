@@ -7,8 +7,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.validation import check_queries, check_rows
 from fastcls.estimators.neighbors.classifier import Searcher, graph_of
-from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer
-from fastcls.kernels.data.sparse_rows import canonical
+from fastcls.kernels.data.checks import check_choice, check_integer
+from fastcls.kernels.neighbors.fit import own_copy
 
 
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Searcher):
@@ -58,9 +58,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         check_integer("n_neighbors", self.n_neighbors, 1)
         self._set_metric()
         self._check_distances(rows := check_rows(self, X, sparse=self._takes_sparse()))
-        self._rows_ = (
-            canonical(rows) if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype, copy=True)
-        )
+        self._rows_ = own_copy(rows, None)
         self.n_samples_fit_ = rows.shape[0]
         return self
 

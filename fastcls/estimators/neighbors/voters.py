@@ -1,6 +1,5 @@
 """What the classifiers that let neighbours vote have in common."""
 
-import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,17 +8,16 @@ from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.state import Names, reading
 from fastcls.estimators.common.targets import (
     check_sample_weight,
-    class_factors,
+    class_weight_array,
     encode_labels,
     require_two_classes,
 )
 from fastcls.estimators.common.validation import check_training
-from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer
-from fastcls.kernels.data.sparse_rows import canonical
+from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.weights import class_factors
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.kernels.neighbors.voting import inverse_distances, tally, vote_shares
-
-_TALLY_CELLS = 2**22
+from fastcls.kernels.neighbors.voting import Labelling, check_weighting, count_to_find, vote_weights
 
 
 class NeighborVoters(Classifier):
@@ -43,8 +41,7 @@ class NeighborVoters(Classifier):
         self, X: Any, y: Any, sample_weight: Any, multi_output: bool = False, sparse: bool = False
     ) -> np.ndarray:
         """Check the training set and store all but its rows, which are returned."""
-        if not callable(self.weights):
-            check_choice("weights", self.weights, "uniform", "distance", None)
+        check_weighting(self.weights)
         self._threads()
         X, y = check_training(self, X, y, multi_output, sparse)
         weights = check_sample_weight(sample_weight, len(y))
@@ -53,7 +50,14 @@ class NeighborVoters(Classifier):
         self.n_samples_fit_, self.outputs_2d_ = len(y), y.ndim == 2
         self.classes_ = [classes for classes, _ in outputs] if y.ndim == 2 else outputs[0][0]
         self._labels_ = [labels for _, labels in outputs]
-        self._factors_ = [class_factors(self.class_weight, *output, weights) for output in outputs]
+        self._factors_: list[np.ndarray | None] = [None] * len(outputs)
+        if self.class_weight is not None:
+            self._factors_ = [
+                class_factors(
+                    class_weight_array(self.class_weight, classes), np.bincount(labels, weights)
+                )
+                for classes, labels in outputs
+            ]
         self._weights_, self._kept_ = weights, None
         if weights is not None and not weights.all():
             self._kept_ = np.flatnonzero(weights)
@@ -61,68 +65,16 @@ class NeighborVoters(Classifier):
             self._labels_ = [labels[self._kept_] for labels in self._labels_]
         return X
 
-    def _own_rows(self, X: np.ndarray) -> np.ndarray:
-        """A copy of the kept rows, which later changes to X cannot reach."""
-        is_all = self._kept_ is None
-        if hasattr(X, "tocsr"):
-            return canonical(X if is_all else X[self._kept_])
-        return as_dtype(X if is_all else X[self._kept_], X.dtype, copy=is_all)
-
-    def _capacity(self, rows: Any = slice(None)) -> int:
-        """How many seats these kept rows can fill."""
-        if self._weights_ is None:
-            return len(self._labels_[0][rows])
-        return math.ceil(np.maximum(self._weights_[rows], 1).sum())
-
-    def _voters(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
-        k = seats = self._n_voters()
-        if self._rows_.shape[0] < seats <= self._capacity():
-            k = self._rows_.shape[0]
-        found = self._search(X, k)
-        return found.indices, self._vote_weights(found, seats)
-
-    def _vote_weights(self, found: Neighbors, seats: int) -> np.ndarray | None:
-        weights = None
-        if callable(self.weights):
-            weights = np.asarray(self.weights(found.distances), np.float64)
-            if weights.shape != found.distances.shape or not (weights >= 0).all():
-                raise ValueError("weights must return one non-negative number for each distance.")
-            is_infinite = np.isinf(weights)  # as from 1 / 0: these share the whole vote
-            weights = np.where(is_infinite.any(axis=1, keepdims=True), is_infinite, weights)
-        elif self.weights == "distance":
-            weights = inverse_distances(found.distances)
-        if self._weights_ is not None:
-            shares = vote_shares(self._weights_[found.indices], seats)
-            weights = shares if weights is None else shares * weights
-        if callable(self.weights) and not np.any(weights, axis=1).all():
-            raise ValueError("weights gave zero weights to all neighbours of some row.")
-        return weights
-
-    def _outputs(self) -> list[np.ndarray]:
+    def _classes(self) -> list[np.ndarray]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
 
-    def _shares(self, output: int, indices: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """Each class's share of the votes on one output."""
-        votes = tally(self._labels_[output][indices], weights, len(self._outputs()[output]))
-        if (factors := self._factors_[output]) is not None:
-            # Where only classes of weight 0 were voted for, the class weights alone decide.
-            votes = np.where((votes * factors).any(axis=1, keepdims=True), votes, 1) * factors
-        if weights is None and factors is None:
-            return votes / indices.shape[1]
-        return votes / votes.sum(axis=1, keepdims=True)
+    def _voters(self, X: Matrix) -> tuple[np.ndarray, np.ndarray | None]:
+        k = self._n_voters()
+        found = self._search(X, count_to_find(k, self._rows_.shape[0], self._weights_))
+        return found.indices, vote_weights(found, k, self.weights, self._weights_)
 
-    def _winners(self, output: int, indices: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """The position of each query's class, in batches, as there may be very many classes."""
-        size = max(1, _TALLY_CELLS // len(self._outputs()[output]))
-        if len(indices) <= size:
-            return self._shares(output, indices, weights).argmax(axis=1)
-        batches = (slice(start, start + size) for start in range(0, len(indices), size))
-        return np.concatenate(
-            [
-                self._winners(output, indices[b], weights if weights is None else weights[b])
-                for b in batches
-            ]
-        )
+    def _outputs(self) -> list[Labelling]:
+        return list(map(Labelling, self._labels_, map(len, self._classes()), self._factors_))
 
     @reading
     def kneighbors(
@@ -146,12 +98,13 @@ class NeighborVoters(Classifier):
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote: shape (n, n_classes), or a list of these per output."""
         voters = self._voters(X)
-        shares = [self._shares(output, *voters) for output in range(len(self._labels_))]
+        shares = [output.shares(*voters) for output in self._outputs()]
         return shares if self.outputs_2d_ else shares[0]
 
     @reading
     def predict(self, X: Any) -> np.ndarray:
         """The class with the most votes; of tied classes, the first in `classes_`."""
         voters = self._voters(X)
-        labels = [classes[self._winners(n, *voters)] for n, classes in enumerate(self._outputs())]
+        pairs = zip(self._classes(), self._outputs(), strict=True)
+        labels = [classes[output.winners(*voters)] for classes, output in pairs]
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]

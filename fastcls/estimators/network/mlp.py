@@ -1,51 +1,31 @@
 """The multi-layer perceptron."""
 
 import operator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, log_expit
-from sklearn.utils import check_random_state
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastcls.estimators.common.base import Classifier, Iterative
 from fastcls.estimators.common.state import all_or_nothing, continuing, reading
-from fastcls.estimators.common.targets import check_targets, declare_classes, hold_out, row_weights
+from fastcls.estimators.common.targets import check_targets, declare_classes, row_weights
 from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.checks import (
-    check_choice,
-    check_flag,
-    check_integer,
-    check_real,
-    check_share,
-    float_dtype,
-)
-from fastcls.kernels.data.design import Sparse, design
-from fastcls.kernels.dense import batch
-from fastcls.kernels.dense.layout import ACTIVATIONS, Layout, layout
-from fastcls.kernels.dense.passes import Examples
-from fastcls.kernels.network.descent import Descent, Optimiser, State
-from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.kernels.data.types import Matrix, Rows
+from fastcls.kernels.network.fit import fit_mlp, layer_sizes, multilabel_set
+from fastcls.kernels.network.model import History, NetworkModel
+from fastcls.kernels.stats.model import Domain
+from fastcls.kernels.stats.training_set import TrainingSet
 
 
 def _is_stochastic(model: "MLPClassifier") -> bool:
     if model.solver == "lbfgs":
         raise AttributeError("partial_fit needs solver='sgd' or 'adam'.")
     return True
-
-
-def _saved(random: np.random.RandomState) -> Any:
-    """A stream as plain values; one of another kind goes on as a Mersenne Twister."""
-    if random.get_state(legacy=False)["bit_generator"] != "MT19937":
-        random = np.random.RandomState(random.randint(2**31))
-    return random.get_state()
-
-
-def _inputs(rows: Any) -> Any:
-    return design(rows) if hasattr(rows, "tocsr") else rows
 
 
 class MLPClassifier(Classifier, Iterative):
@@ -81,7 +61,8 @@ class MLPClassifier(Classifier, Iterative):
     converged_ : bool
     """
 
-    _is_multilabel_: bool
+    coefs_: list[np.ndarray]
+    intercepts_: list[np.ndarray]
 
     _fixed = "n_outputs_", "out_activation_"
     _checks_width = True
@@ -141,282 +122,127 @@ class MLPClassifier(Classifier, Iterative):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _optimiser(self) -> Optimiser:
-        check_choice("activation", self.activation, *ACTIVATIONS)
-        check_choice("solver", self.solver, "adam", "sgd", "lbfgs")
-        check_choice("learning_rate", self.learning_rate, "constant", "invscaling", "adaptive")
-        for name in "shuffle", "early_stopping":
-            check_flag(name, getattr(self, name))
-        for name in "tol", "power_t":
-            check_real(name, getattr(self, name), 0)
-        non_integers = {"batch_size": "auto", "n_iter_no_change": np.inf}
-        for name in "max_iter", "max_fun", "batch_size", "n_iter_no_change":
-            if getattr(self, name) != non_integers.get(name, 1):
-                check_integer(name, getattr(self, name), 1)
-        momentum, *betas = (
-            check_share(name, getattr(self, name)) for name in ("momentum", "beta_1", "beta_2")
-        )
-        if max(betas) == 1:
-            raise ValueError("beta_1 and beta_2 must be under 1.")
-        return Optimiser(
-            self.solver == "adam",
-            check_real("learning_rate_init", self.learning_rate_init, 0, strict=True),
-            betas[0] if self.solver == "adam" else momentum,
-            check_flag("nesterovs_momentum", self.nesterovs_momentum),
-            betas[1],
-            check_real("epsilon", self.epsilon, 0, strict=True),
-            check_real("alpha", self.alpha, 0),
+    def _with_targets(
+        self, rows: Rows, y: np.ndarray, sample_weight: ArrayLike | None
+    ) -> TrainingSet:
+        if y.ndim == 1:
+            return check_targets(self, y, sample_weight).with_rows(rows, self._threads())
+        if y.shape[1] != len(vars(self).get("classes_", y[0])):
+            raise ValueError("A 2-D y must hold 0 or 1, in a column for each label.")
+        self.classes_, self._is_absent_ = np.arange(y.shape[1]), np.zeros(y.shape[1], bool)
+        return multilabel_set(rows, y, row_weights(sample_weight, len(y)), self._threads())
+
+    def _adopt(self, model: NetworkModel) -> None:
+        history = model.history
+        self.coefs_, self.intercepts_ = model.coefs, model.intercepts
+        self._activation_, self._is_multilabel_ = model.activation, model.is_multilabel
+        self.n_layers_, self.n_outputs_ = len(model.coefs) + 1, len(model.intercepts[-1])
+        self.out_activation_ = "softmax" if model.is_softmax else "logistic"
+        self.loss_curve_, self.loss_ = list(history.loss_curve), history.loss_curve[-1]
+        self.t_, self.n_iter_ = history.n_seen, model.outcome.n_iter
+        self.best_loss_ = None if self.early_stopping else history.best_loss
+        scores = list(history.validation_scores)
+        self.validation_scores_ = scores if self.early_stopping else None
+        self.best_validation_score_ = max(scores, default=-np.inf) if self.early_stopping else None
+        self._n_idle_, self._moments_, self._random_ = (
+            history.n_idle,
+            history.moments,
+            history.random,
         )
 
-    def _examples(self, rows: np.ndarray, y: np.ndarray, sample_weight: Any) -> Examples:
-        rows = _inputs(rows)
-        if self.__dict__.setdefault("_is_multilabel_", y.ndim == 2) != (y.ndim == 2):
-            raise ValueError("y must be a multilabel matrix in every batch or in none.")
-        if self._is_multilabel_:
-            if not np.isin(y, [0, 1]).all() or y.shape[1] != len(vars(self).get("classes_", y[0])):
-                raise ValueError("A 2-D y must hold 0 or 1, in a column for each label.")
-            self.classes_, self._is_absent_ = np.arange(y.shape[1]), np.zeros(y.shape[1], bool)
-            return Examples(
-                rows, np.ascontiguousarray(y, np.int32), row_weights(sample_weight, len(y))
-            )
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        return Examples(rows, labels.astype(np.int32)[:, None], weights)
-
-    def _initialise(self, examples: Examples, earlier: Any) -> None:
-        """Glorot's uniform weights, or those of an earlier fit."""
-        dtype = getattr(examples.rows, "values", examples.rows).dtype
-        is_softmax = len(self.classes_) > 2 and not self._is_multilabel_
-        self.n_outputs_ = len(self.classes_) if is_softmax else examples.targets.shape[1]
-        hidden = (
-            self.hidden_layer_sizes
-            if np.iterable(self.hidden_layer_sizes)
-            else [self.hidden_layer_sizes]
-        )
-        sizes = [
-            self.n_features_in_,
-            *(check_integer("hidden_layer_sizes", n, 1) for n in hidden),
-            self.n_outputs_,
-        ]
-        require_memory(
-            64 * sum(a * b for a, b in pairwise(sizes)), f"A network with layers {sizes}"
-        )
-        self.n_layers_, self.out_activation_ = len(sizes), "softmax" if is_softmax else "logistic"
-        self._activation_, self._random_ = self.activation, check_random_state(self.random_state)
-        self.t_, self.n_iter_, self._n_idle_, self.loss_curve_ = 0, 0, 0, []
-        self.best_loss_ = None if self.early_stopping else np.inf
-        self.validation_scores_: Any = [] if self.early_stopping else None
-        self.best_validation_score_: Any = -np.inf if self.early_stopping else None
-        self._moments_: Any = None
-        self.coefs_, self.intercepts_ = [], []
-        for shape in pairwise(sizes) if earlier is None else ():
-            bound = np.sqrt((2 if self.activation == "logistic" else 6) / sum(shape))
-            self.coefs_.append(self._random_.uniform(-bound, bound, shape).astype(dtype))
-            self.intercepts_.append(self._random_.uniform(-bound, bound, shape[1]).astype(dtype))
-        if earlier is not None:
-            is_alike = [coef.shape for coef in earlier.coefs_] == list(pairwise(sizes))
+    @all_or_nothing
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`y` may also be a 0/1 matrix with a column for each label."""
+        rows, labels = check_training(self, X, y, multi_output=True, sparse=True)
+        data, start = self._with_targets(rows, labels, sample_weight), None
+        if (earlier := self._earlier(self.warm_start)) is not None:
+            shapes = list(pairwise(layer_sizes(self.hidden_layer_sizes, data)))
+            is_alike = [coef.shape for coef in earlier.coefs_] == shapes
             if not (is_alike and np.array_equal(earlier.classes_, self.classes_)):
                 raise ValueError(
                     "warm_start needs the same classes, features and layers as before."
                 )
-            self.coefs_, self.intercepts_ = earlier.coefs_, earlier.intercepts_
-            self.t_, self.loss_curve_ = earlier.t_, list(earlier.loss_curve_)
-
-    def _layout(self, rows: Any) -> Layout:
-        n_inputs = (
-            len(self.coefs_[0]) if rows is None else getattr(rows, "n_features", 0) or rows.shape[1]
-        )
-        sizes = [n_inputs, *map(len, self.intercepts_)]
-        if (
-            list(map(np.shape, self.coefs_)) != list(pairwise(sizes))
-            or sizes[-1] != self.n_outputs_
-        ):
-            raise ValueError("coefs_ and intercepts_ do not lead from the features to the outputs.")
-        return layout(
-            sizes,
-            self._activation_,
-            self.out_activation_ == "softmax",
-            float_dtype(np.asarray(self.coefs_[0]).dtype),
-            0,
-            isinstance(rows, Sparse),
-        )
-
-    @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`y` may also be a 0/1 matrix with a column for each label."""
-        rule, loop = self._optimiser(), self._loop()
-        examples = self._examples(
-            *check_training(self, X, y, multi_output=True, sparse=True), sample_weight
-        )
-        self._initialise(examples, self._earlier(self.warm_start))
-        with loop:
-            if self.solver == "lbfgs":
-                is_converged = self._minimise(examples, rule.alpha, loop)
-            else:
-                is_converged = self._descend(examples, rule, self.max_iter, loop)
-        self._conclude(is_converged, loop)
+            history = History(loss_curve=tuple(earlier.loss_curve_), n_seen=earlier.t_)
+            start = replace(earlier._as_model(), activation=self.activation, history=history)
+        self._adopt(model := self._backend(fit_mlp, data, start=start))
+        self._conclude(model.outcome)
         return self
 
     @available_if(_is_stochastic)
     @continuing
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
         """One epoch on a batch. The first call must list all `classes`."""
-        rule = self._optimiser()
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True.")
-        rows, y = check_training(self, X, y, multi_output=True, sparse=True)
+        rows, labels = check_training(self, X, y, multi_output=True, sparse=True)
         declare_classes(self, classes)
-        examples = self._examples(rows, y, sample_weight)
-        if "coefs_" not in vars(self):
-            self._initialise(examples, None)
-        self.n_iter_, self.converged_ = 0, False
-        self._descend(examples, rule, 1, Loop(self._threads()))
+        data, start = self._with_targets(rows, labels, sample_weight), None
+        if "coefs_" in vars(self):
+            history = History(
+                loss_curve=tuple(self.loss_curve_),
+                best_loss=np.inf if self.best_loss_ is None else self.best_loss_,
+                n_seen=self.t_,
+                n_idle=self._n_idle_,
+                moments=self._moments_,
+                random=self._random_,
+            )
+            start = replace(self._as_model(), domain=self._domain, history=history)
+        self._adopt(self._backend(fit_mlp, data, start=start, max_iter=1))
+        self.converged_ = False
         return self
 
-    def _minimise(self, examples: Examples, alpha: float, loop: Loop) -> bool:
-        net = self._layout(examples.rows)
-        flat, self.loss_curve_, is_converged = batch.minimise(
-            net,
-            net.packed(self.coefs_, self.intercepts_),
-            examples,
-            alpha,
-            (self.tol, self.max_iter, self.max_fun),
-            loop,
-        )
-        self.coefs_, self.intercepts_ = net.unpacked(flat)
-        self._random_ = _saved(self._stream())
-        self.loss_, self.n_iter_ = self.loss_curve_[-1], len(self.loss_curve_) - 1
-        return is_converged
-
-    def _descend(self, examples: Examples, rule: Optimiser, n_epochs: int, loop: Loop) -> bool:
-        """Run epochs until the score stalls, and say whether it did."""
-        net, random = self._layout(examples.rows), self._stream()
-        flat = best = net.packed(self.coefs_, self.intercepts_)
-        n_steps, rate, *moments = self._moments_ or (0, rule.rate, None, None)
-        velocities, squares = (
-            net.zeros(len(flat)) if m is None else net.packed(*m) for m in moments
-        )
-        order, is_over = np.flatnonzero(examples.weights), False
-        if self.early_stopping:
-            labels = examples.targets if self._is_multilabel_ else examples.targets[:, 0]
-            order, held = hold_out(labels, order, self.validation_fraction, random)
-        size = min(200 if self.batch_size == "auto" else int(self.batch_size), len(order))
-        descent = Descent(
-            net, State(flat, velocities, squares, net.mirrored(flat)), examples, size, loop.threads
-        )
-        while not is_over and self.n_iter_ < n_epochs and not (self.n_iter_ and loop.is_overdue):
-            if self.shuffle:
-                random.shuffle(order)
-            self.loss_ = descent.epoch(rule._replace(rate=rate), order, n_steps)
-            if not np.isfinite(self.loss_) or not np.isfinite(flat).all():
-                raise ValueError(
-                    "The weights overflowed: scale the features, or lower learning_rate_init."
-                )
-            n_steps += -(-len(order) // size)
-            self.t_, self.n_iter_ = self.t_ + len(order), self.n_iter_ + 1
-            self.loss_curve_ = [*self.loss_curve_, self.loss_]
-            if self.early_stopping:
-                gain = self._gain_in_score(batch.accuracy(net, flat, examples, held, loop.threads))
-                best = flat.copy() if gain > 0 else best
-            else:
-                gain = self._gain_in_loss()
-            rate, is_over = self._schedule(gain, rate, rule.rate)
-            loop.report(self.n_iter_ / n_epochs)
-        self.coefs_, self.intercepts_ = net.unpacked(best)
-        self._moments_ = n_steps, rate, net.unpacked(velocities), net.unpacked(squares)
-        self._random_ = _saved(random)
-        return is_over
-
-    def _gain_in_score(self, score: float) -> float:
-        record = self.best_validation_score_
-        self.validation_scores_ = [*self.validation_scores_, score]
-        self.best_validation_score_ = max(score, record)
-        return score - record
-
-    def _gain_in_loss(self) -> float:
-        record = np.inf if self.best_loss_ is None else self.best_loss_
-        self.best_loss_ = min(self.loss_, record)
-        return record - self.loss_
-
-    def _schedule(self, gain: float, rate: float, first_rate: float) -> tuple[float, bool]:
-        """The next epoch's learning rate, and whether the fit has stalled."""
-        self._n_idle_ = 0 if gain >= self.tol else self._n_idle_ + 1
-        schedule = self.learning_rate if self.solver == "sgd" else "constant"
-        if schedule == "invscaling":
-            rate = first_rate / (self.t_ + 1) ** self.power_t
-        has_stalled = self._n_idle_ > self.n_iter_no_change
-        if has_stalled and schedule == "adaptive" and rate > 1e-6:
-            self._n_idle_ = 0
-            return rate / 5, False
-        return rate, has_stalled
-
-    def _stream(self) -> np.random.RandomState:
-        """The random stream, which is stored as its plain state."""
-        if not isinstance(self._random_, tuple):
-            return self._random_
-        random = np.random.RandomState(0)
-        random.set_state(self._random_)
-        return random
+    def _as_model(self) -> NetworkModel:
+        domain = Domain(len(self.coefs_[0]), self._is_absent_)
+        layers = list(self.coefs_), list(self.intercepts_)
+        return NetworkModel(domain, *layers, self._activation_, self._is_multilabel_)
 
     def _arrange(self) -> None:
         """`coefs_` and `intercepts_` become views of the packed weights, so edits reach those."""
-        try:
-            net, flat = self._packed()
-        except (
-            ValueError,
-            AttributeError,
-        ):  # a stored model whose edits do not fit: its next use says so
-            return
-        self.coefs_ = [view[:-1] for view in net.views(flat)]
-        self.intercepts_ = [view[-1] for view in net.views(flat)]
-        self._derived_["layout"] = [*self.coefs_, *self.intercepts_], net, flat
+        with suppress(ValueError, AttributeError):  # stored edits do not fit: its next use says so
+            net, flat = (model := self._as_model()).packed
+            self.coefs_ = [view[:-1] for view in net.views(flat)]
+            self.intercepts_ = [view[-1] for view in net.views(flat)]
+            model.coefs[:], model.intercepts[:] = self.coefs_, self.intercepts_
+            self._derived_["layout"] = model
 
-    def _packed(self) -> tuple[Layout, np.ndarray]:
-        views, *packed = self._derived_.get("layout") or ([],)
+    def _model_for(self, X: Matrix) -> tuple[NetworkModel, Rows]:
+        rows, model = (
+            check_queries(self, X, sparse=True, check_values=False),
+            self._derived_.get("layout"),
+        )
         arrays = [*self.coefs_, *self.intercepts_]
-        if len(views) == len(arrays) > 0 and all(map(operator.is_, views, arrays)):
-            return packed[0], packed[1]
-        net = self._layout(None)
-        return net, net.packed(self.coefs_, self.intercepts_)
-
-    def _outputs(self, X: Any, only_winners: bool = False) -> np.ndarray:
-        rows = check_queries(self, X, sparse=True, check_values=False)
-        net, flat = self._packed()
-        if rows.shape[1] != net.sizes[0]:
-            raise ValueError(f"X has {rows.shape[1]} features, but coefs_ has {net.sizes[0]}.")
-        if isinstance(rows := _inputs(rows), Sparse):
-            net = self._layout(rows)
-        return batch.outputs(net, flat, rows, self._threads(), None, only_winners)
-
-    def _scores(self, X: Any) -> np.ndarray:
-        scores = self._outputs(X)
-        return scores if self._is_multilabel_ else self._class_logits(scores)
+        views = [*model.coefs, *model.intercepts] if model else []
+        if not (model and len(views) == len(arrays) and all(map(operator.is_, views, arrays))):
+            model = self._as_model()
+        if rows.shape[1] != model.domain.n_features:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but coefs_ has {len(self.coefs_[0])}."
+            )
+        return model, rows
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
-        if self.out_activation_ == "softmax" and not self._is_absent_.any():
-            return self.classes_[self._outputs(X, only_winners=True)]
-        scores = self._scores(X)
-        return (
-            (scores > 0).astype(int)
-            if self._is_multilabel_
-            else self.classes_[scores.argmax(axis=1)]
-        )
+    def predict(self, X: Matrix) -> np.ndarray:
+        model, rows = self._model_for(X)
+        winners = model.winners_of(rows, self._threads())
+        return winners if self._is_multilabel_ else self.classes_[winners]
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
-        scores = self._scores(X)
-        return expit(scores) if self._is_multilabel_ else softmax(scores, self._threads())
+    def predict_proba(self, X: Matrix) -> np.ndarray:
+        model, rows = self._model_for(X)
+        return model.probabilities_of(rows, self._threads())
 
     @reading
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        scores = self._scores(X)
-        return (
-            log_expit(scores)
-            if self._is_multilabel_
-            else softmax(scores, self._threads(), take_log=True)
-        )
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
+        model, rows = self._model_for(X)
+        return model.probabilities_of(rows, self._threads(), take_log=True)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         tags.input_tags.sparse = True

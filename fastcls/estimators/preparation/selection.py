@@ -12,20 +12,22 @@ from sklearn.model_selection import check_cv
 from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.members import fit_weighted
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import encode_labels, require_two_classes, row_weights
-from fastcls.estimators.common.validation import (
-    check_queries,
-    check_rows,
-    check_training,
-    is_plain_for,
+from fastcls.estimators.common.targets import (
+    encode_labels,
+    require_two_classes,
+    row_weights,
+    unlabelled_set,
 )
+from fastcls.estimators.common.validation import check_queries, check_training, is_plain_for
 from fastcls.estimators.discriminant.gaussian import LinearDiscriminantAnalysis
-from fastcls.kernels.data.checks import check_choice, check_integer, check_share, require_finite
-from fastcls.kernels.preparation import correlation, ranking
-from fastcls.kernels.stats.samples import by_class
+from fastcls.kernels.data.checks import check_integer, require_finite
+from fastcls.kernels.data.splits import stratified_folds
+from fastcls.kernels.preparation import ranking
+from fastcls.kernels.preparation.correlation import uncorrelated_columns
+from fastcls.kernels.preparation.ranking import feature_scores
+from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.runtime.parallel.loop import Loop
 
-_RANKINGS = {"f": ranking.f_ratios, "snr": ranking.signal_to_noise_ratios}
 _N_COUNTS = 20
 
 
@@ -98,16 +100,7 @@ class CorrelationFilter(Selector):
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        check_choice("method", self.method, "pearson", "spearman")
-        threshold, rows = check_share("threshold", self.threshold), check_rows(self, X)
-        weights = row_weights(sample_weight, len(rows))
-        with Loop(self._threads()) as loop:
-            rows = (
-                correlation.ranks(rows, weights, loop.threads)
-                if self.method == "spearman"
-                else rows
-            )
-            self.support_ = correlation.uncorrelated(rows, weights, threshold, loop)
+        self.support_ = self._backend(uncorrelated_columns, unlabelled_set(self, X, sample_weight))
         return self
 
 
@@ -165,9 +158,8 @@ class FeatureSelector(Selector):
         self.verbose = verbose
 
     def _rate(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        samples = by_class(labels, weights, labels.max() + 1)
-        moments = samples.moments(rows, self._threads())
-        return _RANKINGS[self.ranking](moments, min(1.0, samples.weights.mean()))
+        data = TrainingSet(rows, labels, weights, labels.max() + 1, self._threads())
+        return self._backend(feature_scores, data)
 
     def _folds(
         self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: Any
@@ -176,10 +168,8 @@ class FeatureSelector(Selector):
         cv, used = self.cv, np.flatnonzero(weights)
         if isinstance(cv, Integral):
             count = min(check_integer("cv", cv, 2), int(np.bincount(labels[used]).max()))
-            order = used[np.argsort(labels[used], kind="stable")]
-            splits = [
-                (np.delete(order, slice(n, None, count)), order[n::count]) for n in range(count)
-            ]
+            held = stratified_folds(labels, 1 * (weights > 0), count, None)
+            splits = [(np.flatnonzero(own == 0), np.flatnonzero(own)) for own in held]
         else:
             splits = check_cv(cv, labels, classifier=True).split(rows, labels, groups)
         folds = [[np.asarray(part)[weights[part] > 0] for part in split] for split in splits]
@@ -242,7 +232,6 @@ class FeatureSelector(Selector):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` goes to the splitter."""
-        check_choice("ranking", self.ranking, *_RANKINGS)
         rows, y = check_training(self, X, y)
         (classes, labels), weights = encode_labels(y), row_weights(sample_weight, len(y))
         require_two_classes(self, len(classes))

@@ -1,23 +1,22 @@
 """Nearest-prototype classifiers, and prototypes from k-means."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Classifier, Iterative
-from fastcls.estimators.common.parameters import draw_seed, per_class
+from fastcls.estimators.common.parameters import in_class_order
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import check_targets
-from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.checks import check_integer, check_real
-from fastcls.kernels.prototypes import nearest
-from fastcls.kernels.prototypes.kmeans import cluster_classes, refine_by_passes
-from fastcls.kernels.stats.samples import Samples, ordered
-from fastcls.kernels.stats.training_set import PREVIEW_CELLS, TrainingSet
-from fastcls.runtime.memory import new_result
-from fastcls.runtime.parallel.loop import Loop
-
-_BATCH_CELLS = 2**21
+from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.prototypes.fit import fit_kmeans
+from fastcls.kernels.prototypes.model import PrototypeModel
+from fastcls.kernels.stats.training_set import TrainingSet
+from fastcls.runtime.parallel.loop import NOT_RUN
+from fastcls.runtime.parallel.pool import Result
 
 
 class PrototypeClassifier(Classifier, Iterative):
@@ -33,38 +32,24 @@ class PrototypeClassifier(Classifier, Iterative):
     def prototype_labels_(self) -> np.ndarray:
         return self.classes_[self._labels_]
 
-    def _counts(self) -> list[int]:
-        """`n_prototypes` for each class."""
-        counts = per_class("n_prototypes", self.n_prototypes, self.classes_)
-        return [check_integer("n_prototypes", count, 1) for count in counts]
+    def _backend(self, fit: Callable[..., Result], data: TrainingSet, **given: object) -> Result:
+        counts = in_class_order("n_prototypes", self.n_prototypes, self.classes_)
+        return super()._backend(fit, data, n_prototypes=counts, **given)
 
     @derived
-    def _packed(self) -> nearest.Prototypes:
-        return nearest.packed(self.prototypes_, nearest.scale_for(self.prototypes_))
+    def _model(self) -> PrototypeModel:
+        return PrototypeModel(self._domain, self.prototypes_, self._labels_, NOT_RUN)
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         rows = check_queries(self, X)
-        return self.classes_[
-            self._labels_[nearest.nearest_prototypes(self._packed, rows, self._threads())]
-        ]
+        return self.classes_[self._model.winners_of(rows, self._threads())]
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """Minus each class's least squared distance; for two classes, half the difference."""
-        rows, threads = check_queries(self, X), self._threads()
-        present, firsts = np.unique(self._labels_, return_index=True)
-        scores, scale = (
-            new_result((len(rows), len(self.classes_)), make=np.zeros),
-            self._packed.scale,
-        )
-        scale = scale if 1e-100 < scale < 1e100 else 1.0  # else true squares would not fit float64
-        for batch in threads.batches(
-            len(rows), self.prototypes_.size / 25, _BATCH_CELLS // len(self._labels_)
-        ):
-            squares = nearest.scaled_squares(self._packed, len(self._labels_), rows[batch], threads)
-            scores[batch, present] = np.minimum.reduceat(squares, firsts, axis=1) / -scale / scale
-        return self._decisions(scores)
+        rows = check_queries(self, X)
+        return self._decisions(self._model.scores_of(rows, self._threads()))
 
 
 class KMeansPrototypeClassifier(PrototypeClassifier):
@@ -119,38 +104,11 @@ class KMeansPrototypeClassifier(PrototypeClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _cluster(self, rows: np.ndarray, samples: Samples, loop: Loop) -> bool:
-        settings = (
-            check_integer("n_init", self.n_init, 1),
-            check_integer("max_iter", self.max_iter, 1),
-            check_real("tol", self.tol, 0),
-        )
-        found = cluster_classes(
-            rows, samples, self._counts(), settings, draw_seed(self.random_state), loop
-        )
-        self.prototypes_, self._labels_, self.n_iter_, is_converged = found
-        return is_converged
-
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats."""
-        rows, y = check_training(self, X, y)
-        labels, weights, _ = check_targets(self, y, sample_weight)
-        with self._loop() as loop:
-            is_converged = self._cluster(
-                rows, ordered(rows, labels, weights, len(self.classes_), loop.threads), loop
-            )
-        self._conclude(is_converged, loop, "Raise {budget} or tol.")
+        model = self._backend(fit_kmeans, training_set(self, X, y, sample_weight))
+        self.prototypes_, self._labels_ = model.prototypes, model.labels
+        self.n_iter_ = model.outcome.n_iter
+        self._conclude(model.outcome, "Raise {budget} or tol.")
         return self
-
-    def _fit_by_passes(self, data: TrainingSet) -> None:
-        """From the centres of a sample."""
-        with self._loop() as loop:
-            self._cluster(
-                *data.sample(max(PREVIEW_CELLS // self.n_features_in_, 50 * sum(self._counts()))),
-                loop,
-            )
-            self.prototypes_, self.n_iter_, is_converged = refine_by_passes(
-                data, self.prototypes_, self._labels_, self.max_iter, self.tol, loop
-            )
-        self._conclude(is_converged, loop, "Raise {budget} or tol.")

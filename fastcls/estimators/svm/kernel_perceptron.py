@@ -4,15 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcls.estimators.common.parameters import draw_seed
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import check_targets
 from fastcls.estimators.svm.kernel_machine import KernelMachine
-from fastcls.kernels.data.checks import check_flag, check_integer
-from fastcls.kernels.solvers.plateau import Patience
-from fastcls.kernels.stats.samples import by_class
-from fastcls.kernels.svm.perceptron import KernelPerceptrons
-from fastcls.runtime.random import shuffled
+from fastcls.kernels.svm.fit import fit_kernel_perceptron
+from fastcls.kernels.svm.prediction import KernelModel
 
 
 class KernelPerceptron(KernelMachine):
@@ -94,56 +89,22 @@ class KernelPerceptron(KernelMachine):
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A row's weight multiplies its updates."""
-        n_epochs, loop = check_integer("max_iter", self.max_iter, 1), self._loop()
-        bias = float(check_flag("fit_intercept", self.fit_intercept))
-        rows, y = self._check_training(X, y)
-        targets = check_targets(self, y, sample_weight, self.class_weight)
-        n_classes, weights = len(self.classes_), targets.weighted
-        samples = by_class(targets.labels, targets.weights * (weights > 0), n_classes)
-        function, rows, moments = self._choose_function(rows, samples, loop.threads)
-        order = np.flatnonzero(weights)
-        if check_flag("shuffle", self.shuffle):
-            order = shuffled(order, draw_seed(self.random_state))
-        is_positive = targets.labels[order] == np.arange(n_classes == 2, n_classes)[:, None]
-        updates = np.where(is_positive, weights[order], -weights[order])
-        models = KernelPerceptrons(
-            function, rows, order, moments.means[0], updates, bias, loop.threads
-        )
-        patience, self.n_iter_ = Patience(len(updates), self.tol, self.n_iter_no_change), 0
-        mistakes = np.ones(len(updates))
-        with loop:
-            while (
-                len(live := patience.live)
-                and self.n_iter_ < n_epochs
-                and not (self.n_iter_ and loop.is_overdue)
-            ):
-                mistakes[live] = models.epoch(np.isin(np.arange(len(updates)), live))[live]
-                patience.record(mistakes / len(order), mistakes == 0)
-                self.n_iter_ += 1
-                loop.report(self.n_iter_ / n_epochs)
-        used = np.flatnonzero(models.coefs.any(axis=0))
-        used = used[np.argsort(order[used])]
-        self.support_, self.dual_coef_ = order[used], models.coefs[:, used]
-        self.intercept_, self.converged_ = bias * self.dual_coef_.sum(axis=1), not mistakes.any()
-        self._keep_support(X if callable(self.kernel) else rows)
-        self._keep_form(models.embedding)
-        if len(patience.live):
+        model, _ = self._fit_machines(fit_kernel_perceptron, X, y, sample_weight)
+        self.n_iter_, self.converged_ = model.outcome.n_iter, model.is_separated
+        if not model.outcome.converged:
             self._conclude(
-                False, loop, "The classes may not be separable: set tol, or raise {budget}."
+                model.outcome, "The classes may not be separable: set tol, or raise {budget}."
             )
         return self
 
     @derived
-    def _machines(self) -> Any:
-        count = len(self.support_)
-        return self._predictor(
-            np.arange(count), np.array([0, count]), self.dual_coef_, self.intercept_
-        )
+    def _model(self) -> KernelModel:
+        return KernelModel(**self._model_fields())
 
     @reading
     def decision_function(self, X: Any) -> np.ndarray:
         """Shape (n, n_classes); for two classes (n,), positive for the second."""
-        return self._apply(X, self._decisions)
+        return self._decisions(self._model.scores_of(self._queries(X), self._threads()))
 
     @reading
     def predict(self, X: Any) -> np.ndarray:

@@ -11,16 +11,18 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
-from fastcls.estimators.common.base import Estimator, rule_out
+from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.members import check_for_members, run_jobs, seeded, takes_what
-from fastcls.estimators.common.parameters import count_of
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.targets import check_targets
 from fastcls.estimators.common.validation import check_training
 from fastcls.estimators.trees.ensemble import Ensemble
 from fastcls.estimators.trees.tree import DecisionTreeClassifier
-from fastcls.kernels.data.checks import as_indices, check_flag
-from fastcls.kernels.trees.bootstrap import MOST_DRAWS_A_ROW, Draws
+from fastcls.kernels.data.checks import as_indices, check_flag, count_of
+from fastcls.kernels.data.types import Rows
+from fastcls.kernels.stats.model import rule_out
+from fastcls.kernels.stats.training_set import TrainingSet
+from fastcls.kernels.trees.bootstrap import MOST_DRAWS_A_ROW, Draws, draw_features, plan_draws
 from fastcls.kernels.trees.tree import FEATURE, Tree
 from fastcls.runtime.parallel.loop import Loop
 from fastcls.runtime.parallel.threads import Threads
@@ -145,13 +147,47 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
     def _template(self) -> Any:
         return DecisionTreeClassifier() if self.estimator is None else self.estimator
 
-    def _draw_features(self, seeds: np.ndarray) -> np.ndarray:
-        size = self.n_features_in_
+    def _add_trees(self, data: TrainingSet, classes: np.ndarray) -> np.ndarray:
+        """Returns the new members' features, as does `_add_members`."""
+        count_of("max_features", self.max_features, data.n_features)
+        model = self._grow(data, classes, tree_features=self.max_features)
+        features = np.asarray(model.features)
+        for tree, seed, own in zip(model.trees, model.seeds, features, strict=True):
+            local = _renumbered(tree, np.searchsorted(own, range(data.n_features)))
+            self.estimators_.append(self.estimator_._grown(local, classes, len(own), seed))
+        return features
+
+    def _add_members(
+        self, X: Rows, y: np.ndarray, weights: np.ndarray, parameters: dict[str, object]
+    ) -> np.ndarray:
+        draws = plan_draws(
+            weights,
+            self.n_estimators,
+            len(self),
+            self.max_samples,
+            bool(self.bootstrap),
+            self.random_state,
+        )
+        self._draws_.append(tuple(draws))
         replaces = check_flag("bootstrap_features", self.bootstrap_features)
-        if (count := count_of("max_features", self.max_features, size)) > size:
-            raise ValueError(f"max_features={count} must be at most the {size} features.")
-        drawn = [np.random.default_rng([seed, 1]).choice(size, count, replaces) for seed in seeds]
-        return np.sort(np.array(drawn, np.intp).reshape(-1, count))
+        features = draw_features(draws.seeds, X.shape[1], self.max_features, replaces)
+        jobs = (
+            partial(
+                _fit_member,
+                seeded(self.estimator_, seed),
+                X,
+                y,
+                draws,
+                at,
+                features[at],
+                parameters,
+            )
+            for at, seed in enumerate(draws.seeds)
+        )
+        if len(features):
+            with Loop(self._threads()) as loop:
+                self.estimators_ += run_jobs(self.estimator_, jobs, len(features), loop)
+        return features
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
@@ -161,40 +197,16 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         X, y = (
             check_training(self, X, y, allow_nan=True) if is_ours else check_for_members(self, X, y)
         )
-        labels, weights, _ = targets = check_targets(self, y, sample_weight)
-        draws, earlier = self._plan(len(y), weights), self._earlier(self.warm_start)
+        targets, earlier = check_targets(self, y, sample_weight), self._earlier(self.warm_start)
+        self._keep_members()
         classes = self._member_classes_ = earlier._member_classes_ if earlier else self.classes_
-        features = self._draw_features(draws.seeds)
         if get_config()["enable_metadata_routing"]:
             fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit)
-        self.estimators_features_ = (earlier.estimators_features_ if earlier else []) + list(
-            features
-        )
-        with Loop(self._threads()) as loop:
-            if is_ours:
-                for own, (tree, seed) in zip(
-                    features,
-                    self._grow(template, X, classes, labels, draws, features, loop),
-                    strict=True,
-                ):
-                    local = _renumbered(tree, np.searchsorted(own, range(X.shape[1])))
-                    self.estimators_.append(template._grown(local, classes, len(own), seed))
-            elif len(features):
-                y = classes[labels]
-                jobs = (
-                    partial(
-                        _fit_member,
-                        seeded(template, seed),
-                        X,
-                        y,
-                        draws,
-                        at,
-                        features[at],
-                        fit_params,
-                    )
-                    for at, seed in enumerate(draws.seeds)
-                )
-                self.estimators_ += run_jobs(template, jobs, len(features), loop)
+        if is_ours:
+            features = self._add_trees(targets.with_rows(X, self._threads()), classes)
+        else:
+            features = self._add_members(X, classes[targets.labels], targets.weights, fit_params)
+        self.estimators_features_ = [*(earlier.estimators_features_ if earlier else []), *features]
         self._are_trees_ = all(
             type(member) is DecisionTreeClassifier for member in self.estimators_
         )

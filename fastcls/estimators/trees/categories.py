@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastcls.estimators.common.parameters import feature_positions
+from fastcls.kernels.data.checks import feature_positions
 
 
 def find_categorical(wanted: Any, X: Any, names: Any, size: int) -> np.ndarray:

@@ -6,13 +6,12 @@ import numpy as np
 import scipy.sparse
 
 from fastcls.estimators.common.state import all_or_nothing, reading
-from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.common.targets import Parts, check_targets, training_set
 from fastcls.estimators.common.validation import check_queries, check_training, csr
 from fastcls.estimators.trees.ensemble import Ensemble
 from fastcls.estimators.trees.tree import DecisionTreeClassifier
-from fastcls.kernels.trees.predictor import Predictor
+from fastcls.kernels.trees.forest import TreeModel
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.loop import Loop
 
 _TREE_PARAMETERS = (
     "criterion",
@@ -118,25 +117,28 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         """X is binned once and never copied: a bootstrap sample is a count for each row."""
         if self.max_samples is not None and not self.bootstrap:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
-        rows, y = check_training(self, X, y, allow_nan=True)
         class_weight = None if self._is_each_balanced() else self.class_weight
-        self.estimator_ = self._template()
-        targets, template = check_targets(self, y, sample_weight, class_weight), self.estimator_
-        draws, classes = self._plan(len(rows), targets.weighted), np.arange(len(self.classes_))
-        with Loop(self._threads()) as loop:
-            for tree, seed in self._grow(
-                template, rows, classes, targets.labels, draws, None, loop
-            ):
-                self.estimators_.append(template._grown(tree, classes, rows.shape[1], seed))
-        self.n_outputs_, threads = 1, loop.threads.quiet()
+        if isinstance(X, Parts):
+            if self.oob_score:
+                raise ValueError("On Dask a forest has no oob_score.")
+            data = training_set(self, X, y, sample_weight, class_weight)
+        else:
+            rows, labels = check_training(self, X, y, allow_nan=True)
+            targets = check_targets(self, labels, sample_weight, class_weight)
+            data = targets.with_rows(rows, self._threads(), weighs_classes=True)
+        self.estimator_, self.n_outputs_, classes = self._template(), 1, np.arange(data.n_classes)
+        self._keep_members()
+        model = self._grow(data, classes)
+        for tree, seed in zip(model.trees, model.seeds, strict=True):
+            self.estimators_.append(self.estimator_._grown(tree, classes, data.n_features, seed))
         if self.oob_score:
-            trees, zeros = self._trees(), np.zeros(len(classes))
-            self._score_out_of_bag(
-                targets,
-                lambda n, picks: Predictor([trees[n]]).sums(
-                    frozen(rows.take(picks, axis=0)), zeros, threads
-                ),
-            )
+            trees, threads = self._trees(), data.threads.quiet()
+
+            def vote(member: int, picks: np.ndarray) -> np.ndarray:
+                tree = TreeModel(self._domain, [trees[member]])
+                return tree.scores_of(frozen(rows.take(picks, axis=0)), threads)
+
+            self._score_out_of_bag(targets, vote)
         return self
 
     @property
@@ -149,7 +151,7 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
     def apply(self, X: Any) -> np.ndarray:
         """Each row's leaf in each tree."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
-        return self._predictor.leaves(rows, self._threads())
+        return self._model.predictor.leaves(rows, self._threads())
 
     @reading
     def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:

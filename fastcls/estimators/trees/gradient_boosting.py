@@ -1,29 +1,34 @@
 """Gradient boosting on histograms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import check_scoring
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from fastcls.estimators.common.base import Classifier, Iterative
-from fastcls.estimators.common.parameters import draw_seed
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.common.targets import check_targets, row_weights
 from fastcls.estimators.common.validation import check_labels, check_queries, check_training
 from fastcls.estimators.trees import categories
-from fastcls.estimators.trees.constraints import constraints_of
-from fastcls.estimators.trees.early_stopping import Rows, Watch
-from fastcls.estimators.trees.tree import size_limits
-from fastcls.kernels.data.checks import check_choice, check_integer, check_real, refuse_infinity
+from fastcls.kernels.data.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    feature_positions,
+    refuse_infinity,
+)
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.kernels.trees.bins import MISSING, bin_rows
-from fastcls.kernels.trees.boosting import Booster, Settings, baseline
-from fastcls.kernels.trees.predictor import Predictor
+from fastcls.kernels.stats.training_set import Part
+from fastcls.kernels.trees.gradient_boosting import BoostingModel, fit_boosting
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.memory import frozen
+
+_MANY_ROWS = 10_000  # above which early stopping is on by default
 
 
 class HistGradientBoostingClassifier(Classifier, Iterative):
@@ -129,17 +134,6 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def _settings(self) -> Settings:
-        check_choice("loss", self.loss, "log_loss")
-        if isinstance(self.categorical_features, str):
-            check_choice("categorical_features", self.categorical_features, "from_dtype")
-        if check_integer("max_bins", self.max_bins, 2) > MISSING:
-            raise ValueError(f"max_bins must be at most {MISSING}, got {self.max_bins}.")
-        leaf = min(2**31, check_integer("min_samples_leaf", self.min_samples_leaf, 1))
-        l2 = check_real("l2_regularization", self.l2_regularization, 0)
-        rate = check_real("learning_rate", self.learning_rate, 0, strict=True)
-        return Settings(size_limits(self, 2 * leaf), leaf, l2, rate)
-
     def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """Finds the categories, unless a warm start keeps them."""
         earlier, mask = self._derived_["earlier"], np.zeros(0, bool)
@@ -155,7 +149,9 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
             check_consistent_length(X, y := check_labels(column_or_1d(y, warn=True)))
             columns = categories.columns_of(X)
             self._categories_ = [
-                categories.categories_of(column, self.max_bins, j) if mask[j] else None
+                categories.categories_of(column, check_integer("max_bins", self.max_bins, 2), j)
+                if mask[j]
+                else None
                 for j, column in enumerate(columns)
             ]
         if self.warm_start and "_categories_" in vars(earlier):
@@ -176,19 +172,6 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         refuse_infinity(rows := categories.encode(columns, self._categories_))
         return frozen(rows)
 
-    def _boost(self, booster: Booster, watch: Watch, loop: Loop) -> bool:
-        """Add rounds, and say whether time allowed all that were due."""
-        watch.start(booster.scores)
-        while self.n_iter_ < self.max_iter:
-            trees = booster.add_round(self._seed_ + (self.n_iter_ << 31))
-            self._trees_ += map(tuple, trees)
-            if watch.has_stalled(trees, booster.scores):
-                break
-            if loop.is_overdue:
-                return self.n_iter_ == self.max_iter
-            loop.report(self.n_iter_ / self.max_iter)
-        return True
-
     @all_or_nothing
     def fit(
         self,
@@ -201,67 +184,104 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         sample_weight_val: Any = None,
     ) -> Self:
         """Early stopping uses `X_val` and `y_val` if they are given."""
-        settings, loop = self._settings(), self._loop()
-        rows, y = self._check_training(X, y)
-        targets = check_targets(self, y, sample_weight, self.class_weight)
-        labels, weights, threads = (
-            targets.labels.astype(np.int64),
-            targets.weighted,
-            loop.threads.quiet(),
+        check_choice("loss", self.loss, "log_loss")
+        if isinstance(self.categorical_features, str):
+            check_choice("categorical_features", self.categorical_features, "from_dtype")
+        rows, labels = self._check_training(X, y)
+        targets = check_targets(self, labels, sample_weight, self.class_weight)
+        earlier, validation = (
+            self._kept(self.warm_start),
+            self._validation(X_val, y_val, sample_weight_val),
         )
-        earlier = self._kept(self.warm_start)
-        self._seed_ = earlier._seed_ if earlier else draw_seed(self.random_state)
-        watch = Watch(self, Rows(rows, labels, weights), (X_val, y_val, sample_weight_val), earlier)
-        totals = np.bincount(labels, weights, len(self.classes_))
-        self._baseline_ = earlier._baseline_ if earlier else baseline(totals)
-        self._trees_ = list(earlier._trees_) if earlier else []
-        self.n_trees_per_iteration_, self.do_early_stopping_ = len(self._baseline_), watch.is_on
-        if check_integer("max_iter", self.max_iter, 1) < self.n_iter_:
-            raise ValueError(f"max_iter must be at least the {self.n_iter_} that warm_start keeps.")
-        require_memory(
-            32 * len(rows) * len(self._baseline_), f"Boosting {len(self.classes_):,} classes"
+        if isinstance(self.early_stopping, str):
+            check_choice("early_stopping", self.early_stopping, "auto")
+        is_on = (
+            len(rows) > _MANY_ROWS
+            if self.early_stopping == "auto"
+            else check_flag("early_stopping", self.early_stopping)
         )
-        sizes = np.array([0 if own is None else max(1, len(own)) for own in self._categories_])
-        constraints = constraints_of(self, sizes > 0)
-        with loop:
-            bins = bin_rows(rows, weights, threads, int(self.max_bins), sizes)
-            scores = np.ascontiguousarray(self._scores_of(rows).T)
-            booster = Booster(rows, bins, labels, weights, scores, settings, constraints, threads)
-            is_whole = self._boost(booster, watch, loop)
-        self.train_score_ = np.array(watch.train_scores)
-        self.validation_score_ = np.array(watch.validation_scores)
-        self._conclude(is_whole, loop, "Raise max_time.")
+        self.do_early_stopping_ = is_on or validation is not None
+        model = self._backend(
+            fit_boosting,
+            targets.with_rows(rows, self._threads(), weighs_classes=True),
+            n_categories=self._count_categories(),
+            monotonic_cst=self._signs(),
+            early_stopping=self.do_early_stopping_,
+            validation=validation,
+            scorer=None if isinstance(self.scoring, str) and self.scoring == "loss" else self._rate,
+            start=earlier and earlier._as_model(),
+        )
+        self._adopt(model)
+        self._conclude(model.outcome, "Raise max_time.")
         return self
+
+    def _count_categories(self) -> np.ndarray:
+        return np.array([0 if own is None else max(1, len(own)) for own in self._categories_])
+
+    def _signs(self) -> ArrayLike | None:
+        if not isinstance(given := self.monotonic_cst, Mapping):
+            return given
+        signs, names = np.zeros(self.n_features_in_), getattr(self, "feature_names_in_", None)
+        signs[feature_positions("monotonic_cst", list(given), names, len(signs))] = list(
+            given.values()
+        )
+        return signs
+
+    def _validation(
+        self, X: Matrix | None, y: ArrayLike | None, sample_weight: ArrayLike | None
+    ) -> tuple | None:
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None or self.early_stopping is False:
+            raise ValueError("Validation data needs X_val, y_val and early stopping.")
+        check_consistent_length(X, labels := column_or_1d(y))
+        if not np.isin(labels, self.classes_).all():
+            raise ValueError("y_val has labels that y lacks.")
+        weights = row_weights(sample_weight, len(labels))
+        return self._check_queries(X), np.searchsorted(self.classes_, labels), weights
+
+    def _rate(self, model: BoostingModel, part: Part, scores: np.ndarray) -> float:
+        """The scorer sees this estimator as the model so far, and finds its rows' scores ready."""
+        self._adopt(model)
+        self._derived_["_model"], self._derived_["watched"] = model, (part.rows, scores)
+        extra = {"sample_weight": part.weights} if np.ptp(part.weights) else {}
+        return check_scoring(self, self.scoring)(
+            self, part.rows, self.classes_[part.labels], **extra
+        )
+
+    def _adopt(self, model: BoostingModel) -> None:
+        self._trees_, self._baseline_ = list(map(tuple, model.trees)), model.baseline
+        self._seed_, self.n_trees_per_iteration_ = model.seed, len(model.baseline)
+        self.train_score_ = np.array(model.train_scores)
+        self.validation_score_ = np.array(model.validation_scores)
 
     @property
     def n_iter_(self) -> int:
         return len(self._trees_) // self.n_trees_per_iteration_
 
+    def _as_model(self) -> BoostingModel:
+        return BoostingModel(
+            domain=self._domain,
+            trees=[Tree(*tree) for tree in self._trees_],
+            baseline=self._baseline_,
+            n_categories=self._count_categories(),
+            seed=self._seed_,
+            train_scores=tuple(self.train_score_),
+            validation_scores=tuple(self.validation_score_),
+        )
+
     @derived
-    def _predictor(self) -> Predictor:
-        return Predictor([Tree(*tree) for tree in self._trees_])
+    def _model(self) -> BoostingModel:
+        return self._as_model()
 
-    def _scores_of(self, rows: np.ndarray) -> np.ndarray:
-        if not self._trees_:
-            return np.tile(self._baseline_, (len(rows), 1))
-        return self._predictor.sums(rows, self._baseline_, self._threads())
+    def _scores(self, X: Matrix) -> np.ndarray:
+        if (watched := self._derived_.get("watched")) and X is watched[0]:
+            return watched[1].copy()
+        rows = self._check_queries(X)
+        return self._model.scores_of(rows, self._threads())
 
-    def _scores(self, X: Any) -> np.ndarray:
-        if (watched := self._derived_.get("watched")) is not None:  # a scorer is calling, in `fit`
-            if X is watched[0]:
-                return watched[1].copy()
-            self._derived_.pop("_predictor", None)
-        return self._scores_of(self._check_queries(X))
-
-    def _staged_scores(self, X: Any) -> Iterator[np.ndarray]:
-        rows, size, threads = self._check_queries(X), self.n_trees_per_iteration_, self._threads()
-        scores = np.tile(self._baseline_, (len(rows), 1))
-        for at in range(0, len(self._trees_), size):
-            yield (
-                Predictor([Tree(*tree) for tree in self._trees_[at : at + size]])
-                .add_to(scores, rows, threads)
-                .copy()
-            )
+    def _staged_scores(self, X: Matrix) -> Iterator[np.ndarray]:
+        yield from self._model.staged_scores_of(self._check_queries(X), self._threads())
 
     def _winners(self, scores: np.ndarray) -> np.ndarray:
         return self._label(

@@ -1,36 +1,20 @@
 """A classification tree."""
 
-import math
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
-from fastcls.estimators.common.base import ProbabilityClassifier
-from fastcls.estimators.common.parameters import count_of, draw_seed
-from fastcls.estimators.common.state import all_or_nothing, derived, reading, sealed
-from fastcls.estimators.common.targets import check_targets
-from fastcls.estimators.common.validation import check_queries, check_training, csr
-from fastcls.kernels.data.checks import check_choice, check_integer, check_real
-from fastcls.kernels.trees.bins import bin_rows
-from fastcls.kernels.trees.classes import ClassGrower, Settings
-from fastcls.kernels.trees.grower import Limits
-from fastcls.kernels.trees.impurity import Entropy, Gini
-from fastcls.kernels.trees.predictor import Predictor
+from fastcls.estimators.common.base import Classifier, ProbabilityClassifier
+from fastcls.estimators.common.state import all_or_nothing, derived, reading
+from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.validation import check_queries, csr
+from fastcls.kernels.data.checks import check_choice
+from fastcls.kernels.trees.forest import TreeModel, fit_tree
+from fastcls.kernels.trees.options import count_features, tree_options
+from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.parallel.loop import Loop
-
-
-def size_limits(model: Any, min_split: int, ccp_alpha: float = 0.0) -> Limits:
-    leaves = (
-        0
-        if model.max_leaf_nodes is None
-        else check_integer("max_leaf_nodes", model.max_leaf_nodes, 2)
-    )
-    depth = 2**31 if model.max_depth is None else check_integer("max_depth", model.max_depth, 1)
-    return Limits(min(leaves, 2**31), depth, min_split, ccp_alpha)
 
 
 def trees_of(members: list[Any]) -> list[Tree]:
@@ -39,12 +23,12 @@ def trees_of(members: list[Any]) -> list[Tree]:
     return [member.tree_ for member in members]
 
 
-def checked_predictor(ensemble: Any, trees: list[Tree]) -> Predictor:
+def checked_model(ensemble: Classifier, trees: list[Tree]) -> TreeModel:
     """The caller may have changed the members, and compiled code checks no bounds."""
     shape, size = (1, len(ensemble.classes_)), ensemble.n_features_in_
     if not all(tree.value.shape[1:] == shape and tree.feature.max() < size for tree in trees):
         raise ValueError("estimators_ must hold trees on the ensemble's features and classes.")
-    return Predictor(trees)
+    return TreeModel(ensemble._domain, trees)
 
 
 class DecisionTreeClassifier(ProbabilityClassifier):
@@ -118,68 +102,21 @@ feature_names_in_
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _count_features(self, size: int) -> int:
-        if isinstance(self.max_features, str):
-            check_choice("max_features", self.max_features, "sqrt", "log2")
-            return max(1, int(math.sqrt(size) if self.max_features == "sqrt" else math.log2(size)))
-        return (
-            size
-            if self.max_features is None
-            else min(size, count_of("max_features", self.max_features, size))
-        )
-
-    def _settings(self, n_rows: int, n_features: int) -> Settings:
-        check_choice("criterion", self.criterion, "gini", "entropy", "log_loss")
-        check_choice("splitter", self.splitter, "best", "random")
+    def _options(self) -> dict[str, Any]:
         check_choice("monotonic_cst", self.monotonic_cst, None)
-        if not 0 <= check_real("min_weight_fraction_leaf", self.min_weight_fraction_leaf) <= 0.5:
-            raise ValueError("min_weight_fraction_leaf must lie between 0 and 0.5.")
-        if isinstance(self.min_samples_split, Integral):
-            check_integer("min_samples_split", self.min_samples_split, 2)
-        leaf = min(n_rows, count_of("min_samples_leaf", self.min_samples_leaf, n_rows, math.ceil))
-        split = max(
-            2 * leaf, count_of("min_samples_split", self.min_samples_split, n_rows, math.ceil)
-        )
-        return Settings(
-            size_limits(self, split, check_real("ccp_alpha", self.ccp_alpha, 0)),
-            (Gini if self.criterion == "gini" else Entropy)(
-                leaf, float(self.min_weight_fraction_leaf)
-            ),
-            self.splitter == "random",
-            check_real("min_impurity_decrease", self.min_impurity_decrease, 0),
-            self._count_features(n_features),
-        )
+        return self._parameters_for(tree_options)
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """A row of integer weight counts as that many repeats, except in the limits on rows."""
-        rows, y = check_training(self, X, y, allow_nan=True)
-        targets = check_targets(self, y, sample_weight, self.class_weight)
-        settings = self._settings(*rows.shape)
-        is_fixed = (
-            self.random_state is None
-            and not settings.is_random
-            and settings.max_features == rows.shape[1]
-        )
-        weights = targets.weighted
-        seeds = np.array([0 if is_fixed else draw_seed(self.random_state)])
-        with Loop(self._threads()) as loop:
-            bins = bin_rows(rows, weights, loop.threads)
-            grower = ClassGrower(
-                rows, bins, targets.labels, len(self.classes_), settings, 1, loop.threads
-            )
-            self._tree_ = tuple(grower.grow(weights[None], seeds)[0])
+        data = training_set(self, X, y, sample_weight, self.class_weight, allow_nan=True)
+        self._tree_ = tuple(self._backend(fit_tree, data, **self._options()).trees[0])
         return self
 
     def _grown(self, tree: Tree, classes: np.ndarray, n_features: int, seed: int) -> Self:
         """A fitted copy, for an ensemble that grew the tree itself."""
-        fitted = {
-            "classes_": sealed(classes),
-            "n_features_in_": n_features,
-            "_tree_": sealed(tuple(tree)),
-        }
-        records = {"_fitted_names_": tuple(fitted), "_replaced_": {}, "_derived_": {}}
-        return self._holding(self._without_fit() | {"random_state": int(seed)} | fitted | records)
+        fitted = {"classes_": classes, "n_features_in_": n_features, "_tree_": tuple(tree)}
+        return self._fitted_copy(fitted, random_state=int(seed))
 
     @property
     def tree_(self) -> Tree:
@@ -187,7 +124,7 @@ feature_names_in_
 
     @property
     def max_features_(self) -> int:
-        return self._count_features(self.n_features_in_)
+        return count_features(self.max_features, self.n_features_in_)
 
     @property
     def n_outputs_(self) -> int:
@@ -199,8 +136,8 @@ feature_names_in_
         return self.tree_.importances(self.n_features_in_)
 
     @derived
-    def _predictor(self) -> Predictor:
-        return Predictor([self.tree_])
+    def _predictor(self) -> TreePredictor:
+        return TreePredictor([self.tree_])
 
     @derived
     def _answers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -271,7 +208,8 @@ feature_names_in_
         todo: list[tuple[int, int, str]] = [(0, 0, "")]
         while todo:
             node, depth, branch = todo.pop()
-            lines += ["|   " * (depth - 1) + f"|--- {branch}"] * bool(depth)
+            if depth:
+                lines.append("|   " * (depth - 1) + f"|--- {branch}")
             (left, right), indent = tree.links[node, :2], "|   " * depth + "|--- "
             if left < 0:
                 lines.append(f"{indent}class: {labels[tree.value[node].argmax()]}")

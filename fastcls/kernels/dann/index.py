@@ -32,7 +32,8 @@ class AdaptiveIndex:
         row_weights: np.ndarray | None,
         options: MetricOptions,
     ) -> None:
-        self.euclidean, self.labels = NeighborIndex(rows), frozen(labels)
+        self.euclidean = NeighborIndex(as_dtype(rows, rows.dtype))  # a loaded file may be unaligned
+        self.labels = as_dtype(labels, np.intp)
         self.row_weights, self.options = row_weights, options
         self.n_classes, self.n_members = (
             int(labels.max()) + 1,
@@ -49,13 +50,8 @@ class AdaptiveIndex:
     ) -> Iterator[tuple[slice, metric.Neighborhoods]]:
         """If the queries are the training rows `own_rows`, each leaves itself out."""
         rows, (size, epsilon, shrinkage, is_tricube, _) = self.euclidean.rows, self.options
-        cost, count = (
-            search.nanoseconds_per_query(rows, self.n_members),
-            min(self.n_members + (own_rows is not None), len(rows)),
-        )
-        for batch in threads.batches(
-            len(queries), cost, 2**21 // max(self.n_members, rows.shape[1])
-        ):
+        count = min(self.n_members + (own_rows is not None), len(rows))
+        for batch in threads.batches(len(queries), 2**21 // max(self.n_members, rows.shape[1])):
             found = self.euclidean.search(queries[batch], count, threads.quiet())
             distances, members = found if own_rows is None else without(found, own_rows[batch])
             weights = np.ones(members.shape)
@@ -116,10 +112,7 @@ class AdaptiveIndex:
             out = np.empty((n_queries, n_features, n_features))
         for batch, neighborhoods in self._neighborhoods(queries, threads):
             spaces = metric.workspaces(neighborhoods, self.n_classes, threads.size)
-            nanoseconds = out[batch].size * (n_features + self.n_members) / 4
-            threads.run(
-                metric.write_metric, len(out[batch]), nanoseconds, neighborhoods, spaces, out[batch]
-            )
+            threads.run(metric.write_metric, len(out[batch]), neighborhoods, spaces, out[batch])
         return out
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import worker
-from fastcls.runtime.simd.access import element, load, load_rest, own, store
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.simd.access import clear, element, load, load_rest, own, store
 from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
@@ -83,18 +83,16 @@ def workspaces(neighborhoods: Neighborhoods, n_classes: int, n_threads: int) -> 
     width = padded(n_features)
 
     def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
-        array = aligned((n_threads, *shape), dtype)
-        array.fill(0)
-        return array
+        return aligned((n_threads, *shape), dtype, zeroed=True)
 
     return Workspace(
-        zeros(n_members, width),
-        zeros(n_local, width),
-        zeros(padded(n_local)),
-        zeros(2, padded(n_members), dtype=np.intp),
-        zeros(size, padded(size) + width),
-        zeros(size + n_local, width),
-        zeros(3, width),
+        residuals=zeros(n_members, width),
+        means=zeros(n_local, width),
+        shares=zeros(padded(n_local)),
+        classes=zeros(2, padded(n_members), dtype=np.intp),
+        system=zeros(size, padded(size) + width),
+        factor=zeros(size + n_local, width),
+        vectors=zeros(3, width),
     )
 
 
@@ -136,12 +134,6 @@ def _add_products(
 
 
 @inline
-def _clear(row: np.ndarray) -> None:
-    for j in range(0, len(row), LANES):
-        store(row, j, fill(row, 0.0, LANES))
-
-
-@inline
 def _scatter(neighborhoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, float]:
     """Fill Z and M, in units of the neighbourhood's extent; return the class count and the unit."""
     rows, members, weights = (
@@ -167,7 +159,7 @@ def _scatter(neighborhoods: Neighborhoods, query: int, space: Workspace) -> tupl
             if local == n_local:
                 n_local += 1
                 classes[1, local], shares[local] = neighborhoods.labels[members[i]], 0.0
-                _clear(means[local])
+                clear(means[local])
             shares[local] += weights[i]
             step = weights[i] / shares[local]
             _blend(means[local], 1 - step, residuals[i], step / unit)
@@ -221,7 +213,7 @@ def _invert_within(neighborhoods: Neighborhoods, space: Workspace, between: np.n
     squares = fill(diagonal, 0.0, LANES)  # of A's entries
     for i in range(size):
         row = system[i]
-        _clear(row)
+        clear(row)
         if is_wide:
             for j in range(i, size):
                 row[j] = _dot(residuals[i], residuals[j])

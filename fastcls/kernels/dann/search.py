@@ -27,7 +27,8 @@ from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, load_rest, own, reload, store
 from fastcls.runtime.simd.vectors import (
     bits,
@@ -63,27 +64,27 @@ def build_cells(rows: np.ndarray, threads: Threads) -> Cells:
     n_features, width = rows.shape[1], panel_width(np.float32)
     order = kd_order(rows, width, threads)
     members = np.pad(order, (0, -len(rows) % width), "edge").reshape(-1, width)
-    each, most = 10 * width * n_features, 1 + 2**20 // (width * n_features)
+    most = 1 + 2**20 // (width * n_features)
 
     def halved_ends(some: np.ndarray, _: Threads) -> np.ndarray:
         cells = rows[some]
         return np.stack([cells.min(axis=1), cells.max(axis=1)], axis=1, dtype=np.float64) / 2
 
-    low, high = threads.map_rows(halved_ends, members, each, most).transpose(1, 0, 2)
+    low, high = threads.map_rows(halved_ends, members, most).transpose(1, 0, 2)
     centres = low + high
     reaches = np.maximum(2 * high - centres, centres - 2 * low)
     units = high.max(axis=0) - low.min(axis=0)
     units[units < 1e-300] = units.max() if units.max() >= 1e-300 else 1.0
     offsets = np.empty((*members.shape, n_features), np.float32)
-    for some in threads.batches(len(members), each, most):
+    for some in threads.batches(len(members), most):
         offsets[some] = (rows[members[some]] - centres[some, None]) / units
     spare = 0, padded(n_features) - n_features
     return Cells(
-        order,
-        pack(offsets.reshape(-1, n_features), threads),
-        np.pad(centres, ((0, 0), spare)),
-        np.pad(reaches, ((0, 0), spare)),
-        np.pad(units, spare, "edge"),
+        order=order,
+        panels=pack(offsets.reshape(-1, n_features), threads),
+        centres=np.pad(centres, ((0, 0), spare)),
+        reaches=np.pad(reaches, ((0, 0), spare)),
+        units=np.pad(units, spare, "edge"),
     )
 
 
@@ -234,11 +235,6 @@ def _search_query(
     best.finish(query)
 
 
-def nanoseconds_per_query(rows: np.ndarray, n_members: int) -> float:
-    n_rows, n_features = rows.shape
-    return 2000 + (n_rows / 100 + n_members / 10) * n_features * min(n_features, 2 * n_members)
-
-
 def search(
     neighborhoods: Neighborhoods,
     n_classes: int,
@@ -252,17 +248,12 @@ def search(
     spaces, best = workspaces(neighborhoods, n_classes, n_threads), new_shortlists(len(queries), k)
     _, n_factors, width = spaces.factor.shape
     screens = _Screen(
-        aligned((n_threads, n_factors + GROUP, width), np.float32),
-        aligned((n_threads, 2, width), np.float32),
-        aligned((n_threads, *cells.panels.shape[1:]), np.float32),
-        aligned((n_threads, cells.panels.shape[2]), np.float32),
-        aligned((n_threads, 4, width), np.float64),
-        aligned((n_threads, neighborhoods.rows.shape[1], padded(n_factors)), np.float64),
+        factor=aligned((n_threads, n_factors + GROUP, width), np.float32),
+        singles=aligned((n_threads, 2, width), np.float32),
+        gaps=aligned((n_threads, *cells.panels.shape[1:]), np.float32),
+        totals=aligned((n_threads, cells.panels.shape[2]), np.float32),
+        doubles=aligned((n_threads, 4, width), float, zeroed=True),
+        columns=aligned((n_threads, cells.panels.shape[1], padded(n_factors)), float, zeroed=True),
     )
-    screens.doubles.fill(0)
-    screens.columns.fill(0)
-    total = len(queries) * nanoseconds_per_query(neighborhoods.rows, neighborhoods.members.shape[1])
-    threads.run(
-        _search_query, len(queries), total, neighborhoods, queries, cells, spaces, screens, best
-    )
+    threads.run(_search_query, len(queries), neighborhoods, queries, cells, spaces, screens, best)
     return best.merged()

@@ -2,17 +2,23 @@
 
 import functools
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike
 
+from fastcls.kernels.data.types import Matrix, Rows, Seed
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store
 from fastcls.runtime.simd.vectors import fill, fma, minimum
 from fastcls.runtime.tile import panel_width, transpose
 
+MOST_SEED = 2**31 - 1
 _PROBE_CELLS = 2**17
 _REORDERED = 256  # rows of a task
 
@@ -41,7 +47,7 @@ def all_finite(array: np.ndarray, threads: Threads | None = None) -> bool:
     ):
         return math.isfinite(array.min()) and math.isfinite(array.max())  # no temporary array
     out = np.empty((-(-array.size // _PROBE_CELLS), panel_width(array.dtype)), array.dtype)
-    (threads or Threads(1)).run(_probe, len(out), array.size / 4, frozen(array.ravel("K")), out)
+    (threads or Threads(1)).run(_probe, len(out), frozen(array.ravel("K")), out)
     return not out.any()
 
 
@@ -84,7 +90,11 @@ def as_csr(rows: Any, name: str, threads: Threads | None = None) -> Any:
 
 
 def as_rows(
-    rows: Any, name: str, n_features: int | None = None, threads: Threads | None = None
+    rows: Matrix,
+    name: str,
+    n_features: int | None = None,
+    threads: Threads | None = None,
+    allow_nan: bool = False,
 ) -> np.ndarray:
     """`rows` as a finite, read-only, C-ordered float matrix; a view if it is one already."""
     if hasattr(rows, "tocsr"):
@@ -97,8 +107,19 @@ def as_rows(
     if n_features is not None and array.shape[1] != n_features:
         raise ValueError(f"{name} has {array.shape[1]} features, but {n_features} are expected.")
     array = as_dtype(array, float_dtype(array.dtype), threads=threads)
-    require_finite(array, name, threads)
+    if allow_nan:
+        refuse_infinity(array, threads)
+    else:
+        require_finite(array, name, threads)
     return array
+
+
+def as_dense_or_sparse(X: Matrix, n_features: int | None, threads: Threads) -> Rows:
+    if not scipy.sparse.issparse(X):
+        return as_rows(X, "X", n_features, threads)
+    if len(shape := np.shape(X)) != 2 or shape[1] != (n_features or max(1, shape[1])):
+        raise ValueError(f"X must have shape (rows, {n_features or 'features'}), got {shape}.")
+    return as_csr(X, "X", threads)
 
 
 @worker
@@ -119,9 +140,7 @@ def as_dtype(
     require_memory(array.size * np.dtype(dtype).itemsize, f"A copy of shape {array.shape}")
     if threads and flags.fnc and flags.aligned and array.dtype == dtype and array.size > 2**14:
         rows = np.empty(array.shape, dtype)  # data frames come column by column
-        threads.run(
-            _reorder, -(-len(rows) // _REORDERED), rows.size / 2, frozen(np.asarray(array).T), rows
-        )
+        threads.run(_reorder, -(-len(rows) // _REORDERED), frozen(np.asarray(array).T), rows)
         return frozen(rows)
     return frozen(np.array(array, dtype, order="C"))
 
@@ -200,3 +219,60 @@ def check_choice(name: str, value: Any, *choices: Any) -> None:
     if not isinstance(value, str | int | None) or value not in choices:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name}={value!r} is not supported: choose from {listed}.")
+
+
+def per_class(name: str, values: object, n_classes: int) -> list:
+    """From one value for all classes, or a sequence in their order."""
+    if isinstance(values, str) or not np.iterable(values):
+        return [values] * n_classes
+    if len(listed := list(values)) != n_classes:
+        raise ValueError(f"{name} has {len(listed)} entries for {n_classes} classes.")
+    return listed
+
+
+def counts_per_class(name: str, values: object, n_classes: int) -> list[int]:
+    return [check_integer(name, count, 1) for count in per_class(name, values, n_classes)]
+
+
+def as_random_state(seed: Seed) -> np.random.RandomState:
+    """As in scikit-learn, None is NumPy's global stream."""
+    if seed is None or seed is np.random:
+        return np.random.mtrand._rand
+    if not isinstance(seed, Integral | np.random.RandomState):
+        raise ValueError(f"random_state must be None, an integer or a RandomState, got {seed!r}.")
+    return seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
+
+
+def draw_seed(random_state: Seed) -> int:
+    return int(as_random_state(random_state).randint(MOST_SEED))
+
+
+def count_of(name: str, value: Any, total: float, rounding: Callable[[float], int] = int) -> int:
+    """An integer as it is, or a float as that share of the total; at least 1."""
+    if isinstance(value, Integral):
+        return check_integer(name, value, 1)
+    if not 0 < check_real(name, value) <= 1:
+        raise ValueError(
+            f"{name} must be a count, or a share above 0 and at most 1, got {value!r}."
+        )
+    return max(1, rounding(value * total))
+
+
+def feature_positions(name: str, features: Any, names: Any, size: int) -> list[int]:
+    """From positions, or from names if X had some."""
+    known = (
+        {} if names is None else {own: at for at, own in enumerate(names) if isinstance(own, str)}
+    )
+    positions: list[Any] = (
+        [known.get(f, f) for f in features] if np.iterable(features) else [features, None]
+    )
+    if not all(isinstance(at, Integral) and 0 <= int(at) < size for at in positions):
+        raise ValueError(
+            f"{name} must list names of X's columns or positions below {size}, got {features!r}."
+        )
+    return list(map(int, positions))
+
+
+def as_order(order: ArrayLike | None, n_rows: int) -> np.ndarray:
+    """The rows to present in an epoch: by default each once, in turn."""
+    return as_indices(np.arange(n_rows) if order is None else order, "order", n_rows)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.types import Rows
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import CACHE_LINE, frozen
 from fastcls.runtime.simd.access import element, gather, load, load_rest, prefetch, store
@@ -173,7 +174,10 @@ class Sparse(NamedTuple):
         return len(self.values)
 
 
-def design(rows: Any, bias: float = 0.0) -> Any:
+Design = Dense | Sparse
+
+
+def design(rows: Rows, bias: float = 0.0) -> Design:
     """`rows` is a checked matrix or CSR array."""
     if isinstance(rows, np.ndarray):
         return Dense(frozen(rows), len(rows), rows.shape[1], bias)
@@ -181,5 +185,5 @@ def design(rows: Any, bias: float = 0.0) -> Any:
     return Sparse(starts, columns, values, rows.shape[0], rows.shape[1], bias)
 
 
-def padded_width(rows: Any) -> int:
+def padded_width(rows: Design) -> int:
     return (rows.n_features + LANES) // LANES * LANES

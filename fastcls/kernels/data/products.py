@@ -4,76 +4,74 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.data.design import LANES, padded_width
-from fastcls.runtime.compiler.jit import inline
+from fastcls.kernels.data.design import LANES, Design, padded_width
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
-from fastcls.runtime.simd.access import element, store
-from fastcls.runtime.simd.vectors import fill, sqrt
+from fastcls.runtime.parallel.reduction import Reduction, reduction
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.simd.access import clear, element
+from fastcls.runtime.simd.vectors import sqrt
 from fastcls.runtime.tile import OUTER_LANES, add_outer_products
 
+_ROW_CELLS = 20  # what starting a row costs
+_TASK_CELLS = 2**16
 _STAGE = 96  # rows gathered for each pass of the tile
 
 
-@inline
-def _block(task: int, n_tasks: int, n_rows: int) -> range:
-    return range(n_rows * task // n_tasks, n_rows * (task + 1) // n_tasks)
-
-
-def _count_blocks(work: float, result: int) -> int:
-    """Set by the sizes alone, so that sums do not depend on the threads."""
-    return int(max(1, min(work / 1e5, work / (16 * result), max(64, work / 5e7), 2**25 / result)))
+def _count_cells(rows: Design) -> int:
+    return rows.size + _ROW_CELLS * rows.n_rows
 
 
 @worker
 def _project(
-    task: int, _: int, rows: Any, n_tasks: int, vectors: np.ndarray, out: np.ndarray
+    task: int, _: int, rows: Design, per_task: int, vectors: np.ndarray, out: np.ndarray
 ) -> None:
-    for row in _block(task, n_tasks, rows.n_rows):
+    for row in task_range(task, per_task, rows.n_rows):
         for v in range(len(vectors)):
             out[v, row] = rows.dot(row, vectors[v])
 
 
 def project(rows: Any, vectors: np.ndarray, threads: Threads) -> np.ndarray:
     """vectors X', shape (vectors, rows)."""
-    out, work = np.empty((len(vectors), rows.n_rows)), (rows.size + 20 * rows.n_rows) * len(vectors)
-    n_tasks = _count_blocks(work, 1)
-    threads.run(_project, n_tasks, work / 4, rows, n_tasks, frozen(vectors), out)
+    out = np.empty((len(vectors), rows.n_rows))
+    per_task = 8 + _TASK_CELLS * rows.n_rows // (1 + _count_cells(rows) * len(vectors))
+    threads.run(_project, -(-rows.n_rows // per_task), rows, per_task, frozen(vectors), out)
     return out
 
 
 @worker
 def _combine(
-    task: int, _: int, rows: Any, amounts: np.ndarray, squared: bool, out: np.ndarray
+    part: int, _: int, sums: Reduction, rows: Design, amounts: np.ndarray, squared: bool
 ) -> None:
-    for row in _block(task, len(out), rows.n_rows):
+    clear(sums.parts[part])
+    for row in sums.rows(part):
         for v in range(len(amounts)):
             if element(amounts, (v, row)) != 0:
-                rows.add_to(row, element(amounts, (v, row)), squared, out[task, v])
+                rows.add_to(row, element(amounts, (v, row)), squared, sums.parts[part, v])
 
 
-def combine(rows: Any, amounts: np.ndarray, threads: Threads, squared: bool = False) -> np.ndarray:
+def combine(
+    rows: Design, amounts: np.ndarray, threads: Threads, squared: bool = False
+) -> np.ndarray:
     """amounts X, or with X squared, shape (vectors, padded width)."""
-    work, shape = (rows.size + 20 * rows.n_rows) * len(amounts), (len(amounts), padded_width(rows))
-    out = aligned((_count_blocks(work, shape[0] * shape[1]), *shape), float)
-    out.fill(0)
-    threads.run(_combine, len(out), work / 4, rows, amounts, squared, out)
-    return out.sum(axis=0)
+    cost = _count_cells(rows) * len(amounts) / 4
+    sums = reduction(rows.n_rows, cost, (len(amounts), padded_width(rows)))
+    return threads.reduce(_combine, sums, rows, amounts, squared).copy()
 
 
 @worker
 def _scatter(
-    task: int, thread: int, rows: Any, weights: np.ndarray, stages: np.ndarray, out: np.ndarray
+    task: int, thread: int, sums: Reduction, rows: Design, weights: np.ndarray, stages: np.ndarray
 ) -> None:
-    """The lower triangle of one block's share, and a little more."""
-    v, block = divmod(task, out.shape[1])
-    stage, total, size, count = stages[thread], out[v, block], rows.n_features + 1, 0
-    members = _block(block, out.shape[1], rows.n_rows)
+    """The lower triangle of one part's share, and a little more."""
+    part, v = divmod(task, len(weights))
+    stage, total, members = stages[thread], sums.parts[part, v], sums.rows(part)
+    size, count = rows.n_features + 1, 0
+    clear(total)
     for row in members:
         if element(weights, (v, row)) > 0:
-            for j in range(0, stage.shape[1], LANES):
-                store(stage, (count, j), fill(stage, 0.0, LANES))
+            clear(stage[count])
             rows.add_to(row, sqrt(element(weights, (v, row))), False, stage[count])
             count += 1
         if count == _STAGE or (count and row == members.stop - 1):
@@ -84,18 +82,13 @@ def _scatter(
 def scatter(rows: Any, weights: np.ndarray, threads: Threads) -> np.ndarray:
     """X' diag(w) X for each row w of weights, negative ones as 0; the constant feature is last."""
     size = rows.n_features + 1
-    shape, work = (
-        (size + GROUP, -(-size // OUTER_LANES) * OUTER_LANES),
-        (1 + np.count_nonzero(weights > 0) / len(weights)) * (size + 20) ** 2 / 8 + 8 * rows.n_rows,
-    )
-    out = aligned(
-        (len(weights), _count_blocks(work / 8, len(weights) * shape[0] * shape[1]), *shape), float
-    )
-    out.fill(0)
-    # The spare avoids cache conflicts.
-    stages = aligned((threads.size, _STAGE, shape[1] + LANES), float)
-    threads.run(
-        _scatter, len(weights) * out.shape[1], work * len(weights) / 6, rows, weights, stages, out
-    )
-    sums = out.sum(axis=1)[:, :size, :size]
-    return np.where(np.tri(size, dtype=bool), sums, sums.transpose(0, 2, 1))
+    width = max(LANES, OUTER_LANES)
+    shape = len(weights), size + GROUP, -(-size // width) * width
+    cost = np.count_nonzero(weights > 0) * (size + _ROW_CELLS) ** 2 / 48 + weights.size
+    sums = reduction(rows.n_rows, float(cost), shape)
+    stages = aligned(
+        (threads.size, _STAGE, shape[2] | LANES), float
+    )  # odd, against cache conflicts
+    lower = threads.reduce(_scatter, sums, rows, weights, stages, n_bands=len(weights))
+    lower = lower[:, :size, :size]
+    return np.where(np.tri(size, dtype=bool), lower, lower.transpose(0, 2, 1))

@@ -1,29 +1,21 @@
-"""The range of each column, and the map from one range to another."""
+"""The range of each column."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, float_dtype, require_finite
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
-from fastcls.runtime.simd.access import load, load_rest, store, store_rest
-from fastcls.runtime.simd.vectors import (
-    convert,
-    fill,
-    fma,
-    lane_max,
-    lane_min,
-    lane_sum,
-    maximum,
-    minimum,
-)
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.simd.access import load, load_rest, store
+from fastcls.runtime.simd.vectors import fma, lane_max, lane_min, lane_sum, maximum, minimum
 
 _LANES, _COLUMN_LANES = 8, 32
 _TASK_CELLS = 2**18
 
 
-def _fold(rows: np.ndarray) -> int:
+def rows_to_fold(rows: np.ndarray) -> int:
     """How many rows to treat as one, so that narrow rows fill whole vectors."""
     return (
         _LANES * (128 // _LANES // min(rows.shape[1], 16))
@@ -65,16 +57,16 @@ def _bound_column(task: int, _: int, columns: np.ndarray, out: np.ndarray) -> No
 
 def _bounds_by_column(rows: np.ndarray, threads: Threads) -> np.ndarray:
     out = np.empty((3, -(-len(rows) // _TASK_CELLS), rows.shape[1]))
-    threads.run(_bound_column, out[0].size, rows.size / 3, frozen(rows.T), out)
+    threads.run(_bound_column, out[0].size, frozen(rows.T), out)
     return out
 
 
 def _bounds_by_row(rows: np.ndarray, threads: Threads) -> list[Any]:
-    fold, size = _fold(rows), rows.shape[1]
+    fold, size = rows_to_fold(rows), rows.shape[1]
     whole, period = len(rows) // fold * fold, fold * size
     length = period * max(32, _TASK_CELLS // period)
     out = np.zeros((3, -(-whole * size // length), period + _LANES), rows.dtype)
-    threads.run(_bound, out.shape[1], rows.size / 3, rows[:whole].reshape(-1), period, length, out)
+    threads.run(_bound, out.shape[1], rows[:whole].reshape(-1), period, length, out)
     ends = [np.concatenate([part[:, :period].reshape(-1, size), rows[whole:]]) for part in out[:2]]
     return [*ends, out[2].any() or not np.isfinite(rows[whole:]).all()]
 
@@ -89,58 +81,3 @@ def column_ranges(rows: np.ndarray, threads: Threads) -> np.ndarray:
     if np.any(probes):
         require_finite(rows)
     return np.array([lows.min(axis=0), highs.max(axis=0)], float)
-
-
-class Stretch(NamedTuple):
-    """(x - start) / span * width + low, held between `least` and `most`, in float64.
-
-    Dividing, rather than multiplying by an inverse, takes the ends of a range exactly to the ends.
-    """
-
-    starts: np.ndarray
-    spans: np.ndarray
-    widths: np.ndarray
-    lows: np.ndarray
-    least: float = -np.inf
-    most: float = np.inf
-
-
-@worker
-def _stretch(
-    task: int,
-    _: int,
-    cells: np.ndarray,
-    rule: Stretch,
-    length: int,
-    out: np.ndarray,
-    probes: np.ndarray,
-) -> None:
-    period, probe = len(rule.starts), fill(cells, 0.0, _LANES)
-    for first in range(task * length, minimum((task + 1) * length, len(cells)), period):
-        own = out[: first + period]
-        for j in range(0, minimum(period, len(cells) - first), _LANES):
-            values = load_rest(cells, first + j, _LANES)
-            share = (convert(values, rule.starts) - load_rest(rule.starts, j, _LANES)) / load_rest(
-                rule.spans, j, _LANES
-            )
-            result = fma(share, load_rest(rule.widths, j, _LANES), load_rest(rule.lows, j, _LANES))
-            store_rest(
-                own, first + j, convert(minimum(maximum(result, rule.least), rule.most), out)
-            )
-            probe = fma(values, 0.0, probe)
-    probes[task] = lane_sum(probe)
-
-
-def stretch(rows: np.ndarray, rule: Stretch, threads: Threads) -> np.ndarray:
-    """In the rows' dtype. It finds NaN and infinity itself."""
-    if (fold := _fold(rows)) > 1:
-        rule = Stretch._make([*np.tile(rule[:4], fold), *rule[4:]])
-    out = aligned(rows.shape, rows.dtype)
-    length = len(rule.starts) * (1 + _TASK_CELLS // len(rule.starts))
-    probes = np.empty(-(-rows.size // length))
-    threads.run(
-        _stretch, len(probes), rows.size, rows.reshape(-1), rule, length, out.reshape(-1), probes
-    )
-    if probes.any():
-        require_finite(rows)
-    return out

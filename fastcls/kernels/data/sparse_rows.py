@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastcls.kernels.data.design import design
-from fastcls.kernels.pairwise.kernel_functions import Gaussian, KernelFunction
-from fastcls.kernels.pairwise.numbered import LANES, SparseExtras, SparseProducts
-from fastcls.runtime.memory import aligned, frozen
+from fastcls.runtime.memory import frozen
+
+
+def dense(matrix: Any) -> Any:
+    """A sparse matrix as an array. Anything else stays as it is."""
+    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
 
 def canonical(rows: Any) -> Any:
@@ -57,21 +59,3 @@ def shifted(rows: Any, centre: np.ndarray) -> Any:
     """rows - centre, which fills only the columns whose centre is not 0."""
     ones = scipy.sparse.csr_array(np.ones((rows.shape[0], 1)))
     return canonical(rows - ones @ scipy.sparse.csr_array(centre[None]))
-
-
-def sparse_kernel(function: KernelFunction, columns: Any) -> Any:
-    """From canonical queries to the numbered kernel between them and these canonical rows."""
-    own, squares = design(columns), row_sums(columns, columns.data**2)
-
-    def against(queries: Any, n_threads: int) -> SparseProducts:
-        spread = aligned((n_threads, columns.shape[1] + 1, LANES), float, zeroed=True)
-        extras = SparseExtras(
-            isinstance(function, Gaussian),
-            squares,
-            row_sums(queries, queries.data**2),
-            spread,
-            np.zeros((n_threads, 8), np.intp),
-        )
-        return SparseProducts(function, own, design(queries), extras)
-
-    return against

@@ -84,18 +84,19 @@ def layout(
 ) -> Layout:
     units, lanes = np.array(sizes), CACHE_LINE // np.dtype(dtype).itemsize
     widths = -(-(units + (np.arange(len(units)) < len(units) - 1)) // lanes) * lanes
-    widths[0] *= not is_sparse
+    if is_sparse:
+        widths[0] = 0
     columns = np.append(0, widths.cumsum())
     columns[-1] += lanes * (columns[-1] // lanes % 2 == 0)  # an odd stride avoids cache conflicts
     padded = np.zeros(widths[0], dtype)
-    padded[: sizes[0] * (not is_sparse)] = centre
+    padded[: sizes[0]] = centre
     return Layout(
-        units,
-        widths,
-        columns,
-        np.append(0, ((units[:-1] + 1) * widths[1:]).cumsum()),
-        np.append([0, 0], (units[2:] * widths[1:-1]).cumsum()),
-        ACTIVATIONS.index(activation),
-        is_softmax,
-        padded,
+        sizes=units,
+        widths=widths,
+        columns=columns,
+        starts=np.append(0, ((units[:-1] + 1) * widths[1:]).cumsum()),
+        mirror_starts=np.append([0, 0], (units[2:] * widths[1:-1]).cumsum()),
+        activation=ACTIVATIONS.index(activation),
+        is_softmax=is_softmax,
+        centre=padded,
     )

@@ -10,7 +10,8 @@ from fastcls.kernels.data.products import project
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, load_rest, spill, store_rest
 from fastcls.runtime.simd.vectors import (
     Lanes,
@@ -28,7 +29,7 @@ from fastcls.runtime.tile import OUTER_LANES, Product, group_from, tile, tile_of
 
 _PER_TASK = 512
 _WIDE = max(LANES, OUTER_LANES)
-_PACKED_ROWS, _PACKING_NANOSECONDS = 12, 4e3  # of dense rows, from which packing the weights pays
+_PACKED_ROWS, _PACKED_STEPS = 12, 8000  # of dense rows, from which packing the weights pays
 
 
 class Answers(NamedTuple):
@@ -72,7 +73,7 @@ def _score_entries(
     rows: Any, task: int, thread: int, model: tuple[np.ndarray, ...], zeros: Lanes, out: Answers
 ) -> None:
     table, intercept = model
-    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
+    for row in task_range(task, _PER_TASK, rows.n_rows):
         for first in range(0, len(intercept), lane_count(zeros)):
             scores = load_rest(intercept, first, zeros)
             for at in rows.entries(row):
@@ -160,17 +161,11 @@ class LinearScores:
             answers(rows.n_rows, self.n_outputs, only_winners, threads),
             -(-rows.n_rows // _PER_TASK),
         )
-        nanoseconds = (rows.size / 2 + 5 * rows.n_rows) * -(-self.n_outputs // LANES)
-        if (
-            isinstance(rows, Sparse)
-            or rows.n_rows < _PACKED_ROWS
-            or nanoseconds < _PACKING_NANOSECONDS
-        ):
-            threads.run(
-                _score_in_place, n_tasks, nanoseconds, rows, (self.table, self.intercept), out
-            )
+        n_steps = (rows.size + 10 * rows.n_rows) * -(-self.n_outputs // LANES)
+        if isinstance(rows, Sparse) or rows.n_rows < _PACKED_ROWS or n_steps < _PACKED_STEPS:
+            threads.run(_score_in_place, n_tasks, rows, (self.table, self.intercept), out)
         else:
-            threads.run(_score, n_tasks, nanoseconds, rows, self._packed(), out)
+            threads.run(_score, n_tasks, rows, self._packed(), out)
         if not out.is_finite[0]:
             raise not_finite(matrix)
         return out

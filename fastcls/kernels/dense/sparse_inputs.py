@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcls.kernels.dense.layout import Layout, line_of
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.simd.access import as_matrix, element, load, store
+from fastcls.runtime.simd.access import as_matrix, clear, element, load, store
 from fastcls.runtime.simd.vectors import fma, lane_count
 
 
@@ -15,13 +15,6 @@ def _add_scaled(target: np.ndarray, source: np.ndarray, amount: float, width: in
     line = line_of(target)
     for j in range(0, width, lane_count(line)):
         store(target, j, fma(load(source, j, line), amount, load(target, j, line)))
-
-
-@inline
-def _clear(matrix: np.ndarray) -> None:
-    for i in range(len(matrix)):
-        for j in range(0, matrix.shape[1], lane_count(line_of(matrix))):
-            store(matrix, (i, j), line_of(matrix))
 
 
 def first_layer(
@@ -40,7 +33,7 @@ def whole_gradient(
     rows: Any, net: Layout, picks: np.ndarray, deltas: np.ndarray, out: np.ndarray, add: bool
 ) -> None:
     if not add:
-        _clear(out)
+        clear(out)
     for n in range(len(picks)):
         own = deltas[n, net.columns[1] :]
         _add_scaled(out[net.sizes[0]], own, 1.0, out.shape[1])
@@ -73,12 +66,13 @@ def block_gradient(
     rows: Any, net: Layout, first: int, chains: Chains, deltas: np.ndarray, out: np.ndarray
 ) -> None:
     """After `link`: of the weight rows from `first` on."""
-    _clear(out)
+    clear(out)
     entry, start = chains.heads[first // chains.block_rows], net.columns[1]
     while entry >= 0:
         entry, n, at = chains.links[entry, 0], chains.links[entry, 1], chains.links[entry, 2]
         _add_scaled(
             out[rows.column(at) - first], deltas[n, start:], element(rows.values, at), out.shape[1]
         )
-    for n in range(len(deltas) * (first + len(out) > net.sizes[0])):
-        _add_scaled(out[len(out) - 1], deltas[n, start:], 1.0, out.shape[1])
+    if first + len(out) > net.sizes[0]:  # the block ends with the bias
+        for n in range(len(deltas)):
+            _add_scaled(out[len(out) - 1], deltas[n, start:], 1.0, out.shape[1])

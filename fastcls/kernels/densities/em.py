@@ -5,7 +5,7 @@ fitted together, which is mixture discriminant analysis (Hastie and Tibshirani, 
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ SHAPES = "full", "tied", "diag", "spherical", "shared"
 _EMPTY = 1e-9  # of a class's weight
 
 
-class Settings(NamedTuple):
+class EMOptions(NamedTuple):
     shape: str
     equal_weights: bool
     reg_covar: float
@@ -57,8 +57,11 @@ class Fit(NamedTuple):
     is_converged: bool
 
 
-# An E step's log likelihood, and the way to the moments that an M step would need from it.
-Step = tuple[float, Callable[[], list[Moments]]]
+class Step(NamedTuple):
+    """The result of an E step."""
+
+    likelihood: float
+    moments: Callable[[], list[Moments]]  # that an M step would need; the last one's are not needed
 
 
 class Members(NamedTuple):
@@ -99,21 +102,21 @@ def _revive(rows: np.ndarray, start: Start, threads: Threads) -> None:
         start.centres[empty] = start.centres[donor]
 
 
-def _maximise(classes: list[Moments], floor: np.ndarray, settings: Settings) -> list[Mixture]:
+def _maximise(classes: list[Moments], floor: np.ndarray, options: EMOptions) -> list[Mixture]:
     mixtures, total = [], sum(own.counts.sum() for own in classes)
     pooled = sum(own.squares.sum(axis=0) for own in classes) / total
     for counts, means, squares in classes:
         counts = np.maximum(counts, 1e-30 * counts.sum())
         covariances = (squares.T / counts).T.copy()
-        if settings.shape == "tied":
+        if options.shape == "tied":
             covariances[:] = squares.sum(axis=0) / counts.sum()
-        elif settings.shape == "shared":
+        elif options.shape == "shared":
             covariances[:] = pooled
         diagonals = covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
         diagonals += floor + 1e-12 * diagonals
-        if settings.shape == "spherical":
+        if options.shape == "spherical":
             diagonals[:] = diagonals.mean(axis=1, keepdims=True)
-        weights = np.ones(len(counts)) if settings.equal_weights else counts
+        weights = np.ones(len(counts)) if options.equal_weights else counts
         mixtures.append(Mixture(weights / weights.sum(), means, covariances))
     return mixtures
 
@@ -139,25 +142,23 @@ def sweep(classes: list[Members], shape: str, threads: Threads, mixtures: list[M
     starts, likelihoods = zip(
         *(_expect(*pair, threads) for pair in zip(classes, mixtures, strict=True)), strict=True
     )
-    return sum(likelihoods), lambda: gather(classes, list(starts), shape, threads)
+    return Step(sum(likelihoods), lambda: gather(classes, list(starts), shape, threads))
 
 
 def iterate(
     step: Step,
     next_step: Callable[[list[Mixture]], Step],
     floor: np.ndarray,
-    settings: Settings,
+    options: EMOptions,
     loop: Loop,
 ) -> Fit:
     """Until the log likelihood per unit of weight moves by less than `tol`."""
-    n_iter = 0
-    while True:
-        before, moments = step[0], step[1]()
-        mixtures, n_iter = _maximise(moments, floor, settings), n_iter + 1
-        step, total = next_step(mixtures), sum(own.counts.sum() for own in moments)
-        is_converged = abs(step[0] - before) < settings.tol * total
-        if is_converged or n_iter == settings.max_iter or loop.is_overdue:
-            return Fit(mixtures, step[0], n_iter, is_converged)
+    for n_iter in loop.rounds(options.max_iter):
+        before, moments = step.likelihood, step.moments()
+        step = next_step(mixtures := _maximise(moments, floor, options))
+        if abs(step.likelihood - before) < options.tol * sum(own.counts.sum() for own in moments):
+            return Fit(mixtures, step.likelihood, n_iter, True)
+    return Fit(mixtures, step.likelihood, n_iter, False)
 
 
 def _sweep_part(
@@ -176,19 +177,19 @@ def _sweep_part(
     return likelihood, found
 
 
-def _join(first: Any, second: Any) -> tuple[float, list[Moments]]:
+def _join(first: tuple, second: tuple) -> tuple[float, list[Moments]]:
     return first[0] + second[0], list(map(Moments.merged, first[1], second[1]))
 
 
 def refine_by_passes(
-    data: TrainingSet, start: dict[int, Mixture], floor: np.ndarray, settings: Settings, loop: Loop
+    data: TrainingSet, start: dict[int, Mixture], floor: np.ndarray, options: EMOptions, loop: Loop
 ) -> Fit:
     """EM for all classes at once, a pass over the parts for each step."""
 
     def next_step(mixtures: list[Mixture]) -> Step:
         likelihood, moments = data.merged(
-            _join, _sweep_part, dict(zip(start, mixtures, strict=True)), settings.shape
+            _join, _sweep_part, dict(zip(start, mixtures, strict=True)), options.shape
         )
-        return likelihood, lambda: moments
+        return Step(likelihood, lambda: moments)
 
-    return iterate(next_step(list(start.values())), next_step, floor, settings, loop)
+    return iterate(next_step(list(start.values())), next_step, floor, options, loop)

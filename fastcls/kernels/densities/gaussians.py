@@ -7,12 +7,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastcls.kernels.stats.covariance import principal_axes
+from fastcls.kernels.stats.softmax import softmax_lanes
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, frozen, new_result
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, load_rest, store, store_rest
-from fastcls.runtime.simd.maths import exp, log
+from fastcls.runtime.simd.maths import log
 from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
@@ -27,6 +29,8 @@ from fastcls.runtime.simd.vectors import (
 from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of, transpose
 
 _WIDTH = panel_width(np.float64)
+_LANE_PRODUCTS = 75_000  # in a task
+_EXP_PRODUCTS = 125  # what a Gaussian's exp and log cost
 _FAR = 1e300  # a squared distance that overflows is taken as this, so that posteriors stay finite
 _NEGLIGIBLE = 1e-12  # a component's share of a row, which the M step may then skip
 
@@ -110,15 +114,11 @@ def _log_densities(
 
 
 @inline
-def _log_sum(logs: np.ndarray, first: int, stop: int) -> Lanes:
-    top = fill(logs, -np.inf)
-    for k in range(first, stop):
-        top = maximum(top, load(logs, (k, 0)))
-    if stop <= first + 1:
-        return top
-    total = fill(top, 0.0)
-    for k in range(first, stop):
-        total += exp(load(logs, (k, 0)) - top)
+def _log_sum(logs: np.ndarray) -> Lanes:
+    """It overwrites the lines."""
+    if len(logs) == 1:
+        return load(logs, (0, 0))
+    top, total = softmax_lanes(logs, logs, fill(logs, 0.0))
     return top + log(total)
 
 
@@ -143,15 +143,15 @@ def _score(
         else:
             _log_densities(model, panel, gaps, logs, register_min(zeros))
         for c in range(out.shape[1]):
-            store(logs, (starts[-1] + c, 0), _log_sum(logs, starts[c], starts[c + 1]))
+            store(logs, (starts[-1] + c, 0), _log_sum(logs[starts[c] : starts[c + 1]]))
         transpose(logs, (starts[-1], 0), (out.shape[1], count), out, (first, 0))
 
 
-def _plan(model: Gaussians, n_rows: int) -> tuple[int, int, float]:
-    """The rows of a task, the number of tasks, and their time."""
-    each = (model.factors.size / 2 + 4 * model.means.size) / 25 + 5 * len(model.means)
-    per_task = _WIDTH * int(np.clip(3e3 / each, 1, 32))
-    return per_task, -(-n_rows // per_task), each * n_rows
+def _plan(model: Gaussians, n_rows: int) -> tuple[int, int]:
+    """The rows of a task, and the number of tasks."""
+    n_products = model.factors.size / 2 + 4 * model.means.size + _EXP_PRODUCTS * len(model.means)
+    per_task = _WIDTH * int(min(32, max(1, _LANE_PRODUCTS / n_products)))
+    return per_task, -(-n_rows // per_task)
 
 
 def mixture_logs(
@@ -160,12 +160,11 @@ def mixture_logs(
     """(rows, mixtures), where mixture c has the Gaussians starts[c] to starts[c + 1]."""
 
     def score(part: np.ndarray, threads: Threads) -> np.ndarray:
-        per_task, n_tasks, nanoseconds = _plan(model, len(part))
+        per_task, n_tasks = _plan(model, len(part))
         out = new_result((len(part), len(starts) - 1))
         threads.run(
             _score,
             n_tasks,
-            nanoseconds,
             model,
             starts,
             part,
@@ -175,9 +174,7 @@ def mixture_logs(
         )
         return out
 
-    if threads.verbose:
-        return threads.map_rows(score, rows, _plan(model, 1)[2], len(rows))
-    return score(rows, threads)
+    return threads.map_rows(score, rows)
 
 
 @worker
@@ -196,10 +193,11 @@ def _share_out(
     for first in range(task * per_task, minimum((task + 1) * per_task, len(rows)), _WIDTH):
         transpose(rows, (first, 0), (minimum(_WIDTH, len(rows) - first), len(panel)), panel, (0, 0))
         _log_densities(model, panel, gaps, logs, fill(gaps, 0.0))
-        whole, weight = _log_sum(logs, 0, len(logs)), load_rest(weights, first)
-        total = fma(whole, weight, total)
+        top, powers = softmax_lanes(logs, logs, fill(logs, 0.0))
+        weight, inverse = load_rest(weights, first), 1.0 / powers
+        total = fma(top + log(powers), weight, total)
         for k in range(len(logs)):
-            share = exp(load(logs, (k, 0)) - whole)
+            share = load(logs, (k, 0)) * inverse
             store_rest(shares, (k, first), where(share > _NEGLIGIBLE, share * weight, 0.0))
     likelihoods[task] = lane_sum(total)
 
@@ -208,9 +206,7 @@ def share_out(
     model: Gaussians, rows: np.ndarray, weights: np.ndarray, shares: np.ndarray, threads: Threads
 ) -> float:
     """The E step: divide each row's weight among the Gaussians, and return the log likelihood."""
-    per_task, n_tasks, nanoseconds = _plan(model, len(rows))
+    per_task, n_tasks = _plan(model, len(rows))
     out, scratch = (shares, np.empty(n_tasks)), _scratch(len(shares), rows, threads)
-    threads.run(
-        _share_out, n_tasks, nanoseconds, model.frozen(), rows, weights, per_task, scratch, out
-    )
+    threads.run(_share_out, n_tasks, model.frozen(), rows, weights, per_task, scratch, out)
     return float(out[1].sum())

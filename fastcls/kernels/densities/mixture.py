@@ -1,176 +1,32 @@
-"""Fitting mixtures: starts, the floor, sizes by BIC, and support for weak components."""
+"""Searching for mixtures: starts, the floor of the variances, and sizes by BIC."""
 
-import functools
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from fastcls.kernels.densities.em import (
+    EMOptions,
     Fit,
     Members,
-    Mixture,
-    Settings,
     Start,
+    Step,
     diagonal_moments,
     gather,
     iterate,
     sweep,
 )
-from fastcls.kernels.prototypes.kmeans import kmeans
+from fastcls.kernels.prototypes.kmeans import KMeansOptions, kmeans
 from fastcls.kernels.prototypes.nearest import nearest_prototypes, packed, scale_for
-from fastcls.kernels.stats.covariance import (
-    centred_means,
-    cholesky,
-    common_shortage,
-    in_units,
-    pooled_shares,
-    sampling_floor,
-    shortage,
-    singular_share,
-    supported,
-    unit_variances,
-)
+from fastcls.kernels.stats.covariance import centred_means, unit_variances
 from fastcls.kernels.stats.samples import Samples, even_sample
 from fastcls.runtime.memory import frozen, require_memory
 from fastcls.runtime.parallel.loop import Loop
 
-_KMEANS = 1, 100, 1e-4
+_KMEANS = KMeansOptions(n_init=1, max_iter=100, tol=1e-4)
 _SAFEGUARD = 1e-6  # a floor up to this is not meant to regularise, and gives way to real variance
-_CODE_ROWS, _CODE_SHARE = 4, 0.02  # of a component, and of all rows
-
-
-def _rank(covariance: np.ndarray, floor: np.ndarray) -> int:
-    """The number of directions in which there is more variance than the floor's."""
-    if covariance.ndim == 1:
-        return int(np.sum(covariance > 2 * floor))
-    if cholesky(covariance - np.diag(2 * floor), 0) is not None:
-        return len(floor)
-    return int(np.sum(np.linalg.eigvalsh(in_units(covariance, np.sqrt(floor))) > 2))
-
-
-def _floored(
-    pooled: np.ndarray, sizes: np.ndarray, floor: np.ndarray, is_target: bool
-) -> np.ndarray:
-    """A pooled covariance, with LDA's floor if it rests on too few rows."""
-    is_varied = pooled.diagonal() > 2 * floor
-    n_rows, n_means = (sizes.min(), 1) if is_target else (sizes.sum(), len(sizes))
-    if not (is_varied.any() and shortage(n_rows, n_means, int(is_varied.sum()))):
-        return pooled
-    block, pooled = np.ix_(is_varied, is_varied), pooled.copy()
-    scales = np.sqrt(pooled.diagonal()[is_varied])
-    values, axes = np.linalg.eigh(in_units((pooled - np.diag(floor))[block], scales))
-    is_real = values > (1e-12 if sizes.sum() - len(sizes) > len(values) else 1e-8)
-    raised = np.maximum(sampling_floor(values * is_real, sizes, is_target) - values, 0)
-    pooled[block] += (axes * raised) @ axes.T * scales * scales[:, None]
-    return pooled
-
-
-def _codes(own: Mixture, sizes: np.ndarray, rows: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """For each component, the features in which its rows share a value too rare for chance."""
-    variances = own.covariances if own.covariances.ndim == 2 else own.covariances.diagonal(0, 1, 2)
-    is_code = (variances <= 2 * floor) & (sizes[:, None] >= _CODE_ROWS)
-    for k in np.flatnonzero(is_code.any(axis=1)):
-        is_near = np.abs(rows[:, is_code[k]] - own.means[k, is_code[k]]) <= floor[is_code[k]] ** 0.5
-        is_code[k, is_code[k]] = is_near.mean(axis=0) < _CODE_SHARE
-    return is_code
-
-
-def _drawn_in(
-    own: Mixture, sizes: np.ndarray, is_code: np.ndarray, variances: np.ndarray, lack: float
-) -> Mixture:
-    """With each mean moved towards its class's by as much of the gap as noise would explain.
-
-    In many dimensions, the mean of few rows is mostly noise (James and Stein, 1961).
-    """
-    gaps = (own.means - own.weights @ own.means) * ~is_code
-    noise = (
-        np.isfinite(variances).sum()
-        * (1 - own.weights)
-        / sizes
-        * sizes.sum()
-        / max(1, sizes.sum() - len(sizes))
-    )
-    pulls = lack * noise / np.maximum((gaps**2 / variances).sum(axis=1), noise + 1e-300)
-    return own._replace(means=own.means - pulls[:, None] * gaps)
-
-
-def _leaning(
-    covariances: np.ndarray,
-    targets: np.ndarray,
-    sizes: np.ndarray,
-    codes: np.ndarray,
-    rank: int,
-    floor: np.ndarray,
-    are_classes: bool,
-) -> np.ndarray:
-    """Each moved towards its target if it is singular or rests on few rows, codes aside.
-
-    `rank` is that of the pooled covariance.
-    """
-    out, is_full = np.empty_like(covariances), covariances.ndim == 3
-    extent = rank if is_full else 1
-    # Among strong components a weak one does no harm, but a blurred one would.
-    need = 1 if are_classes else common_shortage(sizes, extent)
-    for k, share in enumerate(need * pooled_shares(sizes, extent)):
-        own, is_code = covariances[k], codes[k]
-        if _rank(own, floor) < rank - is_code.sum():
-            share = max(share, singular_share(sizes[k], extent))
-        is_held = is_code | is_code[:, None] if is_full else is_code
-        out[k] = supported(own, np.where(is_held, own, targets[k]), share)
-    return out
-
-
-def steadied(
-    mixtures: list[Mixture],
-    totals: np.ndarray,
-    n_rows: np.ndarray,
-    rows: np.ndarray,
-    floor: np.ndarray,
-    shape: str,
-) -> list[Mixture]:
-    """With the pooled covariance's support for each that is singular or rests on too few rows.
-
-    The likelihood favours such components, but they claim no new rows. `totals` and `n_rows` are
-    each class's weight and distinct rows, and `rows` is a sample of all classes.
-    """
-    shares = [
-        own.weights * total / totals.sum() for own, total in zip(mixtures, totals, strict=True)
-    ]
-    sizes = [own.weights * count for own, count in zip(mixtures, n_rows, strict=True)]
-    pooled = np.asarray(
-        sum(np.tensordot(s, own.covariances, 1) for s, own in zip(shares, mixtures, strict=True))
-    )
-    variances = pooled.diagonal() if pooled.ndim == 2 else pooled
-    variances = np.where(is_varied := variances > 2 * floor, variances, np.inf)
-    is_free = shape in ("full", "diag")
-    codes = [_codes(*pair, rows, floor) & is_free for pair in zip(mixtures, sizes, strict=True)]
-    if lack := shortage(np.concatenate(sizes).min(), 1, int(is_varied.sum())):
-        mixtures = [
-            _drawn_in(*own, variances, lack) for own in zip(mixtures, sizes, codes, strict=True)
-        ]
-    if pooled.ndim == 2:
-        pooled = _floored(pooled, np.concatenate(sizes), floor, shape != "shared")
-    if shape == "shared":
-        return [
-            own._replace(covariances=np.tile(pooled, (len(own.means), 1, 1))) for own in mixtures
-        ]
-    # A class leans on all classes, and a component on its class, whose shape is nearer its own.
-    averages = np.array([np.tensordot(own.weights, own.covariances, 1) for own in mixtures])
-    counts, rank = [len(own.means) for own in mixtures], _rank(pooled, floor)
-    is_shared = np.array([is_code.all(axis=0) for is_code in codes])
-    by_class = _leaning(
-        averages, np.array([pooled] * len(counts)), n_rows, is_shared, rank, floor, True
-    )
-    covariances = by_class.repeat(counts, axis=0)
-    if shape != "tied":
-        own = np.concatenate([own.covariances for own in mixtures])
-        covariances = _leaning(
-            own, covariances, np.concatenate(sizes), np.concatenate(codes), rank, floor, False
-        )
-    parts = np.split(covariances, np.cumsum(counts)[:-1])
-    return [own._replace(covariances=part) for own, part in zip(mixtures, parts, strict=True)]
 
 
 def _thinnest(rows: np.ndarray) -> float:
@@ -186,32 +42,32 @@ def _thinnest(rows: np.ndarray) -> float:
     return values[values > max(1e-11, 100 * len(rows) * rounding.max() ** 2)].min(initial=np.inf)
 
 
-def _bic(fit: Fit, total: float, settings: Settings) -> float:
+def _bic(fit: Fit, total: float, options: EMOptions) -> float:
     count, size = sum(len(own.means) for own in fit.mixtures), fit.mixtures[0].means.shape[1]
     matrix = size * (size + 1) / 2
     shape = {"full": count * matrix, "diag": count * size, "spherical": count}.get(
-        settings.shape, matrix
+        options.shape, matrix
     )
-    weights = 0 if settings.equal_weights else count - len(fit.mixtures)
+    weights = 0 if options.equal_weights else count - len(fit.mixtures)
     return (shape + count * size + weights) * math.log(max(total, 2)) - 2 * fit.likelihood
 
 
-def _search(fit_with: Callable[[int], Fit], most: int, total: float, settings: Settings) -> Fit:
+def _search(fit_with: Callable[[int], Fit], most: int, total: float, options: EMOptions) -> Fit:
     """The count with the least BIC, giving up three counts past the best so far."""
     fits: list[Fit] = []
     scores: list[float] = []
     while len(fits) < most and (not fits or len(fits) - np.argmin(scores) <= 3):
         fits.append(fit_with(len(fits) + 1))
-        scores.append(_bic(fits[-1], total, settings))
+        scores.append(_bic(fits[-1], total, options))
     return fits[np.argmin(scores)]
 
 
-def fit_mixtures(
+def search_mixtures(
     rows: np.ndarray,
     samples: Samples,
     counts: list[int],
     by_bic: bool,
-    settings: Settings,
+    options: EMOptions,
     seed: int,
     loop: Loop,
 ) -> tuple[list[Fit], np.ndarray]:
@@ -221,7 +77,7 @@ def fit_mixtures(
     only a sample; EM then goes on with all rows.
     """
     threads, size = loop.threads, rows.shape[1]
-    if settings.shape not in ("diag", "spherical"):
+    if options.shape not in ("diag", "spherical"):
         require_memory(32 * sum(counts) * size**2, f"Full covariances of {size:,} features")
     ranges = {c: ends for c, ends in enumerate(pairwise(samples.starts)) if ends[0] < ends[1]}
 
@@ -238,11 +94,10 @@ def fit_mixtures(
 
     sampled = {c: members(c, max(4000, 50 * size * counts[c])) for c in ranges}
 
-    @functools.cache
-    def clustered(c: int, count: int, attempt: int) -> Start:
+    def clustered(c: int, count: int, attempt: int, loop: Loop) -> Start:
         own, random = sampled[c], np.random.default_rng([seed, c, attempt])
         centres = kmeans(*own, count, _KMEANS, random, loop).centres
-        owners = nearest_prototypes(packed(centres, scale_for(centres)), own.rows, threads)
+        owners = nearest_prototypes(packed(centres, scale_for(centres)), own.rows, loop.threads)
         return Start(centres, (owners == np.arange(len(centres))[:, None]) * own.weights)
 
     # The floor follows the spread within clusters, which may be far less than that between them.
@@ -251,46 +106,36 @@ def fit_mixtures(
     units = unit_variances(
         whole.squares.sum(axis=0) / total, centred_means(whole.means, whole.counts / total)[1]
     )
-    within = (
-        sum(
-            diagonal_moments(
-                sampled[c].rows, clustered(c, counts[c], 0).shares, threads
-            ).squares.sum(axis=0)
-            for c in ranges
-        )
-        / total
-    )
-    share = settings.reg_covar
-    if share <= _SAFEGUARD and settings.shape not in ("diag", "spherical"):
+    firsts = {c: clustered(c, counts[c], 0, loop.inner()) for c in ranges}
+    parts = (diagonal_moments(sampled[c].rows, firsts[c].shares, threads) for c in ranges)
+    within = sum(part.squares.sum(axis=0) for part in parts) / total
+    share = options.reg_covar
+    if share <= _SAFEGUARD and options.shape not in ("diag", "spherical"):
         share = min(share, _thinnest(np.concatenate([own.rows for own in sampled.values()])) / 100)
     floor = max(share, 1e-12) * np.where(within > 1e-20 * units, within, units)
 
-    def fit_with(group: list[int], everyone: list[Members], most: int) -> Fit:
+    def fit_with(group: list[int], everyone: list[Members], loop: Loop, most: int) -> Fit:
         some, runs = [sampled[c] for c in group], []
-        for attempt in range(settings.n_init):
-            starts = [clustered(c, min(most, counts[c]), attempt) for c in group]
-            first = -math.inf, functools.partial(gather, some, starts, settings.shape, threads)
-            runs.append(
-                iterate(
-                    first,
-                    functools.partial(sweep, some, settings.shape, threads),
-                    floor,
-                    settings,
-                    loop,
-                )
-            )
+        next_step = partial(sweep, some, options.shape, loop.threads)
+        for attempt in range(options.n_init):
+            starts = [
+                firsts[c]
+                if attempt == 0 and most >= counts[c]
+                else clustered(c, min(most, counts[c]), attempt, loop)
+                for c in group
+            ]
+            first = Step(-math.inf, partial(gather, some, starts, options.shape, loop.threads))
+            runs.append(iterate(first, next_step, floor, options, loop))
         best = max(runs, key=lambda run: run.likelihood)
         if all(len(a.rows) == len(b.rows) for a, b in zip(some, everyone, strict=True)):
             return best
-        next_step = functools.partial(sweep, everyone, settings.shape, threads)
-        return iterate(next_step(best.mixtures), next_step, floor, settings, loop)
+        next_step = partial(sweep, everyone, options.shape, loop.threads)
+        return iterate(next_step(best.mixtures), next_step, floor, options, loop)
 
-    fits = []
-    for group in [list(ranges)] if settings.shape == "shared" else [[c] for c in ranges]:
-        fit = functools.partial(fit_with, group, [members(c, len(rows)) for c in group])
+    def fit_group(group: list[int], loop: Loop) -> Fit:
+        fit = partial(fit_with, group, [members(c, len(rows)) for c in group], loop)
         most = max(counts[c] for c in group)
-        fits.append(
-            _search(fit, most, whole.counts[group].sum(), settings) if by_bic else fit(most)
-        )
-        loop.report(ranges[group[-1]][1] / len(samples.picks))
-    return fits, floor
+        return _search(fit, most, whole.counts[group].sum(), options) if by_bic else fit(most)
+
+    groups = [list(ranges)] if options.shape == "shared" else [[c] for c in ranges]
+    return loop.each(fit_group, groups, len(groups)), floor

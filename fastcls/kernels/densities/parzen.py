@@ -12,7 +12,8 @@ from fastcls.kernels.stats.samples import Samples
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.integer_dots import add_word_dot
 from fastcls.runtime.simd.maths import exp
@@ -153,7 +154,7 @@ def _join_segments(
     out: np.ndarray,
 ) -> None:
     """Class c has the segments ends[c] to ends[c + 1]."""
-    for query in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(out))):
+    for query in task_range(task, _PER_TASK, len(out)):
         for c in range(out.shape[1]):
             highest, total = -np.inf, 0.0
             for top in tops[query, ends[c] : ends[c + 1]]:
@@ -179,7 +180,6 @@ class _Layout:
     def log_sums(self, windows: Any, queries: np.ndarray, threads: Threads) -> np.ndarray:
         """(queries, classes)."""
         n_segments, dtype = len(self.cuts) - 1, windows.panels.dtype
-        each = len(self.places) * (queries.shape[1] + 16) * dtype.itemsize / 200
         scratch = aligned((threads.size, GROUP, _CHUNK), dtype)
 
         def add(part: np.ndarray, threads: Threads) -> np.ndarray:
@@ -189,15 +189,11 @@ class _Layout:
                 -(-len(part) // _PER_TASK),
                 (self.cuts, part, scratch, tops, sums),
             )
-            threads.run(
-                _sum_windows, n_batches * n_segments, (len(part) + 2) * each, windows, *arguments
-            )
-            threads.run(
-                _join_segments, n_batches, 15 * tops.size, self.ends, windows.unit, tops, sums, out
-            )
+            threads.run(_sum_windows, n_batches * n_segments, windows, *arguments)
+            threads.run(_join_segments, n_batches, self.ends, windows.unit, tops, sums, out)
             return out
 
-        return threads.map_rows(add, queries, each, max(_PER_TASK, 2**20 // n_segments))
+        return threads.map_rows(add, queries, max(_PER_TASK, 2**20 // n_segments))
 
 
 class Parzen(_Layout):
@@ -222,7 +218,7 @@ class Parzen(_Layout):
         return self.log_sums(windows[0], queries, threads) + windows[1]
 
 
-class Screen(_Layout):
+class RoughParzen(_Layout):
     """Finds the winning class where a rough sum leaves no doubt. All bandwidths must be equal."""
 
     def __init__(

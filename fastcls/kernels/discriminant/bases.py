@@ -10,7 +10,8 @@ from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.pairwise.gram import evaluate
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
 from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, gather, load, load_rest, store_rest
 from fastcls.runtime.simd.vectors import bits, convert, count_bits, fill, fma, maximum, minimum
 
@@ -26,14 +27,14 @@ def _expand(
     work: Any, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], threads: Threads
 ) -> np.ndarray:
     out, tables = aligned((len(rows), size), float), tuple(map(frozen, tables))
-    threads.run(work, -(-len(rows) // _PER_TASK), out.size, as_dtype(rows, float), tables, out)
+    threads.run(work, -(-len(rows) // _PER_TASK), as_dtype(rows, float), tables, out)
     return out
 
 
 @worker
 def _multiply_factors(task: int, _: int, rows: np.ndarray, tables: Any, out: np.ndarray) -> None:
     features, knots, slopes, floors = tables
-    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+    for row in task_range(task, _PER_TASK, len(rows)):
         for term in range(0, out.shape[1], _LANES):
             product = fill(out, 1.0, _LANES)
             for factor in range(len(features)):
@@ -76,7 +77,7 @@ def _evaluate_splines(task: int, _: int, rows: np.ndarray, tables: Any, out: np.
     knots, slopes, pieces = tables
     count = pieces.shape[3]
     for feature in range(rows.shape[1]):
-        for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+        for row in task_range(task, _PER_TASK, len(rows)):
             value, piece = element(rows, (row, feature)), 0
             for at in range(0, knots.shape[1], _LANES):
                 piece += count_bits(bits(load(knots, (feature, at), _LANES) <= value))
@@ -171,4 +172,5 @@ def landmarks(
     return basis, basis(rows, threads) + 1e-8 * np.eye(len(rows))
 
 
-BASES: dict[str, Any] = {basis.__name__: basis for basis in (Products, Splines, Landmarks)}
+Basis = Products | Splines | Landmarks
+BASES: dict[str, type[Basis]] = {basis.__name__: basis for basis in (Products, Splines, Landmarks)}

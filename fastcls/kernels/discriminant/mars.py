@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.data.weights import weight_unit
 from fastcls.kernels.discriminant.bases import Products
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
 from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import worker
+from fastcls.runtime.parallel.tasks import worker
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
 
@@ -266,7 +267,7 @@ class _ForwardPass:
         self.basis, self.parents = np.zeros((most + 2, length)), np.zeros((n_parents, n_rows))
         self.residuals = np.zeros((n_responses, length))
         self.residuals[:, :n_rows] = responses * np.sqrt(weights)
-        self.counts = weights / min(1, weights.mean())
+        self.counts = weights / weight_unit(weights)
         self.triangle, self.effects = np.zeros((most + 2, most + 2)), np.zeros((most + 2, width))
         self.terms: list[list[Factor]] = []
         self.parent_terms: list[list[Factor]] = []
@@ -281,7 +282,7 @@ class _ForwardPass:
         n, n_parents = len(self.terms), len(self.parent_terms)
         self.basis[n, : self.n_rows], self.triangle[n] = values, 0
         arguments = self.basis[:n], self.basis[n], self.triangle[n], self.residuals, self.effects[n]
-        self.threads.run(_take_out, 1, 0, *arguments)
+        self.threads.run(_take_out, 1, *arguments)
         if self.triangle[n, n] > 0:
             self.terms.append(term)
             self._set_column(self.first_basis + n, self.basis[n])
@@ -300,8 +301,9 @@ class _ForwardPass:
             places.append(np.c_[len(jobs) + old // _WIDE, old % _WIDE, old, np.ones(n_old, int)])
             effects.append(np.tile(self.effects[k], (n_old, 1)))
             jobs += [(self.first_basis + k, at) for at in range(0, n_old, _WIDE)]
-        for r in range(n_responses * (n_parents > n_old)):
-            self._set_column(self.first_residual + r, self.residuals[r])
+        if n_parents > n_old:
+            for r, residuals in enumerate(self.residuals):
+                self._set_column(self.first_residual + r, residuals)
         for parent in range(n_old, n_parents):
             own = np.arange(n_responses + n_terms)
             places.append(
@@ -312,23 +314,14 @@ class _ForwardPass:
         size, threads, self.n_known = len(self.columns), self.threads, (n_parents, n_terms)
         hinges = aligned((size, len(jobs), N_KNOTS, _WIDE), float)
         scratch = aligned((threads.size, _FEATURES_PER_TASK, N_KNOTS, 2 * _WIDE), float)
-        work = len(jobs) * -(-size // _FEATURES_PER_TASK), 2 * len(jobs) * self.columns.size
+        n_tasks, pairs = len(jobs) * -(-size // _FEATURES_PER_TASK), np.array(jobs, np.intp)
         threads.run(
-            _hinge_products,
-            *work,
-            self.grid,
-            self.table,
-            np.array(jobs, np.intp).reshape(-1, 2),
-            scratch,
-            hinges,
+            _hinge_products, n_tasks, self.grid, self.table, pairs.reshape(-1, 2), scratch, hinges
         )
         span = 3 + np.log2(20 * size)  # Friedman's end span, for a chance of 0.05
         fresh = self.parents[:n_parents], self.counts, span, n_old
         updates = np.concatenate(places), np.concatenate(effects)
-        nanoseconds = size * (100 * len(updates[0]) + 4 * self.n_rows * (n_parents - n_old))
-        threads.run(
-            _update, size, nanoseconds, self.grid, fresh, hinges, updates, scratch, self.state
-        )
+        threads.run(_update, size, self.grid, fresh, hinges, updates, scratch, self.state)
 
     def step(self, least_gain: float, room: int) -> bool:
         """Add the best pair, or as much of it as there is room for. Say whether there was one."""
@@ -360,9 +353,9 @@ def _prune(
             best = score, kept
         losses = (coefs[kept[1:]] ** 2).sum(axis=1) / precision[kept[1:], kept[1:]]
         drop, residual = kept[1 + losses.argmin()], residual + losses.min()
-        pull = precision[drop] / precision[drop, drop]
-        precision = precision - np.outer(pull, precision[drop])
-        coefs = coefs - np.outer(pull, coefs[drop])
+        along = precision[drop] / precision[drop, drop]
+        precision = precision - np.outer(along, precision[drop])
+        coefs = coefs - np.outer(along, coefs[drop])
         kept = kept[kept != drop]
     return best[1][1:]
 
@@ -384,8 +377,9 @@ def choose_terms(
     columns, knots = np.ascontiguousarray((rows.T - lows) / spans), (quantiles - lows) / spans
     forward = _ForwardPass(columns, knots, responses, weights, most, degree, loop)
     least_gain = _LEAST_GAIN * (forward.residuals**2).sum()
-    while (n := len(forward.terms)) < most and forward.step(least_gain, most - n):
-        loop.report(n / most)
+    for _ in loop.rounds(most):
+        if (room := most - len(forward.terms)) == 0 or not forward.step(least_gain, room):
+            break
     n, residual = len(forward.terms), (forward.residuals**2).sum()
     knot_cost = 2 if degree == 1 else 3  # in degrees of freedom: interactions are a wider search
     kept = _prune(

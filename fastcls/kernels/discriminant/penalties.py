@@ -5,13 +5,15 @@ a regression with any alpha only damps each coordinate. That gives the degrees o
 generalised cross-validation score of every alpha from one decomposition.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.optimize import brentq
 
-from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.data.checks import as_rows, check_choice, check_integer
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.covariance import (
     Covariance,
     centred_means,
@@ -154,3 +156,17 @@ def spectrum(scatter: Scatter, penalty: np.ndarray, n_rows: float) -> Spectrum:
         directions = vectors @ whitening / np.sqrt(1 - rough)[:, None]
     signal = ((directions @ gaps.T) ** 2).sum(axis=1)
     return Spectrum(roughness, signal, int(np.count_nonzero(scatter.counts)) - 1, n_rows)
+
+
+def named_penalty(penalty: Matrix, size: int, image_shape: Sequence[int] | None) -> np.ndarray:
+    """Omega or its diagonal, from a name or a user's matrix."""
+    if not isinstance(penalty, str):
+        return checked(penalty, size)
+    check_choice("penalty", penalty, "ridge", "second_difference", "laplacian")
+    if penalty != "laplacian":
+        return np.ones(size) if penalty == "ridge" else second_difference(size)
+    sides = (round(size**0.5),) * 2 if image_shape is None else np.ravel(image_shape)
+    shape = tuple(check_integer("image_shape", side, 1) for side in sides)
+    if np.prod(shape) != size:
+        raise ValueError(f"An image of shape {shape} does not have {size} pixels: set image_shape.")
+    return laplacian(shape)

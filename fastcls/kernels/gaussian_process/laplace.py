@@ -6,9 +6,8 @@ chapters 3 and 5). All of BLAS and LAPACK is SciPy's here, so that only one pool
 """
 
 import contextlib
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -17,9 +16,11 @@ from scipy.special import erf, expit, log_expit
 
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
-from fastcls.runtime.memory import frozen
+from fastcls.runtime.memory import cached, frozen
 from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import fma, lane_numbers, where
 
@@ -33,7 +34,7 @@ _DIRECT_ROWS = 300
 class Mode(NamedTuple):
     coefs: np.ndarray  # a
     probabilities: np.ndarray
-    roots: np.ndarray  # of W
+    sqrt_curvatures: np.ndarray  # of W
     factor: np.ndarray  # the prior's Cholesky factor at the mode
     evidence: float  # the log marginal likelihood
     n_iter: int
@@ -73,13 +74,13 @@ class Induced:
     def times(self, vector: np.ndarray) -> np.ndarray:
         return self._spread(self._gather(vector)) + self.rest * vector
 
-    def factorise(self, roots: np.ndarray) -> float:
+    def factorise(self, sqrt_curvatures: np.ndarray) -> float:
         """Woodbury's identity leaves I + F' (1 / W + D)^-1 F to factorise."""
-        size, damping = self.features.shape[1], 1 + roots**2 * self.rest
+        size, damping = self.features.shape[1], 1 + sqrt_curvatures**2 * self.rest
         matrix = np.eye(size, order="F")
-        scales = roots / np.sqrt(damping)
+        scales = sqrt_curvatures / np.sqrt(damping)
         step = 1 + _BLOCK_CELLS // size
-        for at in range(0, len(roots), step):
+        for at in range(0, len(sqrt_curvatures), step):
             block = self.features[at : at + step] * scales[at : at + step, None]
             matrix = blas.dsyrk(1.0, block.T, 1.0, matrix, overwrite_c=True)
         self.factor = _cholesky(matrix.T)
@@ -91,9 +92,9 @@ class Induced:
         inner = _solve(self.factor, self._gather(right * vector / damping))
         return (vector - left * self._spread(inner)) / damping
 
-    def newton_step(self, roots: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        self.factorise(roots)
-        return self.invert(roots**2, np.ones(len(roots)), residual)
+    def newton_step(self, sqrt_curvatures: np.ndarray, residual: np.ndarray) -> np.ndarray:
+        self.factorise(sqrt_curvatures)
+        return self.invert(sqrt_curvatures**2, np.ones(len(sqrt_curvatures)), residual)
 
     def summary(self, mode: Mode) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and the shrinker of a `Posterior` on the inducing points."""
@@ -124,40 +125,49 @@ class Exact:
     def times(self, vector: np.ndarray) -> np.ndarray:
         return blas.dsymv(1.0, self.matrix.T, vector)
 
-    def factorise(self, roots: np.ndarray) -> float:
+    def factorise(self, sqrt_curvatures: np.ndarray) -> float:
         """Returns half of log det B."""
-        matrix = self.matrix * roots
-        matrix *= roots[:, None]
+        matrix = self.matrix * sqrt_curvatures
+        matrix *= sqrt_curvatures[:, None]
         matrix.flat[:: len(matrix) + 1] += 1
         self.factor = _cholesky(matrix)
         return float(np.log(self.factor.diagonal()).sum())
 
-    def _iterate(self, rough: Induced, roots: np.ndarray, target: np.ndarray) -> np.ndarray | None:
+    def _iterate(
+        self, rough: Induced, sqrt_curvatures: np.ndarray, target: np.ndarray
+    ) -> np.ndarray | None:
         solution, residual, direction, before = np.zeros(len(target)), target, 0 * target, 1.0
-        rough.factorise(roots)
+        rough.factorise(sqrt_curvatures)
         for _ in range(len(target) // 30):  # then a factorisation would have been quicker
-            eased = rough.invert(roots, roots, residual)
+            eased = rough.invert(sqrt_curvatures, sqrt_curvatures, residual)
             size = blas.ddot(residual, eased)
             direction, before = eased + size / before * direction, size
-            image = direction + roots * self.times(roots * direction)
+            image = direction + sqrt_curvatures * self.times(sqrt_curvatures * direction)
             step = size / (blas.ddot(direction, image) or 1)
             solution, residual = solution + step * direction, residual - step * image
             if blas.dnrm2(residual) <= 1e-3 * min(blas.dnrm2(target), blas.dnrm2(solution)):
                 return solution
         return None
 
-    def newton_step(self, roots: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    def newton_step(self, sqrt_curvatures: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """(I + W K)^-1 residual."""
-        target = roots * self.times(residual)
-        if self.rough is None or (solution := self._iterate(self.rough, roots, target)) is None:
+        target = sqrt_curvatures * self.times(residual)
+        if (
+            self.rough is None
+            or (solution := self._iterate(self.rough, sqrt_curvatures, target)) is None
+        ):
             self.rough = None
-            self.factorise(roots)
+            self.factorise(sqrt_curvatures)
             solution = _solve(self.factor, target)
-        return residual - roots * solution
+        return residual - sqrt_curvatures * solution
 
 
 def find_mode(
-    prior: Any, labels: np.ndarray, weights: np.ndarray, max_iter: int, start: Mode | None
+    prior: Exact | Induced,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    max_iter: int,
+    start: Mode | None,
 ) -> Mode:
     signs = 2.0 * labels - 1
 
@@ -169,63 +179,59 @@ def find_mode(
         coefs, latent
     ):
         coefs, latent = start.coefs, guess
-    n_iter, is_converged, length = 0, False, 1.0
-    while True:
-        roots = np.sqrt(weights * expit(latent) * expit(-latent))
-        if is_converged or n_iter == max_iter or length < 1e-9:
-            break
+
+    def curvature_roots() -> np.ndarray:
+        return np.sqrt(weights * expit(latent) * expit(-latent))
+
+    for n_iter in Loop(Threads(1)).rounds(max_iter):  # noqa: B007
         residual = weights * signs * expit(-signs * latent) - coefs
-        step = prior.newton_step(roots, residual)
+        step = prior.newton_step(curvature_roots(), residual)
         move, before, length = prior.times(step), height(coefs, latent), 1.0
         while (
             height(coefs + length * step, latent + length * move) < before - 1e-11 * abs(before)
             and length > 1e-9
         ):
             length /= 2
-        coefs, latent, n_iter = coefs + length * step, latent + length * move, n_iter + 1
+        coefs, latent = coefs + length * step, latent + length * move
         is_converged = np.abs(move).max() < 1e-5 * max(1, 1e-2 * np.abs(latent).max())
-    evidence = height(coefs, latent) - prior.factorise(roots)
-    return Mode(coefs, expit(latent), roots, prior.factor, evidence, n_iter, bool(is_converged))
+        if is_converged or length < 1e-9:
+            break
+    sqrt_curvatures = curvature_roots()
+    evidence = height(coefs, latent) - prior.factorise(sqrt_curvatures)
+    return Mode(
+        coefs, expit(latent), sqrt_curvatures, prior.factor, evidence, n_iter, bool(is_converged)
+    )
 
 
 @worker
 def _fill_sensitivities(row: int, _: int, vectors: np.ndarray, out: np.ndarray) -> None:
     """From B^-1 in the lower triangle, and the lines W^1/2, a and u."""
     for j in range(0, row + 1, 16):
-        roots = load_rest(vectors, (0, j), 16)
+        sqrt_curvatures = load_rest(vectors, (0, j), 16)
         coefs = load_rest(vectors, (1, j), 16)
-        pulls = load_rest(vectors, (2, j), 16)
-        value = fma(coefs, vectors[1, row] + vectors[2, row], pulls * vectors[1, row])
-        value = fma(load_rest(out, (row, j), 16), roots * -vectors[0, row], value) * 0.5
+        adjoint = load_rest(vectors, (2, j), 16)
+        value = fma(coefs, vectors[1, row] + vectors[2, row], adjoint * vectors[1, row])
+        value = fma(load_rest(out, (row, j), 16), sqrt_curvatures * -vectors[0, row], value) * 0.5
+        lanes = lane_numbers(value)
         store_rest(
-            out,
-            (row, j),
-            where(
-                lane_numbers(value) < row - j,
-                value,
-                where(lane_numbers(value) == row - j, value * 0.5, 0.0),
-            ),
+            out, (row, j), where(lanes < row - j, value, where(lanes == row - j, value * 0.5, 0.0))
         )
 
 
 def sensitivities(prior: Exact, mode: Mode) -> np.ndarray:
     """The log marginal likelihood's derivative in each entry of K, the mode's shift included."""
-    inverse, roots = lapack.dpotri(mode.factor.T)[0].T, mode.roots
+    inverse, sqrt_curvatures = lapack.dpotri(mode.factor.T)[0].T, mode.sqrt_curvatures
     skews = (inverse.diagonal() - 1) * (1 - 2 * mode.probabilities) / 2
-    pulls = skews - roots * _solve(mode.factor, roots * prior.times(skews))
+    adjoint = skews - sqrt_curvatures * _solve(mode.factor, sqrt_curvatures * prior.times(skews))
     Threads(1).run(
-        _fill_sensitivities,
-        len(inverse),
-        inverse.size,
-        np.array([roots, mode.coefs, pulls]),
-        inverse,
+        _fill_sensitivities, len(inverse), np.array([sqrt_curvatures, mode.coefs, adjoint]), inverse
     )
     return inverse + inverse.T
 
 
-def exact_shrinker(factor: np.ndarray, roots: np.ndarray, n_threads: int) -> np.ndarray:
-    with blas_for(len(roots), n_threads):
-        return lapack.dtrtri(factor.T)[0].T * roots
+def exact_shrinker(factor: np.ndarray, sqrt_curvatures: np.ndarray, n_threads: int) -> np.ndarray:
+    with blas_for(len(sqrt_curvatures), n_threads):
+        return lapack.dtrtri(factor.T)[0].T * sqrt_curvatures
 
 
 class Posterior:
@@ -237,7 +243,7 @@ class Posterior:
     def __init__(self, coefs: np.ndarray, shrinker: Callable[[], np.ndarray]) -> None:
         self.means, self._shrinker = LinearScores(coefs[None], np.zeros(1)).scores, shrinker
 
-    @functools.cached_property
+    @cached
     def _form(self) -> Gaussians:
         shrinker = self._shrinker()
         return Gaussians(

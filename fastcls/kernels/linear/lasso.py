@@ -8,7 +8,8 @@ from scipy.linalg import cho_solve, lapack
 
 from fastcls.kernels.data.design import LANES
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import copysign, fma, maximum
 
@@ -93,7 +94,7 @@ def _settle_support(
 def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
     """By coordinate descent where that is quick, and then by an active-set method."""
     hessian, weights, is_done = np.ascontiguousarray(hessian), start.copy(), np.zeros(1, bool)
-    Threads(1).run(_cycle, 1, 0, hessian, gradient.copy(), weights, is_done)
+    Threads(1).run(_cycle, 1, hessian, gradient.copy(), weights, is_done)
     if is_done[0]:
         return weights
 

@@ -69,6 +69,16 @@ def one_against_all(n_classes: int) -> Code:
     return Code(np.arange(n_classes)[:, None], np.ones((n_classes, 1)), n_classes)
 
 
+def problem_classes(n_problems: int) -> np.ndarray:
+    """The class that each problem against the rest is for: a lone one is for the second of two."""
+    return np.arange(n_problems) if n_problems > 1 else np.arange(1, 2)
+
+
+def positive_classes(n_classes: int) -> np.ndarray:
+    """The same for the machines of `one_against_all`."""
+    return problem_classes(1 if n_classes == 2 else n_classes)
+
+
 def from_book(book: np.ndarray) -> Code:
     """`book` has a row of -1, 0 and +1 for each class."""
     return Code(

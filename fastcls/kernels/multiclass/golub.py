@@ -1,13 +1,21 @@
 """Weighted votes of single features (Golub et al., Science 286, 1999)."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fastcls.kernels.data.checks import check_choice, check_integer
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.weights import weight_unit
+from fastcls.kernels.multiclass.coding import Code, all_pairs, one_against_all
+from fastcls.kernels.stats.model import Domain, Model, rule_out
 from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.samples import Samples
-from fastcls.runtime.memory import require_memory
+from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
+from fastcls.runtime.memory import cached, require_memory
 from fastcls.runtime.parallel.threads import Threads
 
 _LEAST_SPREAD = 1e-9  # of sd1 + sd2, relative to the gap between the means
@@ -110,3 +118,81 @@ def leave_each_out(
                     fold.means[c, lost], fold.squares[c, lost] = fresh.means[0], fresh.squares[0]
             yield row, fold
         fold.counts[c], fold.means[c], fold.squares[c] = (part[c] for part in whole)
+
+
+@dataclass(frozen=True, eq=False)
+class GolubModel(Model):
+    voters: Voters
+    by_pairs: bool
+    decode: str
+
+    @cached
+    def _code(self) -> Code:
+        return (all_pairs if self.by_pairs else one_against_all)(len(self.domain.is_absent))
+
+    def _decoded(self, sums: np.ndarray) -> np.ndarray:
+        rule, confidences = self.decode if self.by_pairs and len(sums.T) > 1 else "sum", -sums
+        if rule == "vote":  # they break ties, and in extreme units would be lost to rounding
+            largest = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
+            confidences *= np.clip(largest, 1e-4, 1e4) / largest
+        return rule_out(self._code.decode(confidences, rule), self.domain.is_absent)
+
+    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+        return self._decoded(self.voters.totals(rows)[0])
+
+    def verdicts_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class, and its prediction strength."""
+        sums, sizes = self.voters.totals(rows)
+        winners = self._decoded(sums).argmax(axis=1)
+        machines = self._code.machines[winners]
+        strengths = np.divide(-sums, sizes, out=np.zeros_like(sizes), where=sizes > 0)
+        own = np.take_along_axis(strengths, machines, axis=1) * self._code.signs[winners]
+        is_real = np.take_along_axis(sizes, machines, axis=1) > 0
+        weakest = own.min(axis=1, where=is_real, initial=1) * is_real.any(axis=1)
+        return winners, np.maximum(weakest, 0)
+
+    def prediction_strength(self, X: Matrix) -> np.ndarray:
+        """(V_win - V_lose) / (V_win + V_lose); for many classes, in the closest contest."""
+        return self._answer(lambda rows, _: self.verdicts_of(rows)[1], X, None)
+
+
+def golub_model(
+    moments: Moments, unit: float, n_genes: int = 50, multiclass: str = "ovo", decode: str = "vote"
+) -> GolubModel:
+    """`unit` is the weight that counts as one row."""
+    check_choice("multiclass", multiclass, "ovo", "ovr")
+    check_choice("decode", decode, "vote", "sum")
+    by_pairs = multiclass == "ovo" or len(moments.counts) == 2
+    voters = elect(moments, unit, check_integer("n_genes", n_genes, 1), by_pairs)
+    return GolubModel(Domain(moments.means.shape[1], moments.counts == 0), voters, by_pairs, decode)
+
+
+def fit_golub(
+    X: Data,
+    y: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_genes: int = 50,
+    multiclass: str = "ovo",
+    decode: str = "vote",
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> GolubModel:
+    """The weighted votes of the most informative features, as `GolubClassifier`."""
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose)
+    with data.loop():
+        return golub_model(
+            data.moments(), weight_unit(data.totals, data.n_rows), n_genes, multiclass, decode
+        )
+
+
+def golub_leave_one_out(data: TrainingSet, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class and prediction strength, from the `golub_model` of all others."""
+    rows = data.part.rows
+    winners, strengths = np.empty(len(rows), np.intp), np.empty(len(rows))
+    with data.loop() as loop:
+        folds = leave_each_out(rows, data.part.by_class(), loop.threads)
+        for _, (row, moments) in zip(loop.rounds(len(rows)), folds, strict=True):
+            model = golub_model(moments, 1.0, **options)
+            (winners[row],), (strengths[row],) = model.verdicts_of(rows[row : row + 1])
+    return winners, strengths

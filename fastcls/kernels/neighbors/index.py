@@ -1,8 +1,9 @@
 """The choice of search method, and what each method prepares."""
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -37,6 +38,7 @@ _POWERS = {
     "cosine": 2.0,
     "precomputed": 1.0,
 }
+MetricLike: TypeAlias = str | Callable[..., float]
 METHODS = "plain", "tree", "ranks", "floats", "integers"
 _MOST_TREE_FEATURES = 16
 _LEAST_POWER = 0.02  # under it, distances overflow float64
@@ -140,20 +142,14 @@ class NeighborIndex:
         out: Neighbors | None = None,
     ) -> Neighbors:
         """Distances and row numbers of the k nearest rows to each checked query, nearest first."""
-        n_rows, n_features = self.rows.shape
         self.check_count(k)
         method = method or self.choose_method(k)
         count, is_compact = queries.shape[0], self.is_sparse and hasattr(queries, "tocsr")
         most = _BATCH_CELLS // max(k, 1 if is_compact else queries.shape[1])
-        nanoseconds = (
-            3000
-            if method == "tree"
-            else n_rows * (10 if self.is_sparse else (n_features + 8) / 200)
-        )
         if 0 < count <= 256 and not threads.verbose and out is None:
             return self._search_batch(queries, k, threads, method)
         found = out or new_neighbors(count, k)
-        for batch in threads.batches(count, nanoseconds, most):
+        for batch in threads.batches(count, most):
             found.distances[batch], found.indices[batch] = self._search_batch(
                 queries[batch], k, threads, method
             )

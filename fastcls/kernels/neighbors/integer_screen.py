@@ -18,7 +18,8 @@ from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import HAS_BYTE_DOT
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import gather, load, store
 from fastcls.runtime.simd.integer_dots import add_byte_dot, add_word_dot
 from fastcls.runtime.simd.vectors import (
@@ -108,7 +109,7 @@ def _encode_rows(
     A row's constant is |a|^2 / 2 - 127 sum(its bytes), so that a score is |a|^2 / 2 - a.b.
     """
     sign, bias = (-1.0, 127.0) if as_queries else (1.0, 0.0)
-    for row in range(task * _ROWS_PER_TASK, minimum((task + 1) * _ROWS_PER_TASK, len(rows))):
+    for row in task_range(task, _ROWS_PER_TASK, len(rows)):
         squares = errors = byte_sums = fill(grid.centres, 0.0, _LANES)
         for slot in range(0, len(grid.features), _LANES):
             values = convert(gather(rows, (row, 0), load(grid.features, slot, _LANES)), squares)
@@ -140,7 +141,7 @@ def _encode(
     constants, residuals = np.empty(len(rows), np.int32), np.empty(len(rows))
     codes = _Codes(packed.view(np.int8), packed.view(np.int16), constants, residuals)
     n_tasks = -(-len(rows) // _ROWS_PER_TASK)
-    threads.run(_encode_rows, n_tasks, rows.size, grid, rows, as_queries, codes)
+    threads.run(_encode_rows, n_tasks, grid, rows, as_queries, codes)
     return packed, constants, residuals
 
 

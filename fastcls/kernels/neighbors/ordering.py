@@ -4,7 +4,8 @@ import numpy as np
 
 from fastcls.kernels.data.sorting import ROW, entry, select
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -52,8 +53,7 @@ def kd_order(rows: np.ndarray, leaf: int, threads: Threads) -> np.ndarray:
     size = 1 << (len(rows) - 1).bit_length()
     while size > leaf:
         least = size // 2 if size > _TASK_ROWS else leaf
-        nanoseconds = 5 * len(rows) * (size // least).bit_length()
-        threads.run(_split_cells, -(-len(rows) // size), nanoseconds, rows, order, size, least)
+        threads.run(_split_cells, -(-len(rows) // size), rows, order, size, least)
         size = least
     order &= ROW
     return order

@@ -8,10 +8,12 @@ from fastcls.kernels.neighbors.metrics import Norm, distance
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
 from fastcls.runtime.compiler.foreign import call_pair
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.vectors import minimum
 
-_TASK_NANOSECONDS = 1e6
+_ROW_CELLS = 24  # what starting a row costs
+_LEAST_CELLS, _MOST_CELLS = 2**19, 2**23  # of a query that is divided, and of a task
 
 
 class _Measured(NamedTuple):
@@ -60,21 +62,21 @@ def _measure_all(task: int, _: int, source: Any, n_rows: int, n_parts: int, best
 
 
 def _search(
-    source: Any, n_queries: int, n_rows: int, cost: float, k: int, threads: Threads
+    source: Any, n_queries: int, n_rows: int, row_cells: int, k: int, threads: Threads
 ) -> Neighbors:
-    n_parts = int(n_rows * cost / _TASK_NANOSECONDS / k) + 1
-    n_parts = max(n_parts, threads.size // n_queries if n_rows * cost > 1e5 else 1)
+    n_parts = n_rows * row_cells // (_MOST_CELLS * k) + 1
+    if n_rows * row_cells > _LEAST_CELLS:
+        n_parts = max(n_parts, threads.size // n_queries)
     best = new_shortlists(n_parts * n_queries, k)
-    nanoseconds = n_queries * n_rows * cost
-    threads.run(_measure_all, n_parts * n_queries, nanoseconds, source, n_rows, n_parts, best)
+    threads.run(_measure_all, n_parts * n_queries, source, n_rows, n_parts, best)
     return best.merged(n_parts)
 
 
 def search(
     metric: Norm, rows: np.ndarray, queries: np.ndarray, k: int, threads: Threads
 ) -> Neighbors:
-    cost = 4 + rows.shape[1] / 6
-    return _search(_Measured(metric, rows, queries), len(queries), len(rows), cost, k, threads)
+    row_cells = _ROW_CELLS + rows.shape[1]
+    return _search(_Measured(metric, rows, queries), len(queries), len(rows), row_cells, k, threads)
 
 
 def search_by(
@@ -82,7 +84,7 @@ def search_by(
 ) -> Neighbors:
     """With a user's compiled metric, on float64 rows."""
     source = _Called(address, rows, queries, np.zeros(1, bool))
-    found = _search(source, len(queries), len(rows), 5 + rows.shape[1], k, threads)
+    found = _search(source, len(queries), len(rows), _ROW_CELLS + 6 * rows.shape[1], k, threads)
     if source.has_failed[0]:
         raise ValueError("The metric raised an error, or gave NaN.")
     return found
@@ -90,4 +92,4 @@ def search_by(
 
 def select(distances: np.ndarray, k: int, threads: Threads) -> Neighbors:
     """The k least entries of each row of a matrix."""
-    return _search(_Given(distances), len(distances), distances.shape[1], 1, k, threads)
+    return _search(_Given(distances), len(distances), distances.shape[1], 6, k, threads)

@@ -15,7 +15,8 @@ from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, own, store
 from fastcls.runtime.simd.vectors import (
     bits,
@@ -137,7 +138,6 @@ def search(
         np.empty((threads.size, k + 2 * _LANES)),
         np.empty((threads.size, k + 2 * _LANES), np.intp),
     )
-    nanoseconds = len(queries) * (screen.panels.nbytes / 150 + len(rows) + 30 * k)
     arguments = metric, screen, rows, scattered(len(rows)), queries, scratch, best
-    threads.run(_rank, -(-len(queries) // GROUP), nanoseconds, *arguments)
+    threads.run(_rank, -(-len(queries) // GROUP), *arguments)
     return best.merged()

@@ -13,7 +13,8 @@ from fastcls.kernels.data.design import design
 from fastcls.kernels.data.sparse_rows import canonical, row_sums
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load_rest
 from fastcls.runtime.simd.vectors import bits, fma, lowest_bit, minimum, sqrt
 
@@ -83,12 +84,9 @@ class SparseSearch:
         """For canonical rows, and a power of 1 or 2."""
         totals, by_feature = row_sums(rows, np.abs(rows.data) ** power), rows.T.tocsr()
         self.rows = _Rows(design(rows), design(by_feature), totals, power == 2)
-        self.nanoseconds = rows.shape[0] + (np.diff(by_feature.indptr) ** 2.0).sum() / rows.shape[0]
 
     def search(self, queries: Any, k: int, threads: Threads) -> Neighbors:
         count = queries.shape[0]
         best, scratch = new_shortlists(count, k), np.empty((threads.size, len(self.rows.totals)))
-        threads.run(
-            _search, count, count * self.nanoseconds, self.rows, design(queries), scratch, best
-        )
+        threads.run(_search, count, self.rows, design(queries), scratch, best)
         return best.merged()

@@ -21,7 +21,8 @@ from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import CACHE_LINE, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, prefetch, spill
 from fastcls.runtime.simd.vectors import bits, lowest_bit, minimum, register_min, sqrt
 from fastcls.runtime.tile import Tile, group_from
@@ -29,8 +30,8 @@ from fastcls.runtime.tile import Tile, group_from
 _QUEUE = 512  # a power of two with room for a whole tile and the lag
 _LAG = 8
 _MOST_QUERIES = 64 * GROUP  # in a task: enough to hide the reading of the panels
-_TASK_NANOSECONDS = 40e6
-_PART_NANOSECONDS = 25e3
+_TASK_BYTES = 1.3e9  # of panels, times the groups that pass over them
+_PART_BYTES = 8e5
 _NEVER = -(2**31)  # a limit under every score
 
 
@@ -172,19 +173,16 @@ def _sweep(
         best.finish(base + query)
 
 
-def _divide(n_panels: int, n_groups: int, nanoseconds: float, threads: Threads) -> tuple[int, int]:
-    """A plan's block and parts. `nanoseconds` is the time of one group over all panels."""
-    most = min(_MOST_QUERIES // GROUP, max(16, int(_TASK_NANOSECONDS / nanoseconds)))
-    if n_groups < 8 * threads.size and nanoseconds > 2 * _PART_NANOSECONDS:
+def _divide(n_panels: int, n_groups: int, n_bytes: float, threads: Threads) -> tuple[int, int]:
+    """A plan's block and parts. A group reads `n_bytes` from all panels."""
+    most = min(_MOST_QUERIES // GROUP, max(16, int(_TASK_BYTES / n_bytes)))
+    if n_groups < 8 * threads.size and n_bytes > 2 * _PART_BYTES:
         # Few queries, many rows: share out the rows, so that each is read once.
-        groups, n_parts = (
-            min(most, n_groups),
-            min(threads.size, int(nanoseconds / _PART_NANOSECONDS)),
-        )
+        groups, n_parts = (min(most, n_groups), min(threads.size, int(n_bytes / _PART_BYTES)))
     else:
         n_blocks = threads.size * -(-n_groups // (most * threads.size))
         groups, n_parts = -(-n_groups // n_blocks), 1
-    n_parts *= int(groups * nanoseconds / n_parts / (2 * _TASK_NANOSECONDS)) + 1
+    n_parts *= int(groups * n_bytes / n_parts / (2 * _TASK_BYTES)) + 1
     return groups * GROUP, min(n_parts, n_panels)
 
 
@@ -200,18 +198,18 @@ def search(
 ) -> tuple[Neighbors, np.ndarray]:
     """The neighbours, and a mask of the queries given up after `budget` needless measurements."""
     screen, n_groups = screen_for(queries), -(-len(queries) // GROUP)
-    nanoseconds = screen.panels.nbytes / 32 + len(rows) / 8
-    block, n_parts = _divide(len(screen.panels), n_groups, nanoseconds, threads)
+    n_bytes = screen.panels.nbytes + 4 * len(rows)
+    block, n_parts = _divide(len(screen.panels), n_groups, n_bytes, threads)
     plan, shape = _Plan(block, n_parts, _stride(len(rows)), spare), (n_parts, len(queries))
     work = _Work(
-        new_shortlists(n_parts * len(queries), k),
-        np.empty(shape),
-        np.empty(shape, screen.panels.dtype),
-        np.full(shape, budget),
-        np.empty((threads.size, _QUEUE, 3)),
+        best=new_shortlists(n_parts * len(queries), k),
+        radii=np.empty(shape),
+        limits=np.empty(shape, screen.panels.dtype),
+        budgets=np.full(shape, budget),
+        queue=np.empty((threads.size, _QUEUE, 3)),
     )
-    n_tasks, total = n_parts * -(-len(queries) // block), n_groups * (nanoseconds + 900 * k)
-    threads.run(_sweep, n_tasks, total, metric, screen, rows, queries, plan, work)
+    n_tasks = n_parts * -(-len(queries) // block)
+    threads.run(_sweep, n_tasks, metric, screen, rows, queries, plan, work)
     found, given_up = work.best.merged(n_parts), work.budgets.min(axis=0) < 0
     if k > spare and (short := (found.distances[:, -1] > work.radii.min(axis=0)) & ~given_up).any():
         again = search(metric, screen_for, rows, frozen(queries[short]), k, budget, threads, k)

@@ -13,7 +13,8 @@ from fastcls.kernels.neighbors.ordering import kd_order
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, prefetch, store
 from fastcls.runtime.simd.vectors import (
     Lanes,
@@ -34,7 +35,7 @@ _PER_TASK = 128  # nodes or queries
 _LARGEST_32, _LARGEST_64 = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
 
 
-class Tree(NamedTuple):
+class KDTree(NamedTuple):
     corners: np.ndarray  # (nodes, features, WIDTH): a corner of each child's box
     lowest_rows: np.ndarray  # (nodes, WIDTH): the lowest row number under each child
     counts: np.ndarray  # per level: the number of children,
@@ -44,10 +45,10 @@ class Tree(NamedTuple):
 
 @worker
 def _fill_level(
-    task: int, _: int, rows: np.ndarray, order: np.ndarray, tree: Tree, level: int
+    task: int, _: int, rows: np.ndarray, order: np.ndarray, tree: KDTree, level: int
 ) -> None:
     corners, count = tree.corners, tree.counts[level]
-    for node in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, (count - 1) // WIDTH + 1)):
+    for node in task_range(task, _PER_TASK, (count - 1) // WIDTH + 1):
         low, high = tree.lows[level] + node, tree.highs[level] + node
         for lane in range(WIDTH):
             child = minimum(node * WIDTH + lane, count - 1)
@@ -64,7 +65,7 @@ def _fill_level(
                 corners[high, feature, lane] = lane_max(load(corners, (above, feature, 0), WIDTH))
 
 
-def build(rows: np.ndarray, threads: Threads) -> Tree:
+def build(rows: np.ndarray, threads: Threads) -> KDTree:
     order, counts = kd_order(rows, WIDTH, threads), [len(rows)]
     while counts[-1] > WIDTH:
         counts.append(-(-counts[-1] // WIDTH))
@@ -72,17 +73,16 @@ def build(rows: np.ndarray, threads: Threads) -> Tree:
     lows = nodes.cumsum() - nodes
     highs = np.where(lows > 0, lows + nodes[1:].sum(), 0)
     corners = aligned((int(highs[-1]) + 1, rows.shape[1], WIDTH), rows.dtype)
-    tree = Tree(
+    tree = KDTree(
         corners, aligned((int(nodes.sum()), WIDTH), np.int64), np.array(counts), lows, highs
     )
     for level, count in enumerate(nodes.tolist()):
-        nanoseconds = count * WIDTH * rows.shape[1] * 2
-        threads.run(_fill_level, -(-count // _PER_TASK), nanoseconds, rows, order, tree, level)
+        threads.run(_fill_level, -(-count // _PER_TASK), rows, order, tree, level)
     return tree
 
 
 @inline
-def _child_bounds(metric: Any, tree: Tree, level: int, node: int, query: np.ndarray) -> Lanes:
+def _child_bounds(metric: Any, tree: KDTree, level: int, node: int, query: np.ndarray) -> Lanes:
     """A total for each child that nothing in it undercuts; infinity only for missing children."""
     corners, low, high = tree.corners, tree.lows[level] + node, tree.highs[level] + node
     totals = fill(corners, 0.0, WIDTH)
@@ -101,7 +101,7 @@ def _child_bounds(metric: Any, tree: Tree, level: int, node: int, query: np.ndar
 @inline
 def _search_one(
     metric: Any,
-    tree: Tree,
+    tree: KDTree,
     queries: np.ndarray,
     rounded: Rounded,
     query: int,
@@ -145,7 +145,7 @@ def _search_block(
     task: int,
     thread: int,
     metric: Any,
-    tree: Tree,
+    tree: KDTree,
     queries: np.ndarray,
     rounded: Rounded,
     order: np.ndarray,
@@ -153,13 +153,13 @@ def _search_block(
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> None:
     own = scratch[0][thread], scratch[1][thread, : queries.shape[1]]
-    for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(order))):
+    for at in task_range(task, _PER_TASK, len(order)):
         best.clear(order[at])
         _search_one(metric, tree, queries, rounded, order[at], best, own)
         best.finish(order[at])
 
 
-def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+def search(metric: Norm, tree: KDTree, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
     (n_queries, n_features), dtype = queries.shape, tree.corners.dtype
     rounded, best = round_queries(metric, queries, dtype), new_shortlists(n_queries, k)
     # Queries that follow each other in k-d order find the same nodes in the cache.
@@ -169,8 +169,6 @@ def search(metric: Norm, tree: Tree, queries: np.ndarray, k: int, threads: Threa
         np.empty((threads.size, len(tree.counts) + 1, WIDTH), dtype),
         np.empty((threads.size, n_features + 16)),
     )
-    n_tasks, nanoseconds = -(-n_queries // _PER_TASK), n_queries * (k + 5) * n_features * 30
-    threads.run(
-        _search_block, n_tasks, nanoseconds, metric, tree, queries, rounded, order, best, scratch
-    )
+    n_tasks = -(-n_queries // _PER_TASK)
+    threads.run(_search_block, n_tasks, metric, tree, queries, rounded, order, best, scratch)
     return best.merged()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.dense.batch import row_nanoseconds
+from fastcls.kernels.dense.batch import row_cost
 from fastcls.kernels.dense.layout import Layout, line_of
 from fastcls.kernels.dense.passes import (
     Examples,
@@ -23,8 +23,9 @@ from fastcls.kernels.dense.passes import (
 from fastcls.kernels.dense.sparse_inputs import Chains
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, parallel_for, worker
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.tasks import driver, parallel_for
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import as_matrix, load, prefetch, store
 from fastcls.runtime.simd.vectors import (
     Lanes,
@@ -39,6 +40,7 @@ from fastcls.runtime.simd.vectors import (
 from fastcls.runtime.tile import transpose
 
 _WEIGHT_ROWS = 4 * GROUP
+_DIVISIBLE_COST = 4e4  # of a batch: under it, passing the weights between cores would take longer
 
 
 class Optimiser(NamedTuple):
@@ -66,6 +68,7 @@ class _Batch(NamedTuple):
     norms: np.ndarray  # each block's sum of squared weights
     gradients: np.ndarray  # a block for each thread
     chains: Chains
+    is_divisible: bool
 
 
 @parallel_for
@@ -155,35 +158,36 @@ def _update(
         )
 
 
-@worker
+@driver
 def _run_batches(
-    task: int,
     _: int,
+    __: int,
     pool: PoolHandle,
     net: Layout,
     state: State,
     rule: Optimiser,
     examples: Examples,
     order: np.ndarray,
-    n_steps: int,
     batch: _Batch,
-    loss: np.ndarray,
-) -> None:
-    for first in range(0, len(order), len(batch.units)):
+    progress: np.ndarray,
+) -> bool:
+    """`progress` holds the rows done, the steps taken in all epochs, and the sum of the losses."""
+    helpers = pool if batch.is_divisible else SERIAL
+    for first in range(int(progress[0]), len(order), len(batch.units)):
         picks = order[first : first + len(batch.units)]
-        size = GROUP * minimum(6, (len(picks) - 1) // (GROUP * pool.size) + 1)
+        size = GROUP * minimum(6, (len(picks) - 1) // (GROUP * helpers.size) + 1)
         _propagate(
-            pool, (len(picks) + size - 1) // size, (net, state, examples, picks, size, batch)
+            helpers, (len(picks) + size - 1) // size, (net, state, examples, picks, size, batch)
         )
         total, norm, rate = 0.0, 0.0, rule.rate
         for n in range(len(picks)):
             total += batch.terms[0, n]
-        n_steps += 1
+        n_steps = progress[1] = progress[1] + 1
         if rule.is_adam:
-            rate *= sqrt(1 - rule.beta_2 ** float(n_steps)) / (1 - rule.momentum ** float(n_steps))
+            rate *= sqrt(1 - rule.beta_2**n_steps) / (1 - rule.momentum**n_steps)
         link_entries(examples.rows, picks, batch.chains)
         _update(
-            pool,
+            helpers,
             len(batch.blocks),
             (net, state, rule, examples.rows, len(picks), rate, 1 / total, batch),
         )
@@ -191,9 +195,12 @@ def _run_batches(
             norm += square
         # The loss only says when to stop, and a few wild rows must not drown the others' progress.
         most = -np.log(np.finfo(net.centre.dtype).eps) * (1 if net.is_softmax else net.sizes[-1])
-        loss[0] += (
-            (total_loss(batch.terms, len(picks), most) + rule.alpha * norm / 2) / total * len(picks)
-        )
+        loss = total_loss(batch.terms, len(picks), most) + rule.alpha * norm / 2
+        progress[2] += loss / total * len(picks)
+        progress[0] += len(picks)
+        if pool.is_due():
+            return progress[0] == len(order)
+    return True
 
 
 class Descent:
@@ -211,37 +218,25 @@ class Descent:
         n_entries = (
             0 if net.widths[0] else np.sort(np.diff(examples.rows.starts))[-batch_size:].sum()
         )
+        cost = 3 * (batch_size + 10) * row_cost(net) + (0 if net.widths[0] else 2 * net.starts[1])
         self._batch = _Batch(
-            net.zeros(batch_size, net.columns[-1]),
-            net.zeros(batch_size, net.columns[-1]),
-            np.ones((3, batch_size)),
-            np.array(blocks),
-            np.zeros(len(blocks)),
-            net.zeros(threads.size, _WEIGHT_ROWS * net.widths[1:].max()),
-            Chains(
-                np.empty(net.sizes[0] // _WEIGHT_ROWS + 1, np.intp),
-                np.empty((n_entries, 3), np.intp),
-                _WEIGHT_ROWS,
+            units=net.zeros(batch_size, net.columns[-1]),
+            deltas=net.zeros(batch_size, net.columns[-1]),
+            terms=np.ones((3, batch_size)),
+            blocks=np.array(blocks),
+            norms=np.zeros(len(blocks)),
+            gradients=net.zeros(threads.size, _WEIGHT_ROWS * net.widths[1:].max()),
+            chains=Chains(
+                heads=np.empty(net.sizes[0] // _WEIGHT_ROWS + 1, np.intp),
+                links=np.empty((n_entries, 3), np.intp),
+                block_rows=_WEIGHT_ROWS,
             ),
-        )
-        self._nanoseconds = 3 * (batch_size + 10) * row_nanoseconds(net) + (
-            0 if net.widths[0] else 2 * int(net.starts[1])
+            is_divisible=bool(cost > _DIVISIBLE_COST),
         )
 
     def epoch(self, rule: Optimiser, order: np.ndarray, n_steps: int) -> float:
         """The mean loss of a pass over rows[order], all of weight, after `n_steps` steps."""
-        loss, batch_size = np.zeros(1), len(self._batch.units)
-        size = batch_size * (int(SLICE_NANOSECONDS / self._nanoseconds) + 1)
-        for at in range(0, len(order), size):
-            arguments = (
-                self.net,
-                self.state,
-                rule,
-                self.examples,
-                order[at : at + size],
-                n_steps + at // batch_size,
-                self._batch,
-                loss,
-            )
-            self.threads.lead(_run_batches, self._nanoseconds, *arguments)
-        return float(loss[0] / len(order))
+        progress = np.array([0.0, n_steps, 0.0])
+        arguments = self.net, self.state, rule, self.examples, order, self._batch, progress
+        self.threads.run_driver(_run_batches, *arguments)
+        return float(progress[2] / len(order))

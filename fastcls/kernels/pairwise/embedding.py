@@ -9,7 +9,8 @@ from fastcls.kernels.pairwise.grid import GridCoder, on_grid
 from fastcls.kernels.pairwise.kernel_functions import ExpandedGaussian, Gaussian, Linear
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum, maximum, minimum
 
@@ -51,7 +52,7 @@ class FloatCoder(NamedTuple):
 def _embed(
     task: int, _: int, coder: Any, rows: np.ndarray, picks: np.ndarray, out: np.ndarray
 ) -> None:
-    for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(picks))):
+    for at in task_range(task, _PER_TASK, len(picks)):
         coder.write(rows[picks[at]], out[at])
 
 
@@ -94,8 +95,8 @@ class Embedding:
     ) -> np.ndarray:
         picks = np.arange(len(rows)) if picks is None else picks
         out = aligned((len(picks), self.depth), self.row_dtype)
-        n_tasks, nanoseconds = -(-len(picks) // _PER_TASK), len(picks) * rows.shape[1] / 2
-        threads.run(_embed, n_tasks, nanoseconds, self.coder, rows, picks, out)
+        n_tasks = -(-len(picks) // _PER_TASK)
+        threads.run(_embed, n_tasks, self.coder, rows, picks, out)
         return frozen(out)
 
     def suits(self, embedded: np.ndarray) -> bool:

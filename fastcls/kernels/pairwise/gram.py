@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.data.checks import as_dtype, as_rows, check_out
+from fastcls.kernels.data.checks import as_dtype, as_floats, as_rows, check_out
 from fastcls.kernels.pairwise.embedding import Embedding, Form
 from fastcls.kernels.pairwise.kernel_functions import (
     Gaussian,
@@ -12,14 +12,17 @@ from fastcls.kernels.pairwise.kernel_functions import (
     kernel_function,
     overflow,
 )
+from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, spill, store_rest
 from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
 from fastcls.runtime.tile import group_from, pack, transpose
 
+_TASK_BYTES = 2**31  # of features, times the pairs that take them
 BLOCK = 192  # the side of a task's square: whole groups and whole panels, within the L2 cache
 
 
@@ -111,23 +114,12 @@ def evaluate(
     if may_expand and isinstance(function, Gaussian):
         function, X, Y = _expanded(function, X, Y, threads)
     overflowed = np.zeros(1, bool)
-    each = (X.shape[1] + 30) * X.itemsize / 200
+    band_bytes = len(Y) * BLOCK * (X.shape[1] + 30) * X.itemsize
     n_bands = -(-len(X) // BLOCK)
-    n_strips = max(-(-4 * threads.size // max(1, n_bands)), int(len(Y) * BLOCK * each / 10e6) + 1)
+    n_strips = max(-(-4 * threads.size // max(1, n_bands)), band_bytes // _TASK_BYTES + 1)
     length = max(1, -(-len(Y) // (n_strips * BLOCK))) * BLOCK
     n_tasks, panels = n_bands * -(-len(Y) // length), pack(Y, threads)
-    threads.run(
-        _fill_strip,
-        n_tasks,
-        out.size * each,
-        function,
-        X,
-        panels,
-        length,
-        symmetric,
-        out,
-        overflowed,
-    )
+    threads.run(_fill_strip, n_tasks, function, X, panels, length, symmetric, out, overflowed)
     if symmetric and is_gaussian:
         np.fill_diagonal(out, 1)
     if overflowed[0]:
@@ -186,3 +178,34 @@ def gram_matrix(
         return values.astype(result, copy=False)
     out[:] = values
     return out
+
+
+def kernel_product(
+    X: Any,
+    coef: Any,
+    queries: Any,
+    kernel: str = "rbf",
+    gamma: float | None = None,
+    degree: int = 3,
+    coef0: float = 1.0,
+    *,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """``gram_matrix(queries, X, ...) @ coef`` in float64, without storing the matrix.
+
+    `coef` has shape (n,) or (n, outputs), and the result (m,) or (m, outputs).
+    """
+    rows, threads = as_rows(X, "X"), Threads(n_jobs)
+    coefs = as_floats(coef, "coef", len(rows), *[None] * (np.ndim(coef) > 1))
+    queries = as_rows(queries, "queries", rows.shape[1])
+    function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
+    if not len(queries):
+        return np.empty((0, *coefs.shape[1:]))
+    embedding = Embedding(function, np.zeros(rows.shape[1]), Form("float64"))
+    ends = np.array([0, len(rows)])
+    sums = KernelSums(
+        embedding, rows, np.arange(len(rows)), ends, coefs.reshape(len(rows), -1).T, threads
+    )(queries, threads)
+    if not np.isfinite(sums).all():
+        raise overflow(function, np.float64)
+    return sums.reshape(len(queries), *coefs.shape[1:])

@@ -3,7 +3,7 @@
 `totals` folds the features of a tile of pairs, and `finish` turns a total into the kernel's value.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from fastcls.runtime.simd.access import element, gather, load, spill, store
 from fastcls.runtime.simd.maths import exp, integer_power, tanh
 from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, minimum
 from fastcls.runtime.tile import Tile, tile, tile_of
+
+# A NamedTuple whose class says how a kernel is computed: one below, `OnGrid`, or a `Numbered`.
+TileRule: TypeAlias = Any
 
 
 class KernelFunction(NamedTuple):

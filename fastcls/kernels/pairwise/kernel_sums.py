@@ -6,17 +6,17 @@ import numpy as np
 
 from fastcls.kernels.pairwise.embedding import Embedding
 from fastcls.kernels.pairwise.kernel_functions import write_values
-from fastcls.kernels.pairwise.numbered import Numbered
 from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load
 from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
 from fastcls.runtime.tile import group_from, pack, panel_width
 
 _CHUNK = 512  # rows whose kernel values for a group of queries wait in the L1 cache
 _CHUNK_BYTES = 2**18  # or fewer, so that their panels stay in the L2 cache
-_TASK_NANOSECONDS = 2e6
+_TASK_BYTES = 2**29  # of panels, times the queries that pass over them
 
 
 def pad_blocks(starts: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -102,8 +102,8 @@ class KernelSums:
         np.multiply(coefs[:, places], is_real, out=padded, casting="same_kind")
         self.terms = _Terms(embedding.function, embedding.coder, panels, starts, padded)
         self.chunk = max(width, min(_CHUNK, _CHUNK_BYTES // row_bytes) // width * width)
-        self.nanoseconds = 1 + len(places) * (row_bytes + (len(coefs) + 20) * padded.itemsize) / 230
-        groups = _TASK_NANOSECONDS * (len(starts) - 1) / self.nanoseconds / GROUP
+        n_bytes = 1 + len(places) * (row_bytes + (len(coefs) + 20) * padded.itemsize)
+        groups = _TASK_BYTES * (len(starts) - 1) / n_bytes / GROUP
         self.per_task = GROUP * min(32, max(8, int(groups)))
 
     def __call__(self, queries: np.ndarray, threads: Threads, function: Any = None) -> np.ndarray:
@@ -117,9 +117,6 @@ class KernelSums:
         out = np.zeros((n_queries, n_blocks, len(terms.coefs)))
         embedded = np.empty((threads.size, per_task, terms.panels.shape[1]), terms.panels.dtype)
         scratch = np.empty((threads.size, GROUP * self.chunk), terms.coefs.dtype)
-        n_tasks, nanoseconds = (
-            -(-n_queries // per_task) * n_blocks,
-            (n_queries + GROUP) * self.nanoseconds * (20 if isinstance(function, Numbered) else 1),
-        )
-        threads.run(_sum_block, n_tasks, nanoseconds, terms, queries, embedded, scratch, out)
+        n_tasks = -(-n_queries // per_task) * n_blocks
+        threads.run(_sum_block, n_tasks, terms, queries, embedded, scratch, out)
         return out

@@ -1,16 +1,19 @@
 """Keeping each column unless it is correlated with one that was kept before it."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.checks import as_dtype, check_choice, check_share
 from fastcls.kernels.stats.covariance import in_units
 from fastcls.kernels.stats.samples import by_class
 from fastcls.kernels.stats.scatter import class_scatter, matrix_of
+from fastcls.kernels.stats.training_set import Data, without_labels
 from fastcls.runtime.memory import aligned, frozen
 from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store_rest
-from fastcls.runtime.simd.vectors import convert, minimum
+from fastcls.runtime.simd.vectors import convert
 
 _NARROW = 256  # columns, up to which the whole matrix is formed in one pass
 _BLOCK = 512
@@ -44,9 +47,7 @@ def ranks(rows: np.ndarray, weights: np.ndarray, threads: Threads) -> np.ndarray
     for at in range(0, rows.shape[1], step):
         values = np.ascontiguousarray(rows[:, at : at + step].T)
         ranked = np.empty(values.shape)
-        threads.run(
-            _rank, len(values), 5 * values.size, values, values.argsort(axis=1), weights, ranked
-        )
+        threads.run(_rank, len(values), values, values.argsort(axis=1), weights, ranked)
         out[:, at : at + step] = ranked.T
     return frozen(out)
 
@@ -56,16 +57,16 @@ def _standardise(
     task: int,
     _: int,
     rows: np.ndarray,
-    roots: np.ndarray,
+    sqrt_weights: np.ndarray,
     means: np.ndarray,
     scales: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+    for row in task_range(task, _PER_TASK, len(rows)):
         for j in range(0, rows.shape[1], _LANES):
             gaps = convert(load_rest(rows, (row, j), _LANES), means) - load_rest(means, j, _LANES)
             store_rest(
-                out, (row, j), convert(gaps * load_rest(scales, j, _LANES) * roots[row], out)
+                out, (row, j), convert(gaps * load_rest(scales, j, _LANES) * sqrt_weights[row], out)
             )
 
 
@@ -78,16 +79,15 @@ def _keep_greedily(is_close: np.ndarray, is_kept: np.ndarray) -> None:
 
 def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Loop) -> np.ndarray:
     """Products are in float32; a pair that rounding leaves in doubt is done again in float64."""
-    (n_rows, size), threads, roots = rows.shape, loop.threads, np.sqrt(weights)
+    (n_rows, size), threads, sqrt_weights = rows.shape, loop.threads, np.sqrt(weights)
     _, (means,), (squares,) = by_class(np.zeros(n_rows, int), weights, 1).moments(rows, threads)
     is_kept, units = squares > 0, aligned(rows.shape, np.float32)
     scales = np.divide(1, np.sqrt(squares), out=np.zeros(size), where=is_kept)
     threads.run(
         _standardise,
         -(-n_rows // _PER_TASK),
-        rows.size / 2,
         rows,
-        roots,
+        sqrt_weights,
         np.ascontiguousarray(means),
         scales,
         units,
@@ -95,7 +95,7 @@ def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Lo
     doubt, kept = (n_rows + 4) * 2.0**-24, np.empty(0, np.intp)
 
     def exact(columns: np.ndarray) -> np.ndarray:
-        return (rows[:, columns] - means[columns]) * scales[columns] * roots[:, None]
+        return (rows[:, columns] - means[columns]) * scales[columns] * sqrt_weights[:, None]
 
     def is_over(products: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         sizes = np.abs(products, out=products)
@@ -123,7 +123,9 @@ def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Lo
     return is_kept
 
 
-def uncorrelated(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Loop) -> np.ndarray:
+def _uncorrelated(
+    rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Loop
+) -> np.ndarray:
     """The mask of the columns to keep. Constant ones go."""
     if rows.shape[1] > _NARROW:
         return _blockwise(as_dtype(rows, rows.dtype), weights, threshold, loop)
@@ -135,3 +137,24 @@ def uncorrelated(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: 
     correlations = in_units(matrix, np.sqrt(np.where(is_kept, matrix.diagonal(), 1)))
     _keep_greedily(np.abs(correlations) > threshold + _SLACK, is_kept)
     return is_kept
+
+
+def uncorrelated_columns(
+    X: Data,
+    *,
+    sample_weight: ArrayLike | None = None,
+    threshold: float = 0.9,
+    method: str = "pearson",
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> np.ndarray:
+    """The mask of the columns that `CorrelationFilter` keeps."""
+    check_choice("method", method, "pearson", "spearman")
+    data, threshold = (
+        without_labels(X, sample_weight, n_jobs, verbose),
+        check_share("threshold", threshold),
+    )
+    rows, _, weights = data.whole("A correlation filter")
+    with data.loop() as loop:
+        rows = ranks(rows, weights, loop.threads) if method == "spearman" else rows
+        return _uncorrelated(rows, weights, threshold, loop)

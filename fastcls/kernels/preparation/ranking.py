@@ -1,15 +1,19 @@
 """How well each feature alone tells the classes apart, and picking columns."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import require_finite
+from fastcls.kernels.data.checks import check_choice, require_finite
+from fastcls.kernels.data.weights import weight_unit
 from fastcls.kernels.multiclass.golub import sides, signal_to_noise
 from fastcls.kernels.stats.covariance import centred_means
 from fastcls.kernels.stats.moments import Moments
+from fastcls.kernels.stats.training_set import Data, as_training_set
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import gather, load_rest, store_rest
-from fastcls.runtime.simd.vectors import fill, fma, minimum
+from fastcls.runtime.simd.vectors import fill, fma
 from fastcls.runtime.tile import panel_width
 
 _LANES = 8
@@ -46,7 +50,7 @@ def _take(
     probes: np.ndarray,
 ) -> None:
     probe = fill(rows, 0.0)
-    for row in range(task * per_task, minimum((task + 1) * per_task, len(rows))):
+    for row in task_range(task, per_task, len(rows)):
         for j in range(0, rows.shape[1], probes.shape[1]):
             probe = fma(load_rest(rows, (row, j)), 0.0, probe)
         for j in range(0, len(columns), _LANES):
@@ -58,7 +62,22 @@ def take_columns(rows: np.ndarray, columns: np.ndarray, threads: Threads) -> np.
     """It finds NaN and infinity itself, in any column."""
     out, per_task = aligned((len(rows), len(columns)), rows.dtype), 1 + _TASK_CELLS // rows.shape[1]
     probes = np.empty((-(-len(rows) // per_task), panel_width(rows.dtype)), rows.dtype)
-    threads.run(_take, len(probes), rows.size / 3 + out.size, rows, columns, per_task, out, probes)
+    threads.run(_take, len(probes), rows, columns, per_task, out, probes)
     if probes.any():
         require_finite(rows)
     return out
+
+
+def feature_scores(
+    X: Data,
+    y: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    ranking: str = "f",
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    """Each feature's F ratio, or with "snr" its signal-to-noise ratio, as in `FeatureSelector`."""
+    check_choice("ranking", ranking, "f", "snr")
+    data = as_training_set(X, y, sample_weight, n_jobs)
+    rate = f_ratios if ranking == "f" else signal_to_noise_ratios
+    return rate(data.moments(), weight_unit(data.totals, data.n_rows))

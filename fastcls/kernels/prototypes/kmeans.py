@@ -4,7 +4,6 @@ In Lloyd's iteration, a row is measured again only when the centres have drifted
 the runner-up (Hamerly, 2010).
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,17 +21,21 @@ from fastcls.kernels.prototypes.nearest import (
     scratch_for,
     stage,
 )
-from fastcls.kernels.prototypes.seeding import choose_seeds, count_tasks
+from fastcls.kernels.prototypes.seeding import choose_seeds, pass_cost
 from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.samples import Samples, by_class
 from fastcls.kernels.stats.training_set import Part, TrainingSet
+from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.loop import Loop, Outcome
 from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, parallel_for, worker
-from fastcls.runtime.simd.access import element, load, own, store
+from fastcls.runtime.parallel.reduction import Reduction, reduction
+from fastcls.runtime.parallel.tasks import driver, parallel_for
+from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.simd.access import clear, element, load, own, store
 from fastcls.runtime.simd.vectors import (
+    copysign,
     fill,
     fma,
     lane_min,
@@ -44,6 +47,15 @@ from fastcls.runtime.simd.vectors import (
 )
 
 _LOOK_AHEAD = 256  # rows whose margins are tested, and which start loading, before any is measured
+
+
+_BLOCK_ROWS = 4096
+
+
+class KMeansOptions(NamedTuple):
+    n_init: int
+    max_iter: int
+    tol: float  # on the centres' squared moves, as a share of the features' mean variance
 
 
 class Clustering(NamedTuple):
@@ -58,8 +70,18 @@ class _Members(NamedTuple):
     expiries: np.ndarray  # the owner's `drifts` at which the row must be measured again
     drifts: np.ndarray  # per centre: how far it and its fastest rival have moved in all
     origin: np.ndarray  # sums are taken about this scaled point, which keeps their digits
-    changes: np.ndarray  # (tasks, centres, features + weight and count), in the members' sums
+    changes: Reduction  # (centres, features + weight and count), in the members' sums
     due: np.ndarray
+
+
+@inline
+def _tally(row: np.ndarray, origin: np.ndarray, weight: float, sums: np.ndarray) -> None:
+    """Add a row to a centre's sums; with a weight below 0, or of -0, take it out."""
+    for j in range(0, len(row), LANES):
+        gap = load(row, j, LANES) - load(origin, j, LANES)
+        store(sums, j, fma(gap, weight, load(sums, j, LANES)))
+    sums[len(row)] += weight
+    sums[len(row) + 1] += copysign(1.0, weight)
 
 
 @parallel_for
@@ -72,12 +94,10 @@ def _assign(
     scratches: Scratch,
     members: _Members,
 ) -> None:
-    scratch, changes, due = own(scratches, thread), members.changes[task], members.due[thread]
-    width, stop = scratch.rows.shape[1], len(rows) * (task + 1) // len(members.changes)
-    for centre in range(len(changes)):
-        for j in range(0, changes.shape[1], LANES):
-            store(changes, (centre, j), fill(changes, 0.0, LANES))
-    for start in range(len(rows) * task // len(members.changes), stop, _LOOK_AHEAD):
+    scratch, changes, due = own(scratches, thread), members.changes.parts[task], members.due[thread]
+    stop = members.changes.rows(task).stop
+    clear(changes)
+    for start in range(members.changes.rows(task).start, stop, _LOOK_AHEAD):
         n_due = 0
         for row in range(start, minimum(start + _LOOK_AHEAD, stop)):
             due[n_due] = row
@@ -100,53 +120,48 @@ def _assign(
                     sqrt(lane_min(second)) - sqrt(best)
                 )
                 former, members.owners[row] = members.owners[row], owner
-                for side in range(0 if former == owner else 1 if former < 0 else 2):
-                    centre, sign = (former, -1.0) if side else (owner, 1.0)
-                    for j in range(0, width, LANES):
-                        gap = load(scratch.rows, (member, j), LANES) - load(
-                            members.origin, j, LANES
-                        )
-                        store(
-                            changes,
-                            (centre, j),
-                            fma(gap, sign * weights[row], load(changes, (centre, j), LANES)),
-                        )
-                    changes[centre, width] += sign * weights[row]
-                    changes[centre, width + 1] += sign
+                if former != owner:
+                    _tally(scratch.rows[member], members.origin, weights[row], changes[owner])
+                    if former >= 0:
+                        _tally(scratch.rows[member], members.origin, -weights[row], changes[former])
 
 
-@worker
+@driver
 def _iterate(
-    task: int,
     _: int,
+    __: int,
     pool: PoolHandle,
     state: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, _Members],
     sums: np.ndarray,
     goal: float,
     stop: int,
     progress: np.ndarray,
-) -> None:
+) -> bool:
     """Go on to iteration `stop`. `progress` holds the iterations done, and 1 once converged."""
     blocks, members, width = state[0].blocks, state[4], len(state[4].origin)
-    while progress[0] < stop and not progress[1]:
-        _assign(pool, len(members.changes), state)
+    while True:
+        _assign(pool, len(members.changes.parts), state)
+        members.changes.merge(pool)
+        changes = members.changes.parts[0]
         total = fastest = 0.0
         for centre in range(len(sums)):
-            for part in range(len(members.changes)):
-                for j in range(0, sums.shape[1], LANES):
-                    change = load(members.changes, (part, centre, j), LANES)
-                    store(sums, (centre, j), load(sums, (centre, j), LANES) + change)
+            for j in range(0, sums.shape[1], LANES):
+                at = centre, j
+                store(sums, at, load(sums, at, LANES) + load(changes, at, LANES))
             square, (block, lane) = 0.0, divmod(centre, LANES)
-            is_used = sums[centre, width] > 0 and sums[centre, width + 1] > 0  # weight, and rows
-            for j in range(blocks.shape[1] * is_used):
-                mean = sums[centre, j] / sums[centre, width] + members.origin[j]
-                square += (mean - blocks[block, j, lane]) * (mean - blocks[block, j, lane])
-                blocks[block, j, lane] = mean
+            if sums[centre, width] > 0 and sums[centre, width + 1] > 0:  # it has weight, and rows
+                for j in range(blocks.shape[1]):
+                    mean = sums[centre, j] / sums[centre, width] + members.origin[j]
+                    square += (mean - blocks[block, j, lane]) * (mean - blocks[block, j, lane])
+                    blocks[block, j, lane] = mean
             members.drifts[centre] += sqrt(square)
             total, fastest = total + square, maximum(fastest, sqrt(square))
         for centre in range(len(sums)):
             members.drifts[centre] += fastest * (1 + 1e-9)
         progress[0], progress[1] = progress[0] + 1, total <= goal
+        is_over = progress[0] == stop or total <= goal
+        if is_over or pool.is_due():
+            return is_over
 
 
 def lloyd(
@@ -167,55 +182,49 @@ def lloyd(
     origin = np.zeros(scratch.rows.shape[2])
     origin[:n_features] = np.sort(centres, axis=0)[n_centres // 2] * scale
     members = _Members(
-        np.full(len(rows), -1),
-        np.zeros(len(rows)),
-        np.zeros(n_centres),
-        origin,
-        aligned((count_tasks(rows, n_centres), n_centres, len(origin) + LANES), float),
-        np.empty((threads.size, _LOOK_AHEAD + LANES), np.intp),
+        owners=np.full(len(rows), -1),
+        expiries=np.zeros(len(rows)),
+        drifts=np.zeros(n_centres),
+        origin=origin,
+        changes=reduction(len(rows), pass_cost(rows, n_centres), (n_centres, len(origin) + LANES)),
+        due=np.empty((threads.size, _LOOK_AHEAD + LANES), np.intp),
     )
-    sums, progress = np.zeros(members.changes.shape[1:]), np.zeros(2, np.intp)
-    state, nanoseconds = (
-        (current, rows, weights, scratch, members),
-        rows.size * (n_centres + 8) / 40,
-    )
-    while progress[0] < max_iter and not (progress[1] or (progress[0] and loop.is_overdue)):
-        count = 1 if loop.is_overdue else int(SLICE_NANOSECONDS / (nanoseconds + 1000)) + 1
-        threads.lead(
-            _iterate,
-            nanoseconds,
-            state,
-            sums,
-            float(goal),
-            min(max_iter, int(progress[0]) + count),
-            progress,
-        )
+    sums, progress = np.zeros(members.changes.parts.shape[1:]), np.zeros(2, np.intp)
+    state = current, rows, weights, scratch, members
+    loop.solve(_iterate, state, sums, float(goal), 1 if loop.is_overdue else max_iter, progress)
     return current.unpacked(n_centres), members.owners, int(progress[0]), bool(progress[1])
+
+
+def _inertia(
+    rows: np.ndarray, weights: np.ndarray, centres: np.ndarray, owners: np.ndarray, scale: float
+) -> float:
+    total = 0.0
+    for block in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(rows), _BLOCK_ROWS)):
+        gaps = (rows[block] - centres[owners[block]]) * scale
+        total += np.einsum("ij,ij,i", gaps, gaps, weights[block])
+    return total
 
 
 def kmeans(
     rows: np.ndarray,
     weights: np.ndarray,
     count: int,
-    settings: tuple[int, int, float],
+    options: KMeansOptions,
     random: np.random.Generator,
     loop: Loop,
 ) -> Clustering:
-    """The best of n_init runs. `settings` is (n_init, max_iter, tol), as in scikit-learn."""
-    (n_init, max_iter, tol), scale, runs = settings, scale_for(rows), []
+    """The best of `n_init` runs."""
+    scale, runs = scale_for(rows), []
     everyone = np.arange(len(rows)), weights, np.array([0, len(rows)])
     is_safe = 1e-100 < scale < 1e100  # else the squares leave float64's range
     moments = class_moments(rows if is_safe else frozen(rows * scale), *everyone, loop.threads)
-    goal = tol * moments.squares.mean() / moments.counts[0] * (scale * scale if is_safe else 1)
-    for _ in range(n_init):
+    goal = options.tol * moments.squares.mean() / moments.counts[0] * (scale**2 if is_safe else 1)
+    for _ in range(options.n_init):
         seeds = choose_seeds(rows, weights, count, scale, random, loop.threads)
         centres, owners, n_iter, is_converged = lloyd(
-            rows, weights, seeds, max_iter, goal, scale, loop
+            rows, weights, seeds, options.max_iter, goal, scale, loop
         )
-        inertia = 0.0
-        for at in range(0, len(rows) if n_init > 1 else 0, 4096):
-            gaps = (rows[at : at + 4096] - centres[owners[at : at + 4096]]) * scale
-            inertia += np.einsum("ij,ij,i", gaps, gaps, weights[at : at + 4096])
+        inertia = _inertia(rows, weights, centres, owners, scale) if options.n_init > 1 else 0.0
         is_used = np.bincount(owners, minlength=len(centres)) > 0
         runs.append(Clustering(centres[is_used], inertia, n_iter, is_converged))
     return min(runs, key=lambda run: run.inertia)
@@ -225,24 +234,21 @@ def cluster_classes(
     rows: np.ndarray,
     samples: Samples,
     counts: list[int],
-    settings: tuple[int, int, float],
+    options: KMeansOptions,
     seed: int,
     loop: Loop,
-) -> tuple[np.ndarray, np.ndarray, int, bool]:
-    """Every class's centres and their labels, the most iterations, and whether all converged."""
-    centres, labels, n_iter, is_converged = [], [], 0, True
-    for label, (start, stop) in enumerate(pairwise(samples.starts)):
-        if start < stop:
-            own, random = (
-                frozen(rows[samples.picks[start:stop]]),
-                np.random.default_rng([seed, label]),
-            )
-            found = kmeans(own, samples.weights[start:stop], counts[label], settings, random, loop)
-            centres.append(found.centres)
-            labels += [label] * len(found.centres)
-            n_iter, is_converged = max(n_iter, found.n_iter), is_converged and found.is_converged
-        loop.report(stop / len(samples.picks))
-    return np.concatenate(centres), np.array(labels), n_iter, is_converged
+) -> tuple[np.ndarray, np.ndarray, Outcome]:
+    """Every class's centres, and their labels."""
+
+    def cluster(label: int, loop: Loop) -> Clustering:
+        own = slice(*samples.starts[label : label + 2])
+        members, random = frozen(rows[samples.picks[own]]), np.random.default_rng([seed, label])
+        return kmeans(members, samples.weights[own], counts[label], options, random, loop)
+
+    present = np.flatnonzero(np.diff(samples.starts))
+    centres, _, n_iters, flags = zip(*loop.each(cluster, present, len(present)), strict=True)
+    labels = present.repeat(list(map(len, centres)))
+    return np.concatenate(centres), labels, loop.outcome(max(n_iters), all(flags))
 
 
 def _owned_moments(
@@ -259,21 +265,17 @@ def _owned_moments(
 
 
 def refine_by_passes(
-    data: TrainingSet,
-    centres: np.ndarray,
-    labels: np.ndarray,
-    max_iter: int,
-    tol: float,
-    loop: Loop,
-) -> tuple[np.ndarray, int, bool]:
+    data: TrainingSet, centres: np.ndarray, labels: np.ndarray, options: KMeansOptions, loop: Loop
+) -> tuple[np.ndarray, Outcome]:
     """Lloyd's iteration for all classes at once, a pass over the parts for each step."""
-    n_iter, is_converged = 0, False
-    while n_iter < max_iter and not (is_converged or (n_iter and loop.is_overdue)):
+    for n_iter in loop.rounds(options.max_iter):
         moments = data.merged(Moments.merged, _owned_moments, centres, labels)
         means = np.where(moments.counts[:, None] > 0, moments.means, centres)
-        moves, is_converged = np.bincount(labels, ((means - centres) ** 2).sum(axis=1)), True
-        for label in np.unique(labels):
-            whole = moments.take(labels == label).pooled()
-            is_converged &= bool(moves[label] <= tol * whole.squares.mean() / whole.counts[0])
-        centres, n_iter = means, n_iter + 1
-    return centres, n_iter, is_converged
+        moves, centres = np.bincount(labels, ((means - centres) ** 2).sum(axis=1)), means
+        wholes = {label: moments.take(labels == label).pooled() for label in np.unique(labels)}
+        if all(
+            moves[c] <= options.tol * own.squares.mean() / own.counts[0]
+            for c, own in wholes.items()
+        ):
+            return centres, loop.outcome(n_iter, True)
+    return centres, loop.outcome(n_iter, False)

@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.data.ranges import column_ranges
 from fastcls.kernels.prototypes.nearest import (
     LANES,
     Prototypes,
@@ -33,7 +34,9 @@ from fastcls.kernels.prototypes.nearest import (
 )
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, own, prefetch, store
 from fastcls.runtime.simd.vectors import fill, fma, lane_numbers, maximum, minimum, where
 
@@ -142,7 +145,7 @@ def present(
 ) -> np.ndarray:
     """The prototypes after seeing rows[order], for `data` = (rows, labels, order).
 
-    The rate falls evenly from schedule[0] towards schedule[1]. `rates_and_credits` is updated in place.
+    The rate falls evenly from schedule[0] towards schedule[1]. `rates_and_credits` is updated.
     """
     (rows, labels, order), scale = data, scale_for(box)
     blocks = packed(prototypes, scale)
@@ -151,10 +154,7 @@ def present(
     tags = np.pad(prototype_labels.astype(float), (0, spare), constant_values=-1)
     book = _Codebook(blocks, tags, rates_and_credits, box * scale, np.empty(len(tags)))
     plan = RULES.index(rule), float(schedule[0]), (schedule[0] - schedule[1]) / max(1, len(order))
-    nanoseconds = len(order) * (30 + blocks.blocks.size / 10)
-    Threads(1).run(
-        _present, -(-len(order) // _PER_TASK), nanoseconds, book, rows, labels, order, plan, scratch
-    )
+    Threads(1).run(_present, -(-len(order) // _PER_TASK), book, rows, labels, order, plan, scratch)
     return blocks.unpacked(len(prototypes))
 
 
@@ -170,11 +170,8 @@ def draw_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return random.permutation(np.repeat(np.arange(len(weights)), counts))
 
 
-def bounding_box(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The least and greatest values of each feature, among the rows of positive weight."""
-    rows = rows if weights.all() else rows[weights > 0]
-    whole = len(rows) // 64 * 64  # NumPy reduces long rows much faster than short ones
-    folded = rows[:whole].reshape(-1, 64 * rows.shape[1])
-    ends = [f(folded, axis=0).reshape(64, -1) for f in (np.min, np.max) if whole]
-    corners = np.concatenate([*ends, rows[whole:]])
-    return np.array([corners.min(axis=0), corners.max(axis=0)], float)
+def bounding_box(rows: np.ndarray, weights: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The least and greatest of each feature, among the rows of positive weight and `others`."""
+    ranges = column_ranges(rows if weights.all() else frozen(rows[weights > 0]), Threads())
+    corners = np.r_[ranges, others]
+    return np.array([corners.min(axis=0), corners.max(axis=0)])

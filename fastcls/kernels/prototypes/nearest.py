@@ -9,7 +9,8 @@ from fastcls.kernels.pairwise.kernel_functions import Gaussian
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import CACHE_LINE, aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, load_rest, own, prefetch, store, store_rest
 from fastcls.runtime.simd.vectors import convert, fill, lane_min, lane_numbers, minimum, where
 from fastcls.runtime.tile import group_from, tile, tile_of
@@ -120,17 +121,7 @@ def _run(
     threads: Threads,
 ) -> None:
     scratch = scratch_for(rows.shape[1], LANES * len(prototypes.blocks), threads.size)
-    nanoseconds = len(rows) * (10 + prototypes.blocks.size / 25)
-    threads.run(
-        _search,
-        -(-len(rows) // _PER_TASK),
-        nanoseconds,
-        prototypes,
-        rows,
-        scratch,
-        nearest,
-        squares,
-    )
+    threads.run(_search, -(-len(rows) // _PER_TASK), prototypes, rows, scratch, nearest, squares)
 
 
 def nearest_prototypes(prototypes: Prototypes, rows: np.ndarray, threads: Threads) -> np.ndarray:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import fill, fma, lane_sum
 
@@ -98,9 +99,9 @@ class LBFGS:
             np.zeros(len(self._curvatures)),
         )
         run, history = Threads(1).run, (self._moves, self._changes)
-        run(_recurse, 1, 0, *history, slots[::-1].copy(), self._curvatures, amounts, vector)
+        run(_recurse, 1, *history, slots[::-1].copy(), self._curvatures, amounts, vector)
         vector = self.precondition(vector) * self._scale
-        run(_recurse, 1, 0, *history[::-1], slots, self._curvatures, amounts, vector)
+        run(_recurse, 1, *history[::-1], slots, self._curvatures, amounts, vector)
         if self.l1 is not None:
             vector[(self.x == 0) & (self.l1 > 0) & (vector * slope >= 0)] = 0
         return vector

@@ -37,6 +37,14 @@ class Covariance(NamedTuple):
         np.fill_diagonal(matrix, self.diagonal)
         return matrix
 
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The variances, descending, and their axes as columns."""
+        if is_factor(self.spread) and not np.ptp(self.ridge):
+            _, sizes, axes = np.linalg.svd(self.spread, full_matrices=False)
+            return sizes**2 + self.ridge[0], axes.T
+        values, vectors = np.linalg.eigh(self.matrix)
+        return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
     def shrunk(self, share: float, target: np.ndarray | float) -> "Covariance":
         """Moved by `share` of the way towards a diagonal."""
         ridge = self.ridge * (1 - share) + share * target

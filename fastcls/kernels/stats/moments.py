@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, load_rest, store
 from fastcls.runtime.simd.vectors import convert, fill, fma, minimum
 
@@ -95,7 +96,7 @@ def class_moments(
     shape = len(cuts) - 1, -(-n_features // _LANES) * _LANES
     pieces = Moments(np.empty(shape[0]), aligned(shape, float), aligned(shape, float))
     n_tasks = shape[0] * -(-n_features // _TASK_COLUMNS)
-    threads.run(_accumulate, n_tasks, len(picks) * shape[1] / 3, rows, picks, weights, cuts, pieces)
+    threads.run(_accumulate, n_tasks, rows, picks, weights, cuts, pieces)
     pieces = Moments(pieces.counts, pieces.means[:, :n_features], pieces.squares[:, :n_features])
     firsts = np.searchsorted(cuts, starts)
     if (np.diff(firsts) == 1).all():

@@ -9,9 +9,10 @@ from fastcls.kernels.data.checks import check_squares
 from fastcls.kernels.data.design import design
 from fastcls.kernels.data.products import project
 from fastcls.kernels.stats.moments import Moments, class_moments
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest
-from fastcls.runtime.simd.vectors import convert, fill, lane_numbers, lane_sum, minimum, reinterpret
+from fastcls.runtime.simd.vectors import convert, fill, lane_numbers, lane_sum, reinterpret
 
 KEY_BITS = 40
 _PER_TASK = 512
@@ -64,7 +65,7 @@ def by_class(labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Samples
 
 @worker
 def _hash_rows(task: int, _: int, rows: np.ndarray, hashes: np.ndarray) -> None:
-    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(rows))):
+    for row in task_range(task, _PER_TASK, len(rows)):
         state = lane_numbers(fill(hashes, 0, 32)) * _MULTIPLIER
         for j in range(0, rows.shape[1], 32):
             state ^= reinterpret(convert(load_rest(rows, (row, j), 32), np.float64) + 0.0)  # no -0
@@ -75,9 +76,7 @@ def _hash_rows(task: int, _: int, rows: np.ndarray, hashes: np.ndarray) -> None:
 def row_keys(rows: np.ndarray, labels: np.ndarray, threads: Threads) -> np.ndarray:
     """Each row's label, above a hash of its values. Stored models hold some."""
     hashes = np.empty(len(rows), np.int64)
-    threads.run(
-        _hash_rows, -(-len(rows) // _PER_TASK), rows.size / 4 + 10 * len(rows), rows, hashes
-    )
+    threads.run(_hash_rows, -(-len(rows) // _PER_TASK), rows, hashes)
     return labels.astype(np.int64, copy=False) << KEY_BITS | (hashes >> 24) & (2**KEY_BITS - 1)
 
 

@@ -5,22 +5,24 @@ rows F with F'F equal to it. So wide data never forms a d x d matrix.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, check_squares, float_dtype, require_finite
+from fastcls.kernels.data.weights import weight_unit
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import CACHE_LINE, aligned, frozen, require_memory
 from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.reduction import count_parts
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store, store_rest
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, sqrt
 from fastcls.runtime.tile import OUTER_LANES, add_outer_products, transpose
 
 _LANES = 8
 _AHEAD = 8  # rows
-_TASKS = 32
 _SLAB_CELLS, _COPY_CELLS = 2**25, 2**21  # read in place; converted or expanded first
 
 
@@ -66,7 +68,7 @@ class Scatter(NamedTuple):
 
     def in_rows(self, n_rows: int) -> tuple["Scatter", float]:
         """With light rows counting as one each, and the weight that then counts as one."""
-        if (unit := min(1.0, self.counts.sum() / n_rows)) > 1 - 1e-12:
+        if (unit := weight_unit(self.counts, n_rows)) == 1:
             return self, 1.0
         return Scatter(
             self.counts / unit, self.means, [weighted_sum([s], [1 / unit]) for s in self.spreads]
@@ -169,8 +171,8 @@ def group_scatter(rows: np.ndarray, groups: Groups, pooled: bool, threads: Threa
     """The tasks are set by the sizes alone, so that the sums do not depend on the threads."""
     size, n_rows = rows.shape[1], int(np.diff(groups.ranges).sum())
     width, n_bands = -(-size // OUTER_LANES) * OUTER_LANES, 1 + size // 128
-    nanoseconds = n_rows * (size + 16) ** 2 / 55
-    length = max(4 * size, 256, -(-n_rows // -(-_TASKS // n_bands)))
+    n_parts = count_parts(n_rows * (size + 16) ** 2 / 55, size * width)
+    length = max(4 * size, 256, -(-n_rows // -(-n_parts // n_bands)))
     ranges, owners, firsts = _cut(groups.ranges, length)
     runs = np.arange(len(owners) + 1)
     if pooled:
@@ -185,16 +187,14 @@ def group_scatter(rows: np.ndarray, groups: Groups, pooled: bool, threads: Threa
     stages.fill(0)
     pieces = Groups(groups.picks, ranges, frozen(groups.weights), origins)
     plan = owners % len(groups.weights), runs, n_bands
-    threads.run(
-        _accumulate, len(totals) * n_bands, nanoseconds, rows, pieces, plan, stages, sums, totals
-    )
+    threads.run(_accumulate, len(totals) * n_bands, rows, pieces, plan, stages, sums, totals)
 
     sums = np.add.reduceat(sums, firsts)
     counts, ends = sums[:, -1], np.append(0 if pooled else firsts, len(totals))
     shifts = sums[:, :-1] / np.where(counts > 0, counts, 1)[:, None]
     roots = (shifts * np.sqrt(counts)[:, None]).reshape(len(ends) - 1, -1, shifts.shape[1])
     spreads, n_strips = np.empty((len(roots), size, size)), -(-size // _LANES)
-    threads.run(_finish, len(spreads) * n_strips, totals.size, totals, ends, roots, spreads)
+    threads.run(_finish, len(spreads) * n_strips, totals, ends, roots, spreads)
     return Scatter(
         counts, (groups.origins + shifts[:, :size]) * (counts > 0)[:, None], list(spreads)
     )
@@ -268,8 +268,7 @@ def class_scatter(
     size = slab_of(slice(1)).shape[1]
     is_in_place = not expand and rows.dtype == dtype and rows.flags.c_contiguous
     most = max(4 * size, min(2**20, (_SLAB_CELLS if is_in_place else _COPY_CELLS) // size))
-    part: Any
-    for part in threads.batches(len(rows), 1e-9, most):
+    for part in threads.batches(len(rows), most, is_fixed=True):
         found.append(
             _slab_scatter(slab_of(part), labels[part], weights[part], n_classes, pooled, threads)
         )

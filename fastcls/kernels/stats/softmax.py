@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, load_rest, store, store_rest
 from fastcls.runtime.simd.maths import exp, log
 from fastcls.runtime.simd.vectors import (
@@ -52,27 +53,38 @@ def exponentiate(row: np.ndarray, count: int, like: Lanes) -> tuple[float, float
     return top, lane_sum(totals)
 
 
+@inline
+def softmax_lanes(scores: np.ndarray, powers: np.ndarray, least: Lanes) -> tuple[Lanes, Lanes]:
+    """For a line a class and a lane a row: the highest score, and the sum of the `powers`.
+
+    Those get exp(score - highest), or `least` for a finite score, and may be the scores' lines.
+    """
+    top, total = fill(least, -np.inf), fill(least, 0.0)
+    for c in range(len(scores)):
+        top = maximum(load(scores, (c, 0), least), top)
+    for c in range(len(scores)):
+        gaps = load(scores, (c, 0), least) - top
+        power = where(gaps > -np.inf, maximum(_power(gaps), least), 0.0)
+        store(powers, (c, 0), power)
+        total += power
+    return top, total
+
+
 @worker
 def _normalise(
     task: int, thread: int, scores: np.ndarray, take_log: bool, scratch: np.ndarray
 ) -> None:
     """A lane for each row, so that few classes still fill the vectors."""
-    columns, zeros = scratch[thread], fill(scores, 0.0, _LANES)
+    columns, powers = scratch[thread, 0], scratch[thread, int(take_log)]
     stop = minimum((task + 1) * _PER_TASK, len(scores))
     for first in range(task * _PER_TASK, stop, _LANES):
-        count, top, total = minimum(_LANES, stop - first), zeros - np.inf, zeros
+        count = minimum(_LANES, stop - first)
         transpose(scores, (first, 0), (count, len(columns)), columns, (0, 0))
-        for c in range(len(columns)):
-            top = maximum(load(columns, (c, 0), _LANES), top)
-        for c in range(len(columns)):
-            gaps = load(columns, (c, 0), _LANES) - top
-            powers = where(gaps > -np.inf, maximum(_power(gaps), _LEAST), 0.0)
-            store(columns, (c, 0), gaps if take_log else powers)
-            total += powers
+        top, total = softmax_lanes(columns, powers, fill(scores, _LEAST, _LANES))
         factor = log(total) if take_log else 1.0 / total
         for c in range(len(columns)):
             values = load(columns, (c, 0), _LANES)
-            store(columns, (c, 0), values - factor if take_log else values * factor)
+            store(columns, (c, 0), values - top - factor if take_log else values * factor)
         transpose(columns, (0, 0), (len(columns), count), scores, (first, 0))
 
 
@@ -80,6 +92,6 @@ def softmax(scores: np.ndarray, threads: Threads, take_log: bool = False) -> np.
     """Probabilities, or their logs, with the scores' arg-max. May overwrite `scores`."""
     scores = scores if scores.flags.carray and scores.dtype == float else scores.astype(float, "C")
     n_tasks = -(-len(scores) // _PER_TASK)
-    scratch = np.zeros((min(threads.size, n_tasks), scores.shape[1], _LANES))
-    threads.run(_normalise, n_tasks, 3 * scores.size, scores, take_log, scratch)
+    scratch = np.zeros((min(threads.size, n_tasks), 1 + take_log, scores.shape[1], _LANES))
+    threads.run(_normalise, n_tasks, scores, take_log, scratch)
     return scores

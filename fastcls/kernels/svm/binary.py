@@ -7,7 +7,7 @@ import numpy as np
 from fastcls.kernels.data.checks import as_rows, check_integer
 from fastcls.kernels.pairwise.kernel_functions import Linear, kernel_function, lookup
 from fastcls.kernels.stats.samples import by_class
-from fastcls.kernels.svm.training import Trainer, check_settings
+from fastcls.kernels.svm.training import Trainer, smo_options
 from fastcls.runtime.parallel.loop import Loop
 from fastcls.runtime.parallel.threads import Threads
 
@@ -69,12 +69,12 @@ def solve_svm(
     else:
         raise ValueError(f"A precomputed kernel matrix must be square, got shape {rows.shape}.")
     budget = None if max_iter is None else check_integer("max_iter", max_iter, 0)
-    settings, samples = (
-        check_settings(tol, budget, shrinking, cache_size),
+    options, samples = (
+        smo_options(tol, budget, shrinking, cache_size),
         by_class(1 * (signs < 0), costs, 2),
     )
     first = None if start is None else _per_row(start, "start", len(rows))[None, samples.picks]
-    trainer = Trainer(rows, samples, samples.weights, True, settings, Loop(threads))
+    trainer = Trainer(rows, samples, samples.weights, True, options, Loop(threads))
     machines = trainer.train(function, samples.moments(rows, threads).pooled(), first)
     coef, intercept = np.zeros(len(rows)), machines.intercepts[0]
     coef[samples.picks] = machines.coefs[0]

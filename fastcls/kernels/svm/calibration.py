@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import expit, log_expit, softmax
 
+from fastcls.kernels.data.weights import weight_unit
+
 _LEAST_SLOPE = 1e-6  # per root mean square of the decision values
 _LEAST_PROBABILITY = 1e-7
 
@@ -18,8 +20,7 @@ def fit_sigmoid(
     positives, negatives = weights[is_positive].sum(), weights[~is_positive].sum()
     if not (positives and negatives):
         return _LEAST_SLOPE, 40.0 * np.sign(positives - negatives)
-    # Light rows count as one each, as weights that sum to 1 would soften the targets to nothing.
-    unit = min(1.0, weights.mean())
+    unit = weight_unit(weights)
     targets = np.where(
         is_positive, 1 - unit / (positives + 2 * unit), unit / (negatives + 2 * unit)
     )

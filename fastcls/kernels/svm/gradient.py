@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.pairwise.kernel_functions import write_values
-from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, KernelCache
+from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, KernelRowCache
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.threads import parallel_for
+from fastcls.runtime.parallel.tasks import parallel_for
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.vectors import convert, fma, maximum, minimum
 
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 2**18  # a task's panels stay in the L2 cache
 
 
 @inline
-def forget(cache: KernelCache, members: np.ndarray) -> None:
+def forget(cache: KernelRowCache, members: np.ndarray) -> None:
     """Empty ring 1, which holds only these rows."""
     cache.rings[1, 2] = 0
     for row in members:
@@ -31,7 +31,7 @@ def forget(cache: KernelCache, members: np.ndarray) -> None:
 
 
 @inline
-def cached_at(cache: KernelCache, ring: int, row: int) -> int:
+def cached_at(cache: KernelRowCache, ring: int, row: int) -> int:
     """Where a row's values start in `cache.values`, or -1."""
     at, capacity = cache.written_at[ring, row], cache.rings[ring, 1]
     return cache.rings[ring, 0] + at % capacity if at >= cache.rings[ring, 2] - capacity else -1
@@ -39,10 +39,10 @@ def cached_at(cache: KernelCache, ring: int, row: int) -> int:
 
 @inline
 def _look_up(
-    cache: KernelCache, moved: np.ndarray, block: tuple[int, int], length: int, entry_cost: float
-) -> int:
-    """Find or reserve each moved row's `length` values; return how many must be computed."""
-    need, n_missing = (len(moved) + 1) * length, 0
+    cache: KernelRowCache, moved: np.ndarray, block: tuple[int, int], length: int, entry_cost: float
+) -> None:
+    """Find or reserve each moved row's `length` values."""
+    need = (len(moved) + 1) * length
     # What this call may overwrite counts as lost already.
     oldest = (
         cache.rings[0, 2] + need - cache.rings[0, 1],
@@ -53,18 +53,15 @@ def _look_up(
         start, capacity, written = cache.rings[ring, 0], cache.rings[ring, 1], cache.rings[ring, 2]
         at = cache.written_at[ring, moved[n]]
         cache.is_missing[n] = at < oldest[ring]
-        n_missing += cache.is_missing[n]
         if cache.is_missing[n]:
             # A ring that turns over quickly is only worth writing for costly values.
             if capacity < 2 * need or capacity * entry_cost < float(length) * length:
                 cache.addresses[n] = -1
                 continue
-            at = written + (capacity - written % capacity) * (
-                written % capacity + length > capacity
-            )
+            room = capacity - written % capacity
+            at = written if length <= room else written + room
             cache.written_at[ring, moved[n]], cache.rings[ring, 2] = at, at + length
         cache.addresses[n] = start + at % capacity
-    return n_missing
 
 
 @parallel_for
@@ -75,7 +72,7 @@ def _update_chunk(
     rows: np.ndarray,
     panels: np.ndarray,
     moves: tuple[np.ndarray, np.ndarray],
-    cache: KernelCache,
+    cache: KernelRowCache,
     chunk: int,
     gradient: np.ndarray,
 ) -> None:
@@ -128,17 +125,16 @@ def update(
     panels: np.ndarray,
     block: tuple[int, int],
     moves: tuple[np.ndarray, np.ndarray],
-    cache: KernelCache,
+    cache: KernelRowCache,
     gradient: np.ndarray,
-) -> float:
-    """Update the gradient of the rows in `panels`, and return the work in cache reads.
+) -> None:
+    """Update the gradient of the rows in `panels`.
 
     They are the rows from block[0] to block[1], or some others if that range is empty.
     """
     length = len(gradient)
-    n_missing = _look_up(cache, moves[0], block, length, duals.entry_cost)
+    _look_up(cache, moves[0], block, length, duals.entry_cost)
     chunk = minimum(_CHUNK_BYTES // duals.rows.strides[0], length // (2 * pool.size))
     chunk = minimum(CHUNK, maximum(ALIGN, chunk & -ALIGN))
     arguments = duals.function, duals.rows, panels, moves, cache, chunk, gradient
     _update_chunk(pool, (length + chunk - 1) // chunk, arguments)
-    return length * (len(moves[0]) + n_missing * duals.entry_cost)

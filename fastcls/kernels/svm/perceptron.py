@@ -8,11 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from fastcls.kernels.data.checks import as_floats, as_indices, as_rows
+from fastcls.kernels.multiclass.coding import problem_classes
 from fastcls.kernels.pairwise.embedding import Embedding, Form
-from fastcls.kernels.pairwise.kernel_functions import Linear, overflow, write_values
+from fastcls.kernels.pairwise.kernel_functions import (
+    Linear,
+    kernel_function,
+    overflow,
+    write_values,
+)
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load, store
 from fastcls.runtime.simd.vectors import fma
 from fastcls.runtime.tile import pack
@@ -79,13 +87,10 @@ class KernelPerceptrons:
             bias,
             threads,
         )
-        for expand in (
-            True,
-            False,
-        ):  # the rule depends on the origin, so a linear kernel is not centred
-            self.embedding = Embedding(
-                kernel, mean * (not isinstance(kernel, Linear)), Form("float64", expand)
-            )
+        if isinstance(kernel, Linear):  # the rule depends on the origin, so it is not centred
+            mean = np.zeros_like(mean)
+        for expand in True, False:
+            self.embedding = Embedding(kernel, mean, Form("float64", expand))
             if self.embedding.suits(self.embedding.apply(rows, threads, order)):
                 break
         self.coefs, self._scores, self._recent = np.zeros((3, *updates.shape))
@@ -131,7 +136,7 @@ class KernelPerceptrons:
                     scores,
                     values,
                 )
-                self.threads.run(_present, 1, 0, *arguments)
+                self.threads.run(_present, 1, *arguments)
             else:
                 moves[:] = 0
             self._recent[:, block], self._is_recent[block] = moves, moves.any(axis=0)
@@ -139,3 +144,33 @@ class KernelPerceptrons:
         if not (np.isfinite(self._scores).all() and np.isfinite(scores).all()):
             raise overflow(self.embedding.kernel, np.float64)
         return np.count_nonzero(self._recent, axis=1)
+
+
+def kernel_perceptron_epoch(
+    X: Any,
+    y: Any,
+    dual_coef: Any,
+    kernel: str = "rbf",
+    gamma: float | None = None,
+    degree: int = 3,
+    coef0: float = 1.0,
+    *,
+    n_jobs: int | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The new (problems, rows) coefficients after a pass in row order, and each problem's mistakes.
+
+    Problems are as in `perceptron_epoch`. A problem's intercept is the sum of its coefficients.
+    """
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
+    coefs = as_floats(dual_coef, "dual_coef", None, len(rows))
+    function = kernel_function(kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0)
+    is_positive = (
+        as_indices(y, "y", max(2, len(coefs)), len(rows)) == problem_classes(len(coefs))[:, None]
+    )
+    mean = rows.mean(axis=0, dtype=float)
+    models = KernelPerceptrons(
+        function, rows, np.arange(len(rows)), mean, 2.0 * is_positive - 1, 1.0, Threads(n_jobs)
+    )
+    models.start_from(coefs)
+    mistakes = models.epoch(np.ones(len(coefs), bool))
+    return models.coefs, mistakes

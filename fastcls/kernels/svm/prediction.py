@@ -1,17 +1,26 @@
 """The decision values of trained machines."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.pairwise.embedding import Embedding
+from fastcls.kernels.data.checks import as_dense_or_sparse, as_dtype, as_rows
+from fastcls.kernels.data.types import Matrix, Rows
+from fastcls.kernels.pairwise.choice import KernelChoice
+from fastcls.kernels.pairwise.embedding import Embedding, Form
 from fastcls.kernels.pairwise.kernel_functions import lookup, overflow
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.kernels.pairwise.numbered import row_numbers
-from fastcls.runtime.memory import frozen
+from fastcls.kernels.stats.model import Model
+from fastcls.runtime.memory import cached, frozen
+from fastcls.runtime.parallel.loop import Outcome
 from fastcls.runtime.parallel.threads import Threads
+
+_FEW_ROWS, _BATCH_CELLS, _SPARSE_CELLS = 64, 2**21, 500
 
 
 def pair_cells(n_classes: int) -> np.ndarray:
@@ -20,7 +29,7 @@ def pair_cells(n_classes: int) -> np.ndarray:
     return np.stack([i * (n_classes - 1) + j - 1, j * (n_classes - 1) + i])
 
 
-class Predictor:
+class SVMPredictor:
     """Support vectors rows[picks], class by class, with `coefs` laid out as in `Machines`."""
 
     def __init__(
@@ -36,7 +45,7 @@ class Predictor:
         self._embedding = embedding
         self._wider: Any = None
         self._rebuild: Any = partial(
-            Predictor, rows=rows, picks=picks, starts=starts, coefs=coefs, intercepts=intercepts
+            SVMPredictor, rows=rows, picks=picks, starts=starts, coefs=coefs, intercepts=intercepts
         )
         self.sums, self.intercepts = (
             KernelSums(embedding, rows, picks, starts, coefs, threads),
@@ -80,3 +89,74 @@ class Predictor:
         if self._wider is None:
             self._wider = self._rebuild(self._embedding.in_float64(), threads=threads)
         return self._wider(frozen(queries[~is_fine]), threads)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelModel(Model):
+    """Machines of the form intercept + sum of coef_i K(x_i, x)."""
+
+    kernel: KernelChoice
+    support: np.ndarray  # the numbers of the training rows that have a coefficient
+    support_vectors: Rows  # empty for a precomputed kernel
+    dual_coef: np.ndarray
+    intercept: np.ndarray
+    mean: np.ndarray  # with `form`, of the `Embedding`
+    form: Form
+    outcome: Outcome
+
+    def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The picks, starts, coefficients and intercepts of an `SVMPredictor`."""
+        count = len(self.support)
+        return np.arange(count), np.array([0, count]), self.dual_coef, self.intercept
+
+    @cached
+    def _machines(self) -> Callable[[Rows, Threads], np.ndarray]:
+        return self._prepared()
+
+    def _prepared(self) -> Callable[[Rows, Threads], np.ndarray]:
+        kernel, vectors, function = self.kernel, self.support_vectors, None
+        if kernel.name == "precomputed":
+            rows = as_dtype(self.support[:, None], float)
+        elif kernel.name == "compiled" or not isinstance(vectors, np.ndarray):
+            rows, kernel_for = row_numbers(len(self.support)), kernel.numbered(vectors)
+        else:
+            rows, function = as_dtype(vectors, vectors.dtype), kernel.function()
+        picks, starts, coefs, intercepts = self._terms()
+        embedding = Embedding(function, self.mean, self.form)
+        predictor = SVMPredictor(
+            embedding, rows, np.array(picks), np.array(starts), coefs, intercepts, Threads()
+        )
+        if kernel.name == "precomputed":
+            return predictor.look_up
+        if function is None:
+            return lambda X, threads: predictor.by_number(
+                kernel_for(X, threads), X.shape[0], threads
+            )
+        return lambda X, threads: predictor(
+            X if isinstance(X, np.ndarray) else as_rows(X.toarray(), "X"), threads
+        )
+
+    def checked(self, X: Matrix, threads: Threads) -> Rows:
+        if self.kernel.name in ("precomputed", "compiled"):
+            return super().checked(X, threads)
+        return as_dense_or_sparse(X, self.domain.n_features, threads)
+
+    def apply(
+        self, finish: Callable[[np.ndarray], np.ndarray], rows: Rows, threads: Threads
+    ) -> np.ndarray:
+        """`finish` of the machines' values for checked rows, in batches."""
+        machines = self._machines
+        if rows.shape[0] <= _FEW_ROWS and not threads.verbose:
+            return finish(machines(rows, threads))
+        stays_sparse = not (
+            isinstance(rows, np.ndarray) or isinstance(self.support_vectors, np.ndarray)
+        )
+        row_cells = len(self.domain.is_absent) ** 2 + (
+            _SPARSE_CELLS if stays_sparse else rows.shape[1]
+        )
+        return threads.map_rows(
+            lambda part, own: finish(machines(part, own)), rows, _BATCH_CELLS // row_cells
+        )
+
+    def scores_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+        return self.apply(np.asarray, rows, threads)

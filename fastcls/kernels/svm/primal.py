@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.data.design import design, padded_width
-from fastcls.kernels.linear.svm import solver as svm
+from fastcls.kernels.linear.svm.solver import Fit, LinearSVMOptions, newton
 from fastcls.kernels.pairwise.kernel_functions import Linear
 from fastcls.runtime.parallel.blas import blas_for
 from fastcls.runtime.parallel.loop import Loop
@@ -26,8 +26,11 @@ def primal_start(rows: np.ndarray, costs: np.ndarray, loop: Loop) -> np.ndarray:
     # So large a constant feature leaves the intercept all but unpenalised.
     bias = 1e6 * (1 + np.abs(rows).max())
     weights = np.zeros((1, padded_width(design(rows))))
-    fit, alphas = svm.Fit(weights, np.zeros(1, int), np.zeros(1, bool)), np.zeros((1, len(rows)))
-    svm.newton(rows, costs[None], alphas, fit, svm.Settings(False, True, bias, 1e-8, 500, 0), loop)
+    fit, alphas = Fit(weights, np.zeros(1, int), np.zeros(1, bool)), np.zeros((1, len(rows)))
+    options = LinearSVMOptions(
+        is_l1=False, is_hinge=True, bias=bias, tol=1e-8, max_iter=500, seed=0
+    )
+    newton(rows, costs[None], alphas, fit, options, loop)
     coefs = np.copysign(alphas[0], costs)
 
     # Large kernel values magnify the coefficients' rounding: put the free rows back on the margin.

@@ -17,7 +17,7 @@ from fastcls.kernels.svm.state import (
     UPPER,
     WHOLE,
     Duals,
-    KernelCache,
+    KernelRowCache,
     Solution,
     Solver,
     WorkingSet,
@@ -26,13 +26,12 @@ from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.parallel.loop import Loop, closeness
 from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, worker
-from fastcls.runtime.simd.access import element, fetch_add, own
+from fastcls.runtime.parallel.tasks import driver
+from fastcls.runtime.simd.access import element, own
 from fastcls.runtime.simd.vectors import maximum, minimum
 from fastcls.runtime.tile import pack_panels
 
-_NEXT_PROBLEM, _WORK_LEFT = range(2)
-_READ_NANOSECONDS = 0.15  # the unit of work: one kernel value from the cache
+_DIVISIBLE_ROWS = 500
 _COSTLY = 6  # the entry cost above which scattered reads of the cache beat computing
 _SET_REDUCTION = 0.2  # a working set is solved until the violation has fallen to this share
 
@@ -43,7 +42,9 @@ def _begin(duals: Duals, solution: Solution, solver: Solver, problem: int) -> No
     for side in range(2):
         block, output = duals.problems[problem, 1 + side], duals.problems[problem, 3 + side]
         progress.first_size = size
-        for row in range(duals.starts[block], duals.starts[block + 1] if block >= 0 else 0):
+        if block < 0:
+            break
+        for row in range(duals.starts[block], duals.starts[block + 1]):
             sign = 1.0 if duals.labels[row] == duals.problems[problem, 0] else -1.0
             bound = sign * duals.costs[row]
             solver.members[WHOLE, size] = row
@@ -98,7 +99,7 @@ def _catch_up(solver: Solver) -> int:
 
 @inline
 def _recall_gram(
-    solver: Solver, work: WorkingSet, count: int, cache: KernelCache, is_costly: bool
+    solver: Solver, work: WorkingSet, count: int, cache: KernelRowCache, is_costly: bool
 ) -> int:
     """Copy what rows of the set's kernel matrix the cache has; list and count the others."""
     progress, stride, n_missing = solver.progress[0], working_set.padded(count), 0
@@ -129,14 +130,14 @@ def _improve(
     n_iter: np.ndarray,
     solver: Solver,
     work: WorkingSet,
-    cache: KernelCache,
-    low: float,
-    high: float,
-) -> tuple[int, float]:
-    """Solve one working set and list its moves; return their number, and the work done."""
+    cache: KernelRowCache,
+    extremes: tuple[float, float],
+    budget: int,
+) -> int:
+    """Solve one working set, list its moves, and return their number."""
     progress = solver.progress[0]
     vectors, members = solver.vectors[progress.level], solver.members[progress.level]
-    goal, budget = 0.9 * duals.tol, duals.max_iter - n_iter[progress.problem]
+    (low, high), goal = extremes, 0.9 * duals.tol
     if progress.size <= len(work.places):
         count, budget = 0, minimum(budget, 100_000)
         for at in range(progress.size):
@@ -149,11 +150,7 @@ def _improve(
         work.rows[slot] = members[work.places[slot]]
     rows, width = work.rows[:count], work.panels.shape[2]
     n_missing = _recall_gram(
-        solver,
-        work,
-        count,
-        cache,
-        duals.entry_cost > _COSTLY + progress.size / 1000,
+        solver, work, count, cache, duals.entry_cost > _COSTLY + progress.size / 1000
     )
     if n_missing:
         panels, slots = work.panels[: working_set.padded(count) // width], work.missing[:n_missing]
@@ -168,45 +165,40 @@ def _improve(
         solver.moved[n_moved], solver.steps[n_moved] = rows[slot], coef - vectors[COEF, at]
         n_moved += coef != vectors[COEF, at]
         # A row that enters the model counts as computed: the real cache must not steer the solver.
-        progress.work += (coef != vectors[COEF, at]) * (
-            1 if vectors[COEF, at] else duals.entry_cost
-        )
+        if coef != vectors[COEF, at]:
+            progress.work += 1 if vectors[COEF, at] else duals.entry_cost
         vectors[COEF, at] = coef
     n_iter[progress.problem] += n_steps
     progress.set_size, progress.is_stuck = count, n_moved == 0
-    return n_moved, count * (count + n_missing * duals.entry_cost) + n_steps * (
-        2 * count + 300
-    ) + 20 * progress.size
+    return n_moved
 
 
-@worker
+@driver
 def _advance(
-    task: int,
-    _: int,
+    problem: int,
+    number: int,
     pool: PoolHandle,
     duals: Duals,
     solution: Solution,
-    memory: tuple[Solver, WorkingSet, KernelCache],
-    counters: np.ndarray,
-) -> None:
-    """Go on with one solver until the problems or the shared allowance of work run out."""
-    solver, work, cache = own(memory[0], task), own(memory[1], task), own(memory[2], task)
-    progress, width, effort = solver.progress[0], duals.panels.shape[2], 0.0
-    while fetch_add(counters, _WORK_LEFT, -int(effort)) > 0:
-        effort = 0.0
-        if progress.problem < 0:
-            problem = fetch_add(counters, _NEXT_PROBLEM, 1)
-            if problem >= len(duals.problems):
-                return
-            gradient.forget(cache, solver.members[WHOLE, : progress.whole_size])
-            _begin(duals, solution, solver, problem)
+    memory: tuple[Solver, WorkingSet, KernelRowCache],
+    max_iter: np.ndarray,
+) -> bool:
+    """`max_iter` holds the budget of steps, which Python may cut while the solvers pause."""
+    solver, work, cache = own(memory[0], number), own(memory[1], number), own(memory[2], number)
+    progress, width = solver.progress[0], duals.panels.shape[2]
+    if progress.problem != problem:
+        gradient.forget(cache, solver.members[WHOLE, : progress.whole_size])
+        _begin(duals, solution, solver, problem)
+    helpers = pool if progress.whole_size > _DIVISIBLE_ROWS else SERIAL
+    while True:
+        budget = max_iter[0] - solution.n_iter[problem]
         everyone = solver.members[WHOLE, : progress.whole_size]
         if progress.applied < progress.whole_size:
             n_moved = _catch_up(solver)
         else:
             low, high = working_set.extremes(solver.vectors[progress.level], progress.size)
             progress.violation = high - low
-            is_over = progress.is_stuck or solution.n_iter[progress.problem] >= duals.max_iter
+            is_over = progress.is_stuck or budget <= 0
             is_over |= not duals.tol <= high - low < np.inf
             if progress.level == SHRUNK and (is_over or high - low < progress.recheck_at):
                 publish(solver)
@@ -216,7 +208,7 @@ def _advance(
                 continue
             if is_over:
                 _finish(duals, solution, solver, low, high)
-                continue
+                return True
             if duals.shrinking and shrinking_pays(solver, low, high, duals.entry_cost):
                 shrink(solver, low, high)
                 gradient.forget(cache, everyone)
@@ -224,10 +216,12 @@ def _advance(
                     solver.members[SHRUNK, : progress.size],
                     solver.panels[: progress.size // width],
                 )
-                pack_panels(pool, duals.rows, picks, solver.staging, panels)
+                pack_panels(helpers, duals.rows, picks, solver.staging, panels)
                 if high - low < progress.recheck_at:
                     progress.recheck_at = 0.0
-            n_moved, effort = _improve(pool, duals, solution.n_iter, solver, work, cache, low, high)
+            n_moved = _improve(
+                helpers, duals, solution.n_iter, solver, work, cache, (low, high), budget
+            )
 
         moves, gradients = (
             (solver.moved[:n_moved], solver.steps[:n_moved]),
@@ -240,10 +234,10 @@ def _advance(
                 stop = progress.first_size if first < progress.first_size else stop
                 block = everyone[first], everyone[first] + stop - first
                 panels = duals.panels[block[0] // width : block[1] // width]
-            effort += gradient.update(
-                pool, duals, panels, block, moves, cache, gradients[first:stop]
-            )
+            gradient.update(helpers, duals, panels, block, moves, cache, gradients[first:stop])
             first = stop
+        if pool.is_due():
+            return False
 
 
 def _set_size(longest: int, entry_cost: float) -> int:
@@ -264,35 +258,28 @@ def solve(
     """Solve every problem, starting from `coefs` and perhaps their `gradients`, in place."""
     n_problems, threads = len(duals.problems), loop.threads
     solution = Solution(
-        coefs,
-        np.zeros_like(coefs) if gradients is None else gradients,
-        gradients is not None,
-        np.zeros(n_problems),
-        np.zeros(n_problems),
-        np.zeros(n_problems, np.intp),
+        coefs=coefs,
+        gradients=np.zeros_like(coefs) if gradients is None else gradients,
+        is_known=gradients is not None,
+        intercepts=np.zeros(n_problems),
+        violations=np.zeros(n_problems),
+        n_iter=np.zeros(n_problems, np.intp),
     )
-    lengths = np.append(np.diff(duals.starts), 0)[duals.problems[:, 1:3]].sum(axis=1)
-    longest, total = int(lengths.max()), float(lengths @ lengths.astype(float))
-    # Threads go inside where problems are too few to share out, or would crowd each other's caches.
-    is_inside = total < 3 * threads.size * longest**2 or longest**2 * threads.size > max(
-        1e8, cache_bytes
-    )
-    is_inside = longest > 500 and (is_inside or (len(duals.starts) == 2 and longest > 3000))
-    n_solvers = 1 if is_inside or total < 1e5 else min(threads.size, n_problems)
+    longest = int(np.append(np.diff(duals.starts), 0)[duals.problems[:, 1:3]].sum(axis=1).max())
+    # Solvers divide the cache, and problems on the same rows would each compute the same values.
+    is_crowded = longest**2 * threads.size > max(1e8, cache_bytes)
+    is_crowded |= len(duals.starts) == 2 and longest > 3000
+    schedule = threads.schedule(n_problems, longest > _DIVISIBLE_ROWS, not is_crowded)
     set_size = _set_size(longest, duals.entry_cost)
+    n_threads = threads.size if schedule.n_apart < n_problems else 1
     memory = state.allocate(
-        duals, dtype, longest, set_size, cache_bytes, n_solvers, threads.size if is_inside else 1
+        duals, dtype, longest, set_size, cache_bytes, schedule.n_solvers, n_threads
     )
-    progress, counters = memory[0].progress[:, 0], np.zeros(2, np.intp)
-    while counters[_NEXT_PROBLEM] < n_problems or progress["problem"].max() >= 0:
-        if loop.is_overdue:
-            duals = duals._replace(max_iter=0)
-        counters[_WORK_LEFT] = SLICE_NANOSECONDS * n_solvers / _READ_NANOSECONDS
-        if is_inside:
-            threads.lead(_advance, total, duals, solution, memory, counters)
-        else:
-            threads.run(_advance, n_solvers, 1e6, SERIAL, duals, solution, memory, counters)
+    progress = memory[0].progress[:, 0]
+    max_iter = np.array([0 if loop.is_overdue else duals.max_iter])
+    for n_solved in threads.slices(_advance, schedule, duals, solution, memory, max_iter):
+        if loop.is_overdue:  # each problem still needs its intercept
+            max_iter[0] = 0
         under_way = progress["violation"][progress["problem"] >= 0]
-        n_done = min(counters[_NEXT_PROBLEM], n_problems) - len(under_way)
-        loop.report((n_done + sum(closeness(v, 2, duals.tol) for v in under_way)) / n_problems)
+        loop.report((n_solved + sum(closeness(v, 2, duals.tol) for v in under_way)) / n_problems)
     return solution

@@ -86,7 +86,7 @@ class WorkingSet(NamedTuple):
     rough: np.ndarray  # in the kernel's precision: see `working_set`
 
 
-class KernelCache(NamedTuple):
+class KernelRowCache(NamedTuple):
     """Two rings of rows of kernel values, the oldest overwritten first.
 
     Ring 0 has each row's values within its own block, which every problem on that block shares.
@@ -108,7 +108,7 @@ def allocate(
     cache_bytes: float,
     n_solvers: int,
     n_threads: int,
-) -> tuple[Solver, WorkingSet, KernelCache]:
+) -> tuple[Solver, WorkingSet, KernelRowCache]:
     """Stacked memory for solvers that each have `n_threads` and a cache of `dtype`."""
     row_dtype, (_, depth, width) = duals.rows.dtype, duals.panels.shape
 
@@ -127,32 +127,32 @@ def allocate(
         n_solvers * (first + second) * dtype.itemsize, "The kernel cache (see cache_size)"
     )
     solver = Solver(
-        np.zeros((n_solvers, 2), _PROGRESS),  # the spare keeps solvers off each other's cache lines
-        array(np.intp, 2, longest),
-        array(float, 2, 5, longest),
-        array(np.intp, longest),
-        array(row_dtype, longest // width if duals.shrinking else 0, depth, width),
-        array(row_dtype, n_threads, width, width),
-        array(np.intp, set_size),
-        array(float, set_size),
+        progress=np.zeros((n_solvers, 2), _PROGRESS),  # the spare keeps them off each other's lines
+        members=array(np.intp, 2, longest),
+        vectors=array(float, 2, 5, longest),
+        origins=array(np.intp, longest),
+        panels=array(row_dtype, longest // width if duals.shrinking else 0, depth, width),
+        staging=array(row_dtype, n_threads, width, width),
+        moved=array(np.intp, set_size),
+        steps=array(float, set_size),
     )
     working_set = WorkingSet(
-        array(np.intp, set_size),
-        array(np.intp, set_size),
-        array(np.intp, set_size),
-        np.zeros((n_solvers, longest), bool),
-        array(np.int64, longest),
-        array(row_dtype, set_size // width, depth, width),
-        array(dtype, set_size**2),
-        array(float, 4, set_size),
-        array(dtype, 4, set_size),
+        places=array(np.intp, set_size),
+        rows=array(np.intp, set_size),
+        missing=array(np.intp, set_size),
+        is_chosen=np.zeros((n_solvers, longest), bool),
+        entries=array(np.int64, longest),
+        panels=array(row_dtype, set_size // width, depth, width),
+        gram=array(dtype, set_size**2),
+        exact=array(float, 4, set_size),
+        rough=array(dtype, 4, set_size),
     )
-    cache = KernelCache(
-        array(dtype, scratch + first + second),
-        np.tile([[scratch, first, 0], [scratch + first, second, 0]], (n_solvers, 1, 1)),
-        np.full((n_solvers, 2, len(duals.rows)), NOWHERE),
-        array(np.intp, set_size),
-        array(bool, set_size),
+    cache = KernelRowCache(
+        values=array(dtype, scratch + first + second),
+        rings=np.tile([[scratch, first, 0], [scratch + first, second, 0]], (n_solvers, 1, 1)),
+        written_at=np.full((n_solvers, 2, len(duals.rows)), NOWHERE),
+        addresses=array(np.intp, set_size),
+        is_missing=array(bool, set_size),
     )
     solver.progress["problem"] = -1
     return solver, working_set, cache

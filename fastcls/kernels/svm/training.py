@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.checks import all_finite, as_dtype, check_flag, check_real
+from fastcls.kernels.data.splits import stratified_folds
 from fastcls.kernels.pairwise.embedding import Embedding
 from fastcls.kernels.pairwise.gram import evaluate
 from fastcls.kernels.pairwise.kernel_functions import largest_value, lookup, overflow
@@ -22,9 +23,12 @@ from fastcls.runtime.parallel.loop import Loop
 from fastcls.runtime.tile import pack
 
 _N_FOLDS = 5
+_STEPS, _STEPS_A_ROW = 30_000_000, 1000  # the default budget
+# In reads of the cache: the cost of a value of a `Numbered` kernel, and the features that cost one.
+_NUMBERED_COST, _VALUES_A_READ = 50.0, 12
 
 
-class Settings(NamedTuple):
+class SMOOptions(NamedTuple):
     tol: float
     max_iter: int | None
     shrinking: bool
@@ -44,10 +48,10 @@ class Machines(NamedTuple):
     is_converged: np.ndarray
 
 
-def check_settings(tol: Any, max_iter: int | None, shrinking: Any, cache_size: Any) -> Settings:
+def smo_options(tol: Any, max_iter: int | None, shrinking: Any, cache_size: Any) -> SMOOptions:
     cache_bytes = check_real("cache_size", cache_size, 0, strict=True) * 2**20
     tol, shrinking = check_real("tol", tol, 0, strict=True), check_flag("shrinking", shrinking)
-    return Settings(tol, max_iter, shrinking, cache_bytes)
+    return SMOOptions(tol, max_iter, shrinking, cache_bytes)
 
 
 def _is_worth_a_table(embedding: Embedding, rows: np.ndarray, n_samples: int) -> bool:
@@ -66,16 +70,16 @@ class Trainer:
         samples: Samples,
         costs: np.ndarray,
         by_pairs: bool,
-        settings: Settings,
+        options: SMOOptions,
         loop: Loop,
     ) -> None:
-        self.rows, self.samples, self.settings, self.loop = rows, samples, settings, loop
+        self.rows, self.samples, self.options, self.loop = rows, samples, options, loop
         self.problems = Problems(samples, by_pairs)
         self.costs = self.problems.padded(costs)
 
     def _prepare(self, embedding: Embedding) -> bool:
         """Take up a form of the rows, if they suit it."""
-        threads, settings, problems = self.loop.threads, self.settings, self.problems
+        threads, options, problems = self.loop.threads, self.options, self.problems
         function, n_samples = embedding.function, len(self.samples.picks)
         is_tabled = _is_worth_a_table(embedding, self.rows, n_samples)
         rows = embedding.apply(
@@ -91,20 +95,22 @@ class Trainer:
                 return False
             function, numbers = lookup(as_dtype(table, float))
             rows, self.dtype = frozen(numbers[problems.places]), numbers.dtype
+        max_iter = options.max_iter
+        row_values = rows.strides[0] / self.dtype.itemsize
         self.duals = Duals(
-            function,
-            rows,
-            pack(rows, threads),
-            problems.labels,
-            self.costs,
-            problems.starts,
-            problems.table,
-            settings.tol,
-            30_000_000 + 1000 * len(rows) if settings.max_iter is None else settings.max_iter,
-            settings.shrinking,
-            50.0
+            function=function,
+            rows=rows,
+            panels=pack(rows, threads),
+            labels=problems.labels,
+            costs=self.costs,
+            starts=problems.starts,
+            problems=problems.table,
+            tol=options.tol,
+            max_iter=_STEPS + _STEPS_A_ROW * len(rows) if max_iter is None else max_iter,
+            shrinking=options.shrinking,
+            entry_cost=_NUMBERED_COST
             if isinstance(function, Numbered)
-            else 1 + rows.strides[0] / self.dtype.itemsize / 12,
+            else 1 + row_values / _VALUES_A_READ,
         )
         return True
 
@@ -117,7 +123,7 @@ class Trainer:
                 problems.scatter(problem, own, coefs)
 
         def run(max_iter: int, gradients: np.ndarray | None = None) -> Solution:
-            memory = self.dtype, self.settings.cache_bytes
+            memory = self.dtype, self.options.cache_bytes
             return smo.solve(
                 duals._replace(max_iter=max_iter), coefs, *memory, self.loop, gradients
             )
@@ -145,7 +151,7 @@ class Trainer:
 
     def _has_served(self, solution: Solution, n_iter: np.ndarray) -> bool:
         """Whether a shortcut's solution stands."""
-        tol, problems = self.settings.tol, self.problems
+        tol, problems = self.options.tol, self.problems
         is_spent = self.loop.is_overdue or n_iter.max() >= self.duals.max_iter
         if not (is_spent or (solution.violations < tol).all()):
             return False
@@ -164,7 +170,7 @@ class Trainer:
 
     def train(self, function: Any, pooled: Moments, start: np.ndarray | None = None) -> Machines:
         """`start` has coefficients, laid out as in the result, that need not be feasible."""
-        start, tol = None if start is None else self.problems.padded(start), self.settings.tol
+        start, tol = None if start is None else self.problems.padded(start), self.options.tol
         n_iter, costs = (
             np.zeros(len(self.problems.table), np.intp),
             self.costs[self.problems.is_real],
@@ -193,15 +199,10 @@ class Trainer:
 
     def calibrate(self, weights: np.ndarray, seed: int) -> np.ndarray:
         """After `train`: each machine's sigmoid, fitted to cross-validated decision values."""
-        problems, order = self.problems, np.random.default_rng(seed).permutation(len(weights))
-        order = order[np.argsort(self.samples.labels[order], kind="stable")]
         # A row that stands for several copies has them dealt round the folds, as they would be.
-        copies = np.maximum(1, np.floor(self.samples.weights))
-        firsts = np.empty(len(order))
-        firsts[order] = (copies[order] % _N_FOLDS).cumsum() - copies[order] % _N_FOLDS
+        problems, copies = self.problems, np.maximum(1, np.floor(self.samples.weights))
         held: list[list[np.ndarray]] = [[] for _ in problems.table]
-        for fold in range(_N_FOLDS):
-            counts = copies // _N_FOLDS + ((fold - firsts) % _N_FOLDS < copies % _N_FOLDS)
+        for counts in stratified_folds(self.samples.labels, copies, _N_FOLDS, seed):
             # A held-out row has cost 0, so it stays out of the model but still gets its gradient.
             solution = self._solve(self.costs * (1 - problems.padded(counts / copies)), None)
             shares = problems.padded(weights * counts / copies)

@@ -9,7 +9,7 @@ from fastcls.kernels.pairwise.kernel_functions import write_values
 from fastcls.kernels.svm.state import ALIGN, COEF, GRADIENT, LANES, LOWER, UPPER, WorkingSet
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.threads import parallel_for
+from fastcls.runtime.parallel.tasks import parallel_for
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.vectors import (
     Lanes,

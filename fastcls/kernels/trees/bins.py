@@ -7,7 +7,8 @@ import numpy as np
 from fastcls.kernels.data.sorting import sort_values
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import task_range, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, own
 from fastcls.runtime.simd.vectors import bits, count_bits, minimum
 
@@ -89,7 +90,7 @@ def _task_corners(task: int, n_rows: int, n_features: int) -> tuple[int, int, in
 @worker
 def _find_edges(task: int, _: int, bins: Bins, edges: np.ndarray) -> None:
     """Each feature's thresholds, and then every sixteenth again."""
-    for j in range(task * _TASK_FEATURES, minimum((task + 1) * _TASK_FEATURES, len(edges))):
+    for j in task_range(task, _TASK_FEATURES, len(edges)):
         for code in range(256):
             is_inside = code + 1 < bins.sizes[j]
             edges[j, code] = (
@@ -178,20 +179,11 @@ def _set_cuts(
     weights, step = weights[picks], max(n, _BLOCK_CELLS // count)
     for block in (features[at : at + step] for at in range(0, len(features), step)):
         columns = np.empty((len(block), count), rows.dtype)
-        threads.run(
-            _gather_columns,
-            _count_tasks(count, len(block)),
-            2 * columns.size,
-            rows,
-            picks,
-            block,
-            columns,
-        )
-        nanoseconds = len(block) * (12 * count + 1000)
-        threads.run(_cut, len(block), nanoseconds, columns, weights, most, block, scratch, bins)
+        threads.run(_gather_columns, _count_tasks(count, len(block)), rows, picks, block, columns)
+        threads.run(_cut, len(block), columns, weights, most, block, scratch, bins)
     edges, bins.is_lossy[:] = np.empty((size, 256 + 16)), False
-    threads.run(_find_edges, _count_tasks(1, size), edges.size, bins, edges)
-    threads.run(_encode, _count_tasks(*rows.shape), 3 * rows.size, rows, edges, bins)
+    threads.run(_find_edges, _count_tasks(1, size), bins, edges)
+    threads.run(_encode, _count_tasks(*rows.shape), rows, edges, bins)
 
 
 @worker

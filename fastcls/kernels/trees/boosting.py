@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.data.weights import weight_unit
+from fastcls.kernels.stats.softmax import softmax_lanes
 from fastcls.kernels.trees import gradients
 from fastcls.kernels.trees.bins import QUAD, Bins
 from fastcls.kernels.trees.gains import LINE, Scales
 from fastcls.kernels.trees.gradients import Constraints, GradientRule
-from fastcls.kernels.trees.grower import Grower, Limits
+from fastcls.kernels.trees.grower import Grower, Limits, schedule_trees
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads, worker
-from fastcls.runtime.simd.access import load_rest, store_rest
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import ONE_PROBLEM, Threads
+from fastcls.runtime.simd.access import load, load_rest, store, store_rest
 from fastcls.runtime.simd.maths import exp, log
 from fastcls.runtime.simd.vectors import (
     convert,
@@ -36,7 +39,7 @@ _SLOT_BYTES = 2**28  # for the histograms of a tree's open leaves
 _APART_CELLS = 2**25  # up to this much data, the classes' trees may each take one thread
 
 
-class Settings(NamedTuple):
+class BoostingOptions(NamedTuple):
     limits: Limits
     min_leaf: int
     l2: float
@@ -46,39 +49,39 @@ class Settings(NamedTuple):
 @worker
 def _differentiate(
     task: int,
-    _: int,
+    thread: int,
     scores: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
     scales: Scales,
+    scratch: np.ndarray,
     pairs: np.ndarray,
     losses: np.ndarray,
 ) -> None:
     """Scores are (classes, rows), or the second class's alone. With no `pairs`, only the loss."""
-    zeros, is_binary = fill(scores, 0.0, _LANES), int(len(scores) == 1)
-    loss = zeros
+    powers = scratch[thread]
+    loss = zeros = fill(scores, 0.0, _LANES)
     for at in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, len(labels)), _LANES):
-        label, weight = load_rest(labels, at, _LANES) - is_binary, load_rest(weights, at, _LANES)
-        top, own = zeros if is_binary else zeros - np.inf, zeros
-        for k in range(len(scores)):
-            score = load_rest(scores, (k, at), _LANES)
-            top, own = maximum(top, score), where(label == k, score, own)
-        total = power = exp(-abs(load_rest(scores, (0, at), _LANES))) if is_binary else zeros
-        for k in range(0 if is_binary else len(scores)):
-            total += exp(load_rest(scores, (k, at), _LANES) - top)
-        inverse = 1.0 / (total + is_binary)
+        label, weight = load_rest(labels, at, _LANES), load_rest(weights, at, _LANES)
+        if len(scores) == 1:  # one of the two powers is 1
+            score, label = load_rest(scores, (0, at), _LANES), label - 1
+            top, own = maximum(zeros, score), where(label == 0, score, zeros)
+            lesser = exp(-abs(score))
+            total = lesser + 1.0
+            store(powers, (0, 0), where(top > 0.0, 1.0, lesser))
+        else:
+            own = zeros
+            for k in range(len(scores)):
+                store(powers, (k, 0), load_rest(scores, (k, at), _LANES))
+                own = where(label == k, load(powers, (k, 0), _LANES), own)
+            top, total = softmax_lanes(powers, powers, zeros)
+        inverse = 1.0 / total
         if len(losses):
-            loss = fma(log(total + is_binary) + (top - own), weight, loss)
+            loss = fma(log(total) + (top - own), weight, loss)
         for k in range(len(pairs)):
-            probability = inverse * (
-                where(top > 0.0, 1.0, power)
-                if is_binary
-                else exp(load_rest(scores, (k, at), _LANES) - top)
-            )
-            gradient = rint(
-                where(label == k, probability - 1.0, probability) * (weight * (1 / scales.gradient))
-            )
-            hessian = rint(probability * (1.0 - probability) * (weight * (1 / scales.hessian)))
+            p = inverse * load(powers, (k, 0), _LANES)
+            gradient = rint(where(label == k, p - 1.0, p) * (weight * (1 / scales.gradient)))
+            hessian = rint(p * (1.0 - p) * (weight * (1 / scales.hessian)))
             counted = (convert(hessian, np.int64) << scales.count_bits) + 1
             store_rest(pairs, (k, 2 * at), interleave(convert(gradient, np.int64), counted))
     if len(losses):
@@ -89,18 +92,10 @@ def mean_loss(
     scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, threads: Threads
 ) -> float:
     losses, no_pairs = np.empty(-(-len(labels) // _PER_TASK)), np.empty((0, 0), np.int64)
-    scales = Scales(1.0, 1.0, 0, 0.0, 0, False, 1.0)
-    threads.run(
-        _differentiate,
-        len(losses),
-        3 * scores.size,
-        scores,
-        labels,
-        weights,
-        scales,
-        no_pairs,
-        losses,
-    )
+    scratch = aligned((threads.size, len(scores), _LANES), float)
+    unused = Scales(1.0, 1.0, 0, 0.0, 0, False, 1.0)
+    arguments = scores, labels, weights, unused, scratch, no_pairs, losses
+    threads.run(_differentiate, len(losses), *arguments)
     return float(losses.sum() / weights.sum())
 
 
@@ -131,89 +126,74 @@ class Booster:
         labels: np.ndarray,
         weights: np.ndarray,
         scores: np.ndarray,
-        settings: Settings,
+        options: BoostingOptions,
         constraints: Constraints,
         threads: Threads,
     ) -> None:
-        # Light rows count as one each, as the floor on a leaf's Hessian is absolute.
-        unit = mean if not 1 <= (mean := weights.sum() / np.count_nonzero(weights)) < 1e30 else 1
-        weights, settings = weights / unit, settings._replace(l2=settings.l2 / unit)
+        # The floor on a leaf's Hessian is absolute, and huge sums would overflow their squares.
+        unit = weight_unit(weights) if weights.mean() < 1e30 else weights.mean()
+        weights, options = weights / unit, options._replace(l2=options.l2 / unit)
         self.labels, self.weights, self.scores, self.threads = labels, weights, scores, threads
         picks = np.flatnonzero(weights).astype(np.int32)
         n_trees, n_rows = scores.shape
         size = bins.codes.shape[1]
-        is_even = n_trees >= 0.7 * -(-n_trees // threads.size) * threads.size
-        is_apart = n_trees > 1 and rows.size <= _APART_CELLS and (is_even or rows.size < 2**19)
-        self.batch_size = n_trees if is_apart else 1
+        schedule = schedule_trees(n_trees, rows, threads)
+        if rows.size > _APART_CELLS or not schedule.n_apart:
+            schedule = ONE_PROBLEM
+        self.batch_size = schedule.n_problems
         self.has_categories = bool(constraints.is_categorical.any())
         self.grower = Grower(
-            rows,
-            bins,
-            settings.limits,
-            settings.min_leaf,
-            self.batch_size,
-            gradients.WIDTHS,
-            threads,
+            rows, bins, options.limits, options.min_leaf, self.batch_size, gradients.WIDTHS, threads
         )
         # No sum of gradients exceeds the total weight, and none of Hessians a quarter of it.
         count_bits, whole = len(picks).bit_length(), 2.0 ** math.ceil(math.log2(weights.sum()))
         scales = Scales(
-            whole * 2.0**-62,
-            whole * 2.0 ** (count_bits - 64),
-            count_bits,
-            settings.l2,
-            settings.min_leaf,
-            bool(constraints.signs.any()),
-            float(weights.sum() / len(picks)),
+            gradient=whole * 2.0**-62,
+            hessian=whole * 2.0 ** (count_bits - 64),
+            count_bits=count_bits,
+            l2=options.l2,
+            min_leaf=options.min_leaf,
+            is_monotone=bool(constraints.signs.any()),
+            row_weight=float(weights.sum() / len(picks)),
         )
-        n_slots = 3 + min(settings.limits.max_leaves or 64, _SLOT_BYTES // (4096 * size))
-        n = threads.size
-        n_growers = threads.size if is_apart else 1
-        n_parts = 0 if is_apart else -(-32 * threads.size // size)
+        n_slots = 3 + min(options.limits.max_leaves or 64, _SLOT_BYTES // (4096 * size))
+        n, n_growers = threads.size, schedule.n_solvers
+        n_parts = 0 if schedule.n_apart == n_trees else min(n, -(-32 * n // size))
         scratch = gradients.Scratch(
-            aligned((n, gradients.CHUNK, gradients.SPAN), np.int32),
-            aligned((n, gradients.CHUNK, 2), np.int64),
-            np.empty((n, 256), np.intp),
-            np.empty((n, 256)),
-            aligned((n_growers, n_slots + min(n_parts, n), size // QUAD, 256, LINE), np.int64),
-            np.empty((n_growers, n_slots + 16), np.intp),
-            np.zeros((n_growers, 2, size + 64), bool),
-            np.empty((n_growers, size + 16), np.intp),
-            np.empty((n_growers, 2, 3, size)),
-            np.empty((n_growers, 2, 2, size), np.int64),
-            np.zeros((n_growers, 2, size, 4), np.int64),
+            codes=aligned((n, gradients.CHUNK, gradients.SPAN), np.int32),
+            pairs=aligned((n, gradients.CHUNK, 2), np.int64),
+            ranked=np.empty((n, 256), np.intp),
+            keys=np.empty((n, 256)),
+            slots=aligned((n_growers, n_slots + n_parts, size // QUAD, 256, LINE), np.int64),
+            free=np.empty((n_growers, n_slots + 16), np.intp),
+            is_allowed=np.zeros((n_growers, 2, size + 64), bool),
+            drawn=np.empty((n_growers, size + 16), np.intp),
+            found=np.empty((n_growers, 2, 3, size)),
+            left_sums=np.empty((n_growers, 2, 2, size), np.int64),
+            sets=np.zeros((n_growers, 2, size, 4), np.int64),
         )
         self.pairs = aligned((n_trees, n_rows, 2), np.int64)
+        self.powers = aligned((n, n_trees, _LANES), float)
         self.rule = GradientRule(
-            bins,
-            bins.codes.view(np.int32),
-            picks,
-            self.pairs,
-            scores,
-            _cautions(labels, weights, n_trees),
-            scales,
-            constraints,
-            settings.rate,
-            _MOST_STEP,
-            0,
-            n_slots,
-            scratch,
+            bins=bins,
+            quads=bins.codes.view(np.int32),
+            picks=picks,
+            pairs=self.pairs,
+            scores=scores,
+            cautions=_cautions(labels, weights, n_trees),
+            scales=scales,
+            constraints=constraints,
+            rate=options.rate,
+            most_step=_MOST_STEP,
+            seed=0,
+            n_slots=n_slots,
+            scratch=scratch,
         )
 
     def add_round(self, seed: int) -> list[Tree]:
         trees, scales, flat = [], self.rule.scales, self.pairs.reshape(len(self.pairs), -1)
-        n_tasks, nanoseconds = -(-len(self.labels) // _PER_TASK), 3 * self.scores.size
-        self.threads.run(
-            _differentiate,
-            n_tasks,
-            nanoseconds,
-            self.scores,
-            self.labels,
-            self.weights,
-            scales,
-            flat,
-            np.empty(0),
-        )
+        arguments = self.scores, self.labels, self.weights, scales, self.powers, flat, np.empty(0)
+        self.threads.run(_differentiate, -(-len(self.labels) // _PER_TASK), *arguments)
         for first in range(0, len(self.scores), self.batch_size):
             own = slice(first, first + self.batch_size)
             rule = self.rule._replace(
@@ -222,5 +202,5 @@ class Booster:
                 cautions=self.rule.cautions[own],
                 seed=seed + (first << 48),
             )
-            trees += self.grower.grow(rule, self.batch_size, False, self.has_categories)
+            trees += self.grower.grow(rule, self.batch_size, self.has_categories)
         return trees

@@ -1,11 +1,16 @@
 """Drawing the rows of an ensemble's members, as a count for each row."""
 
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.data.checks import MOST_SEED, as_random_state, count_of
+from fastcls.kernels.data.types import Seed
+from fastcls.kernels.data.weights import weight_unit
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element
 
@@ -18,7 +23,7 @@ MOST_DRAWS_A_ROW = 16  # above it, the counts are drawn whole rather than one by
 def _draw(
     task: int, _: int, seeds: np.ndarray, count: int, totals: np.ndarray, out: np.ndarray
 ) -> None:
-    """`totals` has each task's running sums of the rows' probabilities, or no columns for even ones."""
+    """`totals` has each task's running sums of the rows' weights, or no columns for even ones."""
     counts, sums = out[task], totals[task]
     n_drawable = len(sums)
     while n_drawable > 1 and sums[n_drawable - 2] == sums[-1]:
@@ -78,8 +83,7 @@ class Draws(NamedTuple):
             if self.weights is not None:
                 for own, number in zip(totals, numbers, strict=True):
                     np.cumsum(self._probabilities(number), out=own)
-            nanoseconds = 5 * len(seeds) * self.size
-            threads.run(_draw, len(seeds), nanoseconds, seeds, self.size, frozen(totals), out)
+            threads.run(_draw, len(seeds), seeds, self.size, frozen(totals), out)
         return out
 
     def row_weights(self, members: slice, threads: Threads) -> np.ndarray:
@@ -88,17 +92,59 @@ class Draws(NamedTuple):
 
 
 def plan_draws(
-    seeds: np.ndarray, first: int, size: int, weights: np.ndarray, replaces: bool
+    weights: np.ndarray,
+    n_estimators: int,
+    first: int,
+    max_samples: float | None,
+    replaces: bool,
+    random_state: Seed,
 ) -> Draws:
-    is_weighted, size = bool((weights != 1).any()), min(size, 2**53)
-    is_heavy = is_weighted & replaces & (weights / weights.sum() * size > _HEAVY)
+    """For the members from number `first` on. `max_samples` is a count or a share of the weight."""
+    size = n_rows = len(weights)
+    if max_samples is not None:
+        total = weights.sum() / weight_unit(weights) if replaces else n_rows
+        if replaces and isinstance(max_samples, float) and 1 < max_samples < np.inf:
+            max_samples, total = 1.0, max_samples * total
+        size = min(count_of("max_samples", max_samples, total * (1 + 1e-12)), 2**53)
+    if not replaces and size > n_rows:
+        raise ValueError(f"max_samples={size} must be at most {n_rows} without replacement.")
+    is_weighted = bool((weights != 1).any())
+    is_heavy = weights / weights.sum() * size > _HEAVY if is_weighted and replaces else []
     return Draws(
-        seeds=seeds,
+        seeds=as_random_state(random_state).randint(MOST_SEED, size=n_estimators)[first:],
         size=size,
-        n_rows=len(weights),
+        n_rows=n_rows,
         weights=weights if is_weighted else None,
         replaces=replaces,
         first=first,
         heavy_rows=np.flatnonzero(is_heavy),
-        is_drawn_whole=size > MOST_DRAWS_A_ROW * len(weights),
+        is_drawn_whole=size > MOST_DRAWS_A_ROW * n_rows,
     )
+
+
+def draw_features(seeds: np.ndarray, size: int, wanted: float, replaces: bool) -> np.ndarray:
+    """(members, features), each line ascending."""
+    if (count := count_of("max_features", wanted, size)) > size:
+        raise ValueError(f"max_features={count} must be at most the {size} features.")
+    drawn = [np.random.default_rng([seed, 1]).choice(size, count, replaces) for seed in seeds]
+    return np.sort(np.array(drawn, np.intp).reshape(-1, count))
+
+
+def each_count(batches: Iterable[Draws]) -> Iterator[np.ndarray]:
+    """How often each member drew each row."""
+    for draws in batches:
+        for at in range(len(draws.seeds)):
+            yield draws.counts(slice(at, at + 1), Threads(1))[0]
+
+
+def out_of_bag(
+    batches: Iterable[Draws], vote: Callable[[int, np.ndarray], np.ndarray], shape: tuple[int, int]
+) -> np.ndarray:
+    """Each row's mean of vote(member, rows) over the members that did not draw it, or zeros."""
+    sums = np.zeros(shape)
+    for member, counts in enumerate(each_count(batches)):
+        if len(counts) != len(sums):
+            raise ValueError("oob_score needs the same rows in every warm start.")
+        if len(unseen := np.flatnonzero(counts == 0)):
+            sums[unseen] += vote(member, unseen)
+    return sums / np.where(sums.any(axis=1), sums.sum(axis=1), 1)[:, None]

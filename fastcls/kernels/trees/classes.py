@@ -4,7 +4,7 @@ A node is first split between the bins of the whole data. A bound then shows whi
 better split, and only their rows are sorted: see `inside`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from fastcls.kernels.trees.impurity import (
     SCORE,
     SIDE,
     TIE,
+    Entropy,
+    Gini,
     Members,
     compare_pairs,
     scan_bins,
@@ -39,7 +41,8 @@ from fastcls.kernels.trees.tree import (
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
 from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.threads import Threads, parallel_for
+from fastcls.runtime.parallel.tasks import parallel_for
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element, load, own, store
 from fastcls.runtime.simd.vectors import Lanes, bits, fill, lane_numbers, maximum, minimum, where
@@ -47,9 +50,9 @@ from fastcls.runtime.simd.vectors import Lanes, bits, fill, lane_numbers, maximu
 _FEW = 40  # rows, up to which comparing all pairs is the fastest
 
 
-class Settings(NamedTuple):
+class TreeOptions(NamedTuple):
     limits: Limits
-    criterion: Any
+    criterion: Gini | Entropy
     is_random: bool  # one threshold for each feature, drawn evenly
     min_gain: float
     max_features: int
@@ -75,7 +78,7 @@ class ClassRule(NamedTuple):
     bins: Bins
     labels: np.ndarray
     by_class: np.ndarray  # the row numbers
-    settings: Settings
+    options: TreeOptions
     weights: np.ndarray  # (trees, rows)
     seeds: np.ndarray
     features: np.ndarray  # (trees, those it may use), shuffled as it goes
@@ -110,7 +113,7 @@ class ClassRule(NamedTuple):
                 total, at = total + element(weights, element(rows, at)), at + 1
             numbers[VALUES + label] = scratch.totals[n_classes] = total
             n_classes, weight = n_classes + 1, weight + total
-        scratch.starts[n_classes], impurity, criterion = at, 0.0, self.settings.criterion
+        scratch.starts[n_classes], impurity, criterion = at, 0.0, self.options.criterion
         for c in range(n_classes):
             share = numbers[VALUES + self.labels[rows[scratch.starts[c]]]] = (
                 scratch.totals[c] / weight
@@ -159,9 +162,9 @@ class ClassRule(NamedTuple):
         self, pool: PoolHandle, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
         """A node draws further features while none has a split."""
-        scratch, settings, features = (
+        scratch, options, features = (
             own(self.scratch, thread),
-            self.settings,
+            self.options,
             self.features[number],
         )
         for node in range(first, stop):
@@ -169,8 +172,8 @@ class ClassRule(NamedTuple):
             if len(members.totals) < 2 or not nodes.may_split(node):
                 continue
             seed = self.seeds[number] + (node << 32)
-            for tried in range(0, len(features), settings.max_features):
-                drawn = features[tried : tried + settings.max_features]
+            for tried in range(0, len(features), options.max_features):
+                drawn = features[tried : tried + options.max_features]
                 for at in range(tried, tried + len(drawn)):
                     other = at + below(seed, at, len(features) - at)
                     features[at], features[other] = features[other], features[at]
@@ -179,9 +182,9 @@ class ClassRule(NamedTuple):
                     continue
                 found = scratch.results[best // LANES, :, best % LANES]
                 risk = members.weight * nodes.numbers[node, IMPURITY]
-                gain = risk - settings.criterion.risk(found[SCORE], members.weight)
-                is_enough = gain / nodes.numbers[0, WEIGHT] + 1e-14 >= settings.min_gain
-                if is_enough or settings.min_gain == 0:
+                gain = risk - options.criterion.risk(found[SCORE], members.weight)
+                is_enough = gain / nodes.numbers[0, WEIGHT] + 1e-14 >= options.min_gain
+                if is_enough or options.min_gain == 0:
                     self._propose(nodes, node, drawn[best], found, gain)
                 break
 
@@ -209,7 +212,7 @@ def _compare_rows(
             value = element(rule.rows, (row, element(features, lane)))
             scratch.values[np.uintp(at), np.uintp(lane)] = value
         scratch.values[at, LANES] = element(node.weights, row)
-    compare_pairs(rule.settings.criterion, node, scratch.values, out)
+    compare_pairs(rule.options.criterion, node, scratch.values, out)
 
 
 @inline
@@ -238,7 +241,7 @@ def _search(
     """The best split on each of LANES features. Either `thread` or `helper` is 0."""
     scratch, out = own(rule.scratch, thread + helper), rule.scratch.results[thread, batch]
     features, bins = drawn[batch * LANES : (batch + 1) * LANES], rule.bins
-    criterion, is_random = rule.settings.criterion, rule.settings.is_random
+    criterion, is_random = rule.options.criterion, rule.options.is_random
     width, zeros = len(node.totals) + (criterion.min_leaf > 1), fill(out, 0.0, LANES)
     n_bins, is_lossy, has_missing = 1, False, False
     for feature in features:
@@ -304,7 +307,7 @@ class ClassGrower:
         bins: Bins,
         labels: np.ndarray,
         n_classes: int,
-        settings: Settings,
+        options: TreeOptions,
         n_trees: int,
         threads: Threads,
     ) -> None:
@@ -314,13 +317,13 @@ class ClassGrower:
         self.grower = Grower(
             rows,
             bins,
-            settings.limits,
-            settings.criterion.min_leaf,
+            options.limits,
+            options.criterion.min_leaf,
             self.batch_size,
             (n_classes, 0, 0),
             threads,
         )
-        n_batches = -(-settings.max_features // LANES)
+        n_batches = -(-options.max_features // LANES)
         scratch = _Scratch(
             table=aligned((n, 256 * (n_classes + 1), LANES), float, zeroed=True),
             sums=aligned((n, n_classes + 1, LANES), float),
@@ -332,7 +335,7 @@ class ClassGrower:
             places=np.empty((n, n_classes + 16), np.intp),
             results=aligned((n, n_batches, N_LINES, LANES), float),
             marks=aligned((n, n_batches, 256), np.uint8),
-            doubts=np.empty((n, settings.max_features + 16), np.intp),
+            doubts=np.empty((n, options.max_features + 16), np.intp),
         )
         sorting = Sorting(  # only the pages that come to be used take memory
             slots=aligned((n, 256), np.intp),
@@ -348,7 +351,7 @@ class ClassGrower:
             bins=bins,
             labels=labels.astype(np.int32),
             by_class=np.argsort(keys, kind="stable").astype(np.int32),
-            settings=settings,
+            options=options,
             weights=nothing,
             seeds=nothing,
             features=nothing,

@@ -37,7 +37,7 @@ from fastcls.kernels.trees.tree import (
 )
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.threads import parallel_for
+from fastcls.runtime.parallel.tasks import parallel_for
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store
 from fastcls.runtime.simd.vectors import fill, maximum, minimum
@@ -66,9 +66,7 @@ class Scratch(NamedTuple):
     pairs: np.ndarray  # (CHUNK, 2)
     ranked: np.ndarray
     keys: np.ndarray
-    slots: (
-        np.ndarray
-    )  # (slots, quads, 256, 2 QUAD): the last ones hold the parts of a new histogram
+    slots: np.ndarray  # (slots, quads, 256, LINE): the last hold the parts of a new histogram
     free: np.ndarray  # their count, then the slots
     is_allowed: np.ndarray  # (2, padded features)
     drawn: np.ndarray
@@ -145,14 +143,14 @@ class GradientRule(NamedTuple):
             above = nodes.links[above, PARENT]
             drawn[n_used] = feature = nodes.links[above, FEATURE]
             n_used, is_allowed[feature] = n_used + (not is_allowed[feature]), True
-        for group in range(
-            maximum(1, len(groups)) if n_used < self.constraints.most_distinct else 0
-        ):
-            holds_all = True
-            for at in range(n_used if len(groups) else 0):
-                holds_all &= groups[group, drawn[at]]
-            for j in range(size * holds_all):
-                is_allowed[j] |= len(groups) == 0 or groups[group, j]
+        if n_used < self.constraints.most_distinct:
+            if len(groups) == 0:
+                for j in range(size):
+                    is_allowed[j] = True
+            for group in groups:
+                if _holds_all(group, drawn[:n_used]):
+                    for j in range(size):
+                        is_allowed[j] |= group[j]
         if self.constraints.feature_share < 1:
             count = 0
             for j in range(size):
@@ -177,8 +175,8 @@ class GradientRule(NamedTuple):
                 links[node, _SLOT], free[0] = free[free[0]], free[0] - 1
             if is_wanted:
                 self._allow(nodes, node, number, scratch.drawn, scratch.is_allowed[node - first])
-        for node in range(first, stop if is_wanted else first):
-            if node == small or inherited < 0:
+        for node in range(first, stop):
+            if is_wanted and (node == small or inherited < 0):
                 rows, n_spans = nodes.order[nodes.span(node)], (n_quads + SPAN - 1) // SPAN
                 most = minimum(
                     len(scratch.slots) - self.n_slots + 1, (pool.size + n_spans - 1) // n_spans
@@ -190,20 +188,9 @@ class GradientRule(NamedTuple):
                     (self, thread, number, rows, n_parts, links[node, _SLOT]),
                 )
                 helpers = pool if n_parts > 1 or n_quads > 3 else SERIAL
-                _search(
-                    helpers,
-                    n_quads,
-                    (
-                        self,
-                        thread,
-                        number,
-                        nodes,
-                        first,
-                        node,
-                        large if inherited >= 0 else -1,
-                        n_parts,
-                    ),
-                )
+                sibling = large if inherited >= 0 else -1
+                arguments = self, thread, number, nodes, first, node, sibling, n_parts
+                _search(helpers, n_quads, arguments)
         for node in range(first, stop):
             if is_wanted and nodes.may_split(node):
                 self._choose(nodes, node, node - first, scratch)
@@ -233,6 +220,14 @@ class GradientRule(NamedTuple):
             nodes.numbers[node, THRESHOLD] = threshold_between(
                 self.bins.highs[best, cut], self.bins.lows[best, cut + 1]
             )
+
+
+@inline
+def _holds_all(group: np.ndarray, features: np.ndarray) -> bool:
+    count = 0
+    while count < len(features) and group[features[count]]:
+        count += 1
+    return count == len(features)
 
 
 @parallel_for
@@ -315,12 +310,12 @@ def _search(
             numbers = nodes.numbers[node]
             side = node - first
             whole = Node(
-                links[node, _SUMS],
-                links[node, _SUMS + 1],
-                numbers[VALUES],
-                numbers[_LOWER],
-                numbers[_UPPER],
-                rule.cautions[number],
+                gradient=links[node, _SUMS],
+                hessian=links[node, _SUMS + 1],
+                value=numbers[VALUES],
+                lower=numbers[_LOWER],
+                upper=numbers[_UPPER],
+                caution=rule.cautions[number],
             )
             out = scratch.found[side], scratch.left_sums[side]
             scan_quad(rule.scales, whole, table, top, quad * QUAD, rule.constraints.signs, out)

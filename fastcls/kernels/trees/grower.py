@@ -1,18 +1,15 @@
 """Growing trees: take the next node that has a split, divide its rows, and open its children.
 
-A rule is a NamedTuple of methods:
-- `start(nodes, number, thread)` puts the tree's rows in `order` and returns their count.
-- `open(pool, nodes, number, thread, first, stop)` describes the root or two new siblings, and
-  proposes a split for each that `nodes.may_split`.
-- `finish(pool, nodes, number)` sees the whole tree.
+A `Rule` says how nodes are described and split.
 The tables have more columns than a `Tree`'s while it grows, and a rule may add its own.
 """
 
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastcls.kernels.data.checks import check_integer
 from fastcls.kernels.trees.bins import MISSING, Bins
 from fastcls.kernels.trees.tree import (
     COUNT,
@@ -30,8 +27,9 @@ from fastcls.kernels.trees.tree import (
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import new_result, require_memory
 from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.threads import Threads, parallel_for, worker
-from fastcls.runtime.simd.access import element, load_rest, own, prefetch, store_rest
+from fastcls.runtime.parallel.tasks import driver, parallel_for, worker
+from fastcls.runtime.parallel.threads import Schedule, Threads
+from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store, store_rest
 from fastcls.runtime.simd.vectors import maximum, minimum
 
 # A node has the rows order[FIRST : FIRST + COUNT]. CUT is the last bin that goes left, or else:
@@ -42,7 +40,7 @@ UNSEEN = -1  # as MISSING_LEFT: the node has no missing value, so they will foll
 _N_NODES, _N_WAITING, _MOST_LEAVES, _MOST_DEPTH, _LEAST_SPLIT, _N_KEPT = range(6)
 _PART_ROWS, _MOST_PARTS = 2048, 64
 _AHEAD = 32
-_SLICE_CELLS = 2 * 10**7  # rows times features, between returns to Python
+_DIVISIBLE_CELLS = 80_000  # rows times features, from which one tree has work for several threads
 
 
 class Limits(NamedTuple):
@@ -122,6 +120,21 @@ class Nodes(NamedTuple):
         links[node, LEFT], links[node, FEATURE], links[node, PARENT] = -1, -1, parent
         links[node, FIRST], links[node, COUNT] = first, count
         links[node, DEPTH] = links[parent, DEPTH] + 1 if node else 0
+
+
+class Rule(Protocol):
+    """A NamedTuple that grows tree `number` of a batch, with the scratch memory of `thread`."""
+
+    def start(self, nodes: Nodes, number: int, thread: int) -> int:
+        """Put the tree's rows in `order`, and return their count."""
+
+    def open(
+        self, pool: PoolHandle, nodes: Nodes, number: int, thread: int, first: int, stop: int
+    ) -> None:
+        """Describe the root or two new siblings, and propose a split for each that may split."""
+
+    def finish(self, pool: PoolHandle, nodes: Nodes, number: int) -> None:
+        """See the whole tree."""
 
 
 @parallel_for
@@ -214,8 +227,12 @@ def _copy_out(number: int, _: int, batch: Nodes, starts: np.ndarray, trees: Tree
             kept = trees.links[starts[number] + place]
             for column in range(kept_numbers.shape[1]):
                 kept_numbers[place, column] = numbers[node, column]
-            for word in range(4 * (len(trees.categories) > 0)):
-                trees.categories[starts[number] + place, word] = nodes.categories[node, word]
+            if len(trees.categories):
+                store(
+                    trees.categories,
+                    (starts[number] + place, 0),
+                    load(nodes.categories, (node, 0), 4),
+                )
             kept[LEFT], kept[RIGHT], kept[FEATURE], kept[MISSING_LEFT] = -1, -1, -2, 0
             kept[COUNT] = links[node, COUNT]
             if left >= 0:
@@ -226,39 +243,46 @@ def _copy_out(number: int, _: int, batch: Nodes, starts: np.ndarray, trees: Tree
                 kept_numbers[place, THRESHOLD] = -2
 
 
-@worker
+@driver
 def _grow(
     number: int,
     thread: int,
     pool: PoolHandle,
-    rule: Any,
+    rule: Rule,
     rows: np.ndarray,
     codes: np.ndarray,
     batch: Nodes,
     alpha: float,
-    budget: int,
-) -> None:
-    """Go on with one tree, until it is whole or nodes of `budget` rows have been opened."""
-    nodes = own(batch, number)
-    while nodes.tallies[_N_KEPT] == 0 and budget > 0:
+) -> bool:
+    nodes, n_unpolled = own(batch, number), 0
+    helpers = pool if rows.size > _DIVISIBLE_CELLS else SERIAL
+    while True:
         first = nodes.size()
         if first == 0:
             nodes._add(-1, 0, rule.start(nodes, number, thread))
         elif nodes.tallies[_N_WAITING] and first != 2 * nodes.tallies[_MOST_LEAVES] - 1:
-            _divide(pool, nodes, nodes._pop(), rows, codes)
+            _divide(helpers, nodes, nodes._pop(), rows, codes)
         else:
-            rule.finish(pool, nodes, number)
+            rule.finish(helpers, nodes, number)
             _prune(nodes, alpha)
-            return
-        rule.open(pool, nodes, number, thread, first, nodes.size())
+            return True
+        rule.open(helpers, nodes, number, thread, first, nodes.size())
         for node in range(first, nodes.size()):
-            budget -= nodes.links[node, COUNT] + 100
+            n_unpolled += nodes.links[node, COUNT]
             if nodes.links[node, FEATURE] >= 0:
                 nodes._push(node)
+        if n_unpolled > _PART_ROWS:  # the clock would be a large part of a small node's time
+            if pool.is_due():
+                return False
+            n_unpolled = 0
+
+
+def schedule_trees(n_trees: int, rows: np.ndarray, threads: Threads) -> Schedule:
+    return threads.schedule(n_trees, is_divisible=rows.size > _DIVISIBLE_CELLS)
 
 
 class Grower:
-    """The memory for a batch of trees. A lone tree gets all the threads, and several one each."""
+    """The memory for a batch of trees."""
 
     def __init__(
         self,
@@ -282,36 +306,36 @@ class Grower:
             n_trees * (12 * n_rows + 0.4 * n_leaves * (160 + 16 * n_values)), "Growing the trees"
         )
         self.batch = Nodes(
-            np.empty((*shape, N_GROWING + more_links), np.int64),
-            np.empty((*shape, VALUES + n_values + more_numbers)),
-            np.empty(shape),
-            np.zeros((n_trees, shape[1] if more_links else 1, 4), np.int64),
-            np.empty((n_trees, n_rows), np.int32),
-            np.empty((n_trees, 2, n_rows), np.int32),
-            np.empty((n_trees, _MOST_PARTS), np.intp),
-            np.empty((n_trees, 256), np.uint8),
-            np.empty(shape, np.intp),
-            np.empty((n_trees, 16), np.intp),
+            links=np.empty((*shape, N_GROWING + more_links), np.int64),
+            numbers=np.empty((*shape, VALUES + n_values + more_numbers)),
+            gains=np.empty(shape),
+            categories=np.zeros((n_trees, shape[1] if more_links else 1, 4), np.int64),
+            order=np.empty((n_trees, n_rows), np.int32),
+            spare=np.empty((n_trees, 2, n_rows), np.int32),
+            n_left=np.empty((n_trees, _MOST_PARTS), np.intp),
+            goes_left=np.empty((n_trees, 256), np.uint8),
+            waiting=np.empty(shape, np.intp),
+            tallies=np.empty((n_trees, 16), np.intp),
         )
 
-    def grow(
-        self, rule: Any, n_trees: int, may_pause: bool = True, has_categories: bool = False
-    ) -> list[Tree]:
-        """Without `may_pause`, each of several trees stays on one thread from start to finish."""
+    def grow(self, rule: Rule, n_trees: int, has_categories: bool = False) -> list[Tree]:
         tallies, limits, threads = self.batch.tallies[:n_trees], self.limits, self.threads
         tallies[:, :6] = 0, 0, limits.max_leaves, limits.max_depth, limits.min_split, 0
-        budget = 1 + _SLICE_CELLS // self.rows.shape[1] if may_pause or n_trees == 1 else 2**62
-        arguments = rule, self.rows, self.bins.codes, self.batch, float(limits.ccp_alpha), budget
-        while not tallies[:, _N_KEPT].all():
-            if n_trees == 1:
-                threads.lead(_grow, self.rows.size / 2, *arguments)
-            else:
-                threads.run(_grow, n_trees, n_trees * (self.rows.size + 5e4), SERIAL, *arguments)
+        arguments = rule, self.rows, self.bins.codes, self.batch, float(limits.ccp_alpha)
+        threads.run_driver(_grow, *arguments, schedule=schedule_trees(n_trees, self.rows, threads))
         starts = list(accumulate(tallies[:, _N_KEPT].tolist(), initial=0))
         trees = Tree(
             np.empty((starts[-1], N_LINKS), np.int32),
             new_result((starts[-1], self.n_columns)),
             np.empty((starts[-1] * has_categories, 4), np.int64),
         )
-        threads.run(_copy_out, n_trees, 3 * trees.numbers.size, self.batch, np.array(starts), trees)
+        threads.run(_copy_out, n_trees, self.batch, np.array(starts), trees)
         return [Tree(*(table[a:b] for table in trees)) for a, b in pairwise(starts)]
+
+
+def size_limits(
+    max_leaf_nodes: int | None, max_depth: int | None, min_split: int, ccp_alpha: float = 0.0
+) -> Limits:
+    leaves = 0 if max_leaf_nodes is None else check_integer("max_leaf_nodes", max_leaf_nodes, 2)
+    depth = 2**31 if max_depth is None else check_integer("max_depth", max_depth, 1)
+    return Limits(min(leaves, 2**31), depth, min_split, ccp_alpha)

@@ -184,7 +184,7 @@ def search_inside(
     values have the next even one.
     """
     cells, sums, sorting = memory
-    criterion, width, n_marked = rule.settings.criterion, len(node.totals) + 1, 0
+    criterion, width, n_marked = rule.options.criterion, len(node.totals) + 1, 0
     for code in range(rule.bins.sizes[feature]):
         is_marked = marks[code] >> lane & 1
         sorting.slots[code] = 2 * n_marked + is_marked

@@ -13,7 +13,8 @@ from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, VALUE
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import PANEL_BYTES
 from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store
 from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum, maximum, minimum, where
 from fastcls.runtime.tile import panel_width, transpose
@@ -169,7 +170,7 @@ def _sweep(
             out.record(tree, first, found[:count])
 
 
-class Predictor:
+class TreePredictor:
     def __init__(self, trees: list[Tree]) -> None:
         """The trees' leaves have one value each, or one for every column of the sums."""
         parts = ((tree.links, tree.threshold, tree.categories) for tree in trees)
@@ -196,7 +197,6 @@ class Predictor:
         for tree in trees:
             own = slice(first, first := first + tree.n_leaves)
             self.values[own, :width] = tree.numbers.take(self.places[own], axis=0)[:, VALUES:]
-        self.nanoseconds = 3 * len(trees) * np.log2(1 + len(links) / len(trees))
         self.skips = {}
         if len(forks) < PANEL_BYTES * len(trees) * 0.6 and not len(categories):
             before = np.arange(len(links)) - ranks + is_fork
@@ -219,7 +219,7 @@ class Predictor:
         out = _Answers(
             self.values, self.places, sums, leaves, np.zeros(-(-n_rows // per_task), bool)
         )
-        n_tasks, nanoseconds = len(out.is_odd), n_rows * self.nanoseconds + rows.size / 4
+        n_tasks = len(out.is_odd)
         if self.skips and n_rows > width // 4:
             scratch = (
                 aligned((threads.size, size, width), rows.dtype, zeroed=True),
@@ -228,7 +228,6 @@ class Predictor:
             threads.run(
                 _sweep,
                 n_tasks,
-                nanoseconds,
                 self.forks,
                 self.skips[rows.dtype.char],
                 rows,
@@ -241,7 +240,6 @@ class Predictor:
             threads.run(
                 _descend,
                 n_tasks,
-                nanoseconds,
                 self.forks,
                 rows.reshape(-1),
                 (n_rows, size, per_task),
@@ -265,11 +263,7 @@ class Predictor:
                 sums[:, : len(start)] = start
             return self.add_to(sums, part, threads)[:, : len(start)]
 
-        return (
-            threads.map_rows(add, rows, self.nanoseconds, len(rows))
-            if threads.verbose
-            else add(rows, threads)
-        )
+        return threads.map_rows(add, rows)
 
     def leaves(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
         """(rows, trees)."""

@@ -8,7 +8,6 @@ A process whose sources change between two of its imports stops using the cache.
 
 import hashlib
 import os
-import pickle
 import sys
 import uuid
 from collections.abc import Iterator
@@ -22,10 +21,11 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
+from numba.core import caching
 from numba.misc.appdirs import user_cache_dir
 
 from fastcls.runtime.compiler import target
+from fastcls.runtime.compiler.internals import dump_compiled, load_compiled
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _LAYERS = "runtime", "kernels"
@@ -82,7 +82,7 @@ def _stamp() -> str:
 FOLDER = Path(numba.config.CACHE_DIR or user_cache_dir(), "fastcls", _stamp())
 
 
-class KernelCache(caching.NullCache):
+class CodeCache(caching.NullCache):
     """The entries of one function. A damaged entry or an unusable folder only costs a compile."""
 
     def __init__(self, name: str) -> None:
@@ -101,12 +101,12 @@ class KernelCache(caching.NullCache):
         checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         if hashlib.sha256(payload).digest() != checksum:
             return None
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return load_compiled(context, payload)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not SOURCES.are_current():
             return
-        payload = serialize.dumps(compiled._reduce())
+        payload = dump_compiled(compiled)
         draft = FOLDER / f"draft-{uuid.uuid4().hex}"
         with suppress(OSError):
             FOLDER.mkdir(parents=True, exist_ok=True)

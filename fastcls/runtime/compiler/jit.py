@@ -17,7 +17,8 @@ from numba.core import types
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
-from fastcls.runtime.compiler.cache import SOURCES, KernelCache
+from fastcls.runtime.compiler.cache import SOURCES, CodeCache
+from fastcls.runtime.compiler.internals import set_cache
 from fastcls.runtime.compiler.pipeline import OPTIONS, Pipeline, translate
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,7 +35,7 @@ def entry_point(function: Callable[..., Any], **options: Any) -> Any:
         function
     )
     if str(function.__module__).startswith("fastcls."):  # the cache watches only our own sources
-        dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+        set_cache(dispatcher, CodeCache(f"{function.__module__}.{function.__qualname__}"))
     return dispatcher
 
 

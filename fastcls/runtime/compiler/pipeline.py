@@ -6,14 +6,13 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from numba.core import codegen, compiler, config, typed_passes, untyped_passes
+from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-if config.DISABLE_JIT:
-    raise RuntimeError("fastcls has no interpreted mode: unset NUMBA_DISABLE_JIT.")
+from fastcls.runtime.compiler.internals import NO_REFERENCE_COUNTS, UnassembledLibrary
 
-OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False}
+OPTIONS = {"nopython": True, "error_model": "numpy"} | NO_REFERENCE_COUNTS
 
 # Kernels have no array expressions, closures or `with` blocks, and LLVM does the inlining.
 _UNUSED_PASSES = (
@@ -31,23 +30,6 @@ if os.name == "posix":  # a child forked in the midst of another thread's compil
         after_in_parent=global_compiler_lock.release,
         after_in_child=global_compiler_lock.release,
     )
-
-
-class _Unassembled(codegen.JITCodeLibrary):
-    """IR that exists only to be linked into its callers, which optimise it."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self.codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:  # Numba would build a pipeline for those too
-                passes, builder = self.codegen._function_pass_manager()
-                passes.run(function, builder)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 class Pipeline(compiler.Compiler):
@@ -75,5 +57,5 @@ def translate(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     cpu_target.options.parse_as_flags(flags, OPTIONS | {"forceinline": True})
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _Unassembled(target.codegen(), function.__qualname__)
+    library = UnassembledLibrary(target.codegen(), function.__qualname__)
     return Pipeline(typing, target, library, arguments, None, flags, {}).compile_extra(function)

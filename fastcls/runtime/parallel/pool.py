@@ -1,9 +1,12 @@
 """The helper threads, which a caller offers a loop to run beside its own.
 
 `prange` ends in a barrier, which waits for every thread to be scheduled: milliseconds whenever
-another program, or an idle BLAS thread, holds a core. Here a caller takes back the offers that no
-helper has accepted, and whoever waits yields its core. Unlike Numba's threading layers, the
+another program, or an idle BLAS thread, holds a core. Here a caller waits only for the helpers that
+have joined its job, and whoever waits yields its core. Unlike Numba's threading layers, the
 helpers also survive a fork, as a child starts its own.
+
+A job is posted once, on a ticket that all helpers watch, and sleeping helpers wake each other. So
+the caller's own cost does not grow with their number.
 """
 
 import ctypes
@@ -11,36 +14,45 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.np.ufunc import parallel
 
 from fastcls.runtime.compiler.jit import Lowering, entry_point, inline, primitive
 from fastcls.runtime.compiler.target import TRIPLE
+from fastcls.runtime.parallel.clock import clock
 from fastcls.runtime.simd.vectors import call_llvm
 
+Result = TypeVar("Result")
 WORD = ir.IntType(cgutils.intp_t.width)
 
-# The board has a desk for each thread, at these byte offsets. The caller's holds only `_share`.
-_DESK = 128
-_STATE, _LOOP, _JOB, _THREAD, _BELL = range(0, 40, 8)
-_IDLE, _OFFERED, _WORKING, _ASLEEP = range(4)
+# The pool's state, as byte offsets. What different threads write lies on different lines.
+_LINE = 128
+_SHARE = 0  # the address of `_share`
+_TICKET, _LOOP, _JOB = range(_LINE, _LINE + 24, 8)
+_N_JOINED, _MAILBOXES = 2 * _LINE, 3 * _LINE
+_IS_ASLEEP, _WAKE_LOCK, _THREAD = range(0, 24, 8)  # within a thread's mailbox
+_INVITED = 2**16 - 1  # a ticket's low bits count the threads that may join; the others, the jobs
+_FAN_OUT = 4  # the helpers that each thread wakes
 _PAUSES, _PATIENCE = 128, 2**16  # between yields; and before sleep, a millisecond or two
 _GRACE = 2**13  # before the caller's first yield
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
 class PoolHandle(NamedTuple):
-    """Threads lent to compiled code. With no board it works alone."""
+    """Threads lent to compiled code, and the time at which it should return to Python."""
 
-    board: int
+    address: int  # 0 to work alone
     size: int
+    deadline: int
+
+    @inline
+    def is_due(self) -> bool:
+        return clock() > self.deadline
 
 
-SERIAL = PoolHandle(0, 1)
+SERIAL = PoolHandle(0, 1, 0)
 
 
 def emit_call(builder: Any, address: Any, *words: Any) -> None:
@@ -48,10 +60,10 @@ def emit_call(builder: Any, address: Any, *words: Any) -> None:
     builder.call(builder.inttoptr(address, function.as_pointer()), words)
 
 
-def emit_share(builder: Any, board: Any, loop: Any, job: Any, n_threads: Any) -> None:
+def emit_share(builder: Any, pool: Any, loop: Any, job: Any, n_threads: Any) -> None:
     """Run loop(job, thread) on the caller, and on those of the helpers that come in time."""
-    share = builder.load(builder.inttoptr(board, WORD.as_pointer()))
-    emit_call(builder, share, board, loop, job, n_threads)
+    share = builder.load(builder.inttoptr(builder.add(pool, WORD(_SHARE)), WORD.as_pointer()))
+    emit_call(builder, share, pool, loop, job, n_threads)
 
 
 @primitive
@@ -70,26 +82,23 @@ def _call_named(name: Any, *_: Any) -> Lowering:
 @primitive
 def _read(_: Any) -> Lowering:
     return types.intp, lambda context, builder, address: builder.load_atomic(
-        builder.inttoptr(address, WORD.as_pointer()), "acquire", 8
+        builder.inttoptr(address, WORD.as_pointer()), "seq_cst", 8
     )
 
 
-@primitive
-def _swap(*_: Any) -> Lowering:
-    return types.intp, lambda context, builder, address, word: builder.atomic_rmw(
-        "xchg", builder.inttoptr(address, WORD.as_pointer()), word, "acq_rel"
+def _update(operation: str) -> Callable[..., int]:
+    """An atomic change of a word, which returns its value before."""
+    return primitive(
+        lambda *_: (
+            types.intp,
+            lambda context, builder, address, word: builder.atomic_rmw(
+                operation, builder.inttoptr(address, WORD.as_pointer()), word, "seq_cst"
+            ),
+        )
     )
 
 
-@primitive
-def _change(*_: Any) -> Lowering:
-    """Replace a word if it is as expected, and say whether it was."""
-
-    def emit(context: Any, builder: Any, address: Any, expected: Any, word: Any) -> Any:
-        pointer = builder.inttoptr(address, WORD.as_pointer())
-        return builder.extract_value(builder.cmpxchg(pointer, expected, word, "seq_cst"), 1)
-
-    return types.boolean, emit
+_swap, _add = _update("xchg"), _update("add")
 
 
 @primitive
@@ -104,40 +113,56 @@ def _pause() -> Lowering:
 
 
 @inline
-def _ends_in_time(desk: int, state: int, patience: int) -> bool:
-    """Wait for the state to end, for at most `patience` pauses unless that is negative."""
-    while _read(desk + _STATE) == state and patience:
-        patience -= 1
-        _pause()
-        if patience % _PAUSES == 1:
-            _call_named(_YIELD)
-    return patience != 0
+def _idle(count: int) -> None:
+    _pause()
+    if count % _PAUSES == _PAUSES - 1:
+        _call_named(_YIELD)
 
 
-def _help(desk: int) -> None:
+@inline
+def _wake_next(pool: int, thread: int, n_threads: int) -> None:
+    for other in range(_FAN_OUT * thread + 1, min(_FAN_OUT * (thread + 1) + 1, n_threads)):
+        mailbox = pool + _MAILBOXES + other * _LINE
+        if _read(mailbox + _IS_ASLEEP) and _swap(mailbox + _IS_ASLEEP, 0):
+            _call_named("PyThread_release_lock", _read(mailbox + _WAKE_LOCK))
+
+
+def _help(mailbox: int) -> None:
+    thread = _read(mailbox + _THREAD)
+    pool = mailbox - _MAILBOXES - thread * _LINE
+    served = waited = 0
     while True:
-        if not _ends_in_time(desk, _IDLE, _PATIENCE) and _change(desk + _STATE, _IDLE, _ASLEEP):
-            _call_named("PyThread_acquire_lock", _read(desk + _BELL), 1)
-        if _change(desk + _STATE, _OFFERED, _WORKING):
-            _call(_read(desk + _LOOP), _read(desk + _JOB), _read(desk + _THREAD))
-            _swap(desk + _STATE, _IDLE)
+        ticket = _read(pool + _TICKET)
+        if ticket != served and thread < ticket & _INVITED:
+            _wake_next(pool, thread, ticket & _INVITED)
+            _add(pool + _N_JOINED, 1)
+            if _read(pool + _TICKET) == ticket:  # else the caller may have left
+                _call(_read(pool + _LOOP), _read(pool + _JOB), thread)
+            _add(pool + _N_JOINED, -1)
+            served, waited = ticket, 0
+        elif waited < _PATIENCE:
+            _idle(waited)
+            waited += 1
+        else:
+            _swap(mailbox + _IS_ASLEEP, 1)
+            # A job that was posted just now may have found this thread awake.
+            if _read(pool + _TICKET) == ticket or not _swap(mailbox + _IS_ASLEEP, 0):
+                _call_named("PyThread_acquire_lock", _read(mailbox + _WAKE_LOCK), 1)
+                waited = 0
 
 
-def _share(board: int, loop: int, job: int, n_threads: int) -> None:
-    desks = range(board + _DESK, board + n_threads * _DESK, _DESK)
-    for desk in desks:
-        _swap(desk + _LOOP, loop)
-        _swap(desk + _JOB, job)
-        if _swap(desk + _STATE, _OFFERED) == _ASLEEP:
-            _call_named("PyThread_release_lock", _read(desk + _BELL))
+def _share(pool: int, loop: int, job: int, n_threads: int) -> None:
+    closed = (_read(pool + _TICKET) | _INVITED) + 1
+    _swap(pool + _LOOP, loop)
+    _swap(pool + _JOB, job)
+    _swap(pool + _TICKET, closed + n_threads)
+    _wake_next(pool, 0, n_threads)
     _call(loop, job, 0)
-    for desk in desks:
-        if not _change(desk + _STATE, _OFFERED, _IDLE):
-            for _ in range(_GRACE):  # a yield could cost the caller a whole time slice
-                if _read(desk + _STATE) != _WORKING:
-                    break
-                _pause()
-            _ends_in_time(desk, _WORKING, -1)
+    _swap(pool + _TICKET, closed)
+    waited = 0
+    while _read(pool + _N_JOINED):
+        _idle(max(0, waited - _GRACE))  # a yield could cost the caller a whole time slice
+        waited += 1
 
 
 @functools.cache
@@ -157,16 +182,17 @@ def _python(name: str, *words: int) -> int:
 
 @functools.cache
 def start_helpers(n_threads: int) -> int:
-    """A board, which is never freed. Should a helper fail to start, the others do its share."""
+    """A pool, which is never freed. Should a helper fail to start, the others do its share."""
     share, run = _compiled(_share)[1], _compiled(_help)[1]
-    board = _python("PyMem_RawCalloc", n_threads + 1, _DESK) + _DESK & -_DESK
-    ctypes.c_ssize_t.from_address(board).value = share
-    for thread, desk in enumerate(range(board + _DESK, board + n_threads * _DESK, _DESK), 1):
-        _python("PyThread_acquire_lock", bell := _python("PyThread_allocate_lock"), 1)
-        ctypes.c_ssize_t.from_address(desk + _BELL).value = bell
-        ctypes.c_ssize_t.from_address(desk + _THREAD).value = thread
-        _python("PyThread_start_new_thread", run, desk)
-    return board
+    pool = _python("PyMem_RawCalloc", 1, _MAILBOXES + (n_threads + 1) * _LINE) + _LINE & -_LINE
+    ctypes.c_ssize_t.from_address(pool + _SHARE).value = share
+    for thread in range(1, n_threads):
+        mailbox, lock = pool + _MAILBOXES + thread * _LINE, _python("PyThread_allocate_lock")
+        _python("PyThread_acquire_lock", lock, 1)
+        ctypes.c_ssize_t.from_address(mailbox + _WAKE_LOCK).value = lock
+        ctypes.c_ssize_t.from_address(mailbox + _THREAD).value = thread
+        _python("PyThread_start_new_thread", run, mailbox)
+    return pool
 
 
 _in_use = threading.Lock()
@@ -182,16 +208,11 @@ if os.name == "posix":
     os.register_at_fork(after_in_child=_forget_helpers)
 
 
-def numbas_limit() -> int:
-    """What `numba.set_num_threads` allows. Asking too early would start Numba's own threads."""
-    return numba.get_num_threads() if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS
-
-
-def with_crew(size: int, most: int, call: Callable[[PoolHandle], int]) -> int:
-    """Lend up to `size` of the process's `most` threads. While they are out, others work alone."""
+def with_pool(size: int, most: int, call: Callable[[int, int], Result]) -> Result:
+    """call(address, size), with `size` of the process's `most` threads. Others then work alone."""
     if size <= 1 or not _in_use.acquire(blocking=False):
-        return call(SERIAL)
+        return call(0, 1)
     try:
-        return call(PoolHandle(start_helpers(most), size))
+        return call(start_helpers(most), size)
     finally:
         _in_use.release()

@@ -1,123 +1,37 @@
-"""Running a serial worker's tasks on all cores.
+"""The threads of one call: how many it may have, and how many each job gets.
 
-Each thread runs a loop that claims tasks from a shared counter, so a worker is compiled once for
-serial and parallel use. Small jobs never start the helpers of `pool`.
+A worker remembers how long its tasks took. A job that promises to be short starts on the caller
+alone, which recruits helpers if it turns out otherwise; so small jobs never touch the pool. Timing
+only ever chooses threads, never the parts of a sum.
 """
 
 import functools
 import os
-import time
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from contextvars import ContextVar
+from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
 from tqdm import tqdm
 
-from fastcls.runtime.compiler.jit import Lowering, entry_point, inline, primitive
-from fastcls.runtime.compiler.pipeline import translate
+from fastcls.runtime.compiler.internals import numbas_limit
 from fastcls.runtime.memory import new_result
-from fastcls.runtime.parallel.pool import (
-    SERIAL,
-    WORD,
-    PoolHandle,
-    emit_call,
-    emit_share,
-    numbas_limit,
-    with_crew,
-)
+from fastcls.runtime.parallel.pool import PoolHandle, Result, with_pool
+from fastcls.runtime.parallel.reduction import Reduction, add_pairs
+from fastcls.runtime.parallel.tasks import FAILED, N_SOLVED, NEXT_PROBLEM, STOP, Worker
 
-PARALLEL_NANOSECONDS = 40e3  # below this, waking the other threads costs more than it saves
-SLICE_NANOSECONDS = 0.1e9  # how often Python gets control back, to notice Ctrl-C
-BATCH_NANOSECONDS = 0.5e9  # how often a progress bar moves
-
-
-def _claim_loop(context: Any, module: Any, worker: Any, job_type: Any) -> Any:
-    """Emit loop(job, thread), which runs unclaimed tasks until none is left or one has failed."""
-    name = module.get_unique_name("claim_loop")
-    loop = ir.Function(module, ir.FunctionType(ir.VoidType(), [WORD, WORD]), name)
-    loop.linkage = "internal"
-    loop.attributes.add("noinline")
-    builder = ir.IRBuilder(loop.append_basic_block())
-    job = builder.inttoptr(loop.args[0], job_type.as_pointer())
-    cursor, stop, failed, packed = (cgutils.gep_inbounds(builder, job, 0, i) for i in range(4))
-    arguments = cgutils.unpack_tuple(builder, builder.load(packed), len(worker.signature.args) - 2)
-    claim = loop.append_basic_block()
-    builder.branch(claim)
-    builder.position_at_end(claim)
-    task = builder.atomic_rmw("add", cursor, WORD(1), "monotonic")
-    with builder.if_then(builder.icmp_signed(">=", task, builder.load(stop))):
-        builder.ret_void()
-    status, _ = context.call_internal_no_propagate(
-        builder, worker.fndesc, worker.signature, [task, loop.args[1], *arguments]
-    )
-    with builder.if_then(status.is_error):
-        builder.store(WORD(1), failed)
-        builder.ret_void()
-    builder.branch(claim)
-    return loop
-
-
-def _task_runner(function: Callable[..., None]) -> Callable[..., int]:
-    """A primitive run(board, n_threads, first, stop, arguments), which says if a task failed."""
-
-    @primitive
-    def run_tasks(*argument_types: Any) -> Lowering:
-        compiled = translate(function, (types.intp, types.intp, *argument_types[-1]))
-
-        def emit(context: Any, builder: Any, *values: Any) -> Any:
-            board, n_threads, first, stop, arguments = values
-            context.add_linking_libs([compiled.library])
-            fields = cgutils.make_anonymous_struct(builder, [first, stop, WORD(0), arguments])
-            job = cgutils.alloca_once_value(builder, fields)
-            loop = _claim_loop(context, builder.module, compiled, fields.type)
-            addresses = builder.ptrtoint(loop, WORD), builder.ptrtoint(job, WORD)
-            with builder.if_else(cgutils.is_null(builder, board)) as (alone, together):
-                with alone:
-                    emit_call(builder, *addresses, WORD(0))
-                with together:
-                    emit_share(builder, board, *addresses, n_threads)
-            return builder.load(cgutils.gep_inbounds(builder, job, 0, 2))
-
-        return types.intp, emit
-
-    return run_tasks
-
-
-def _name_after(wrapper: Callable[..., Any], function: Callable[..., Any], role: str) -> Any:
-    wrapper.__module__, wrapper.__qualname__ = function.__module__, f"{function.__name__}_{role}"
-    return wrapper
-
-
-def worker(function: Callable[..., None]) -> Any:
-    """Mark `function(task, thread, *arguments)` as one task of a job, for `Threads.run`.
-
-    `thread` is below `Threads.size` and may select scratch memory. No result may depend on it.
-    """
-    run_tasks = _task_runner(function)
-
-    def launch(board: int, n_threads: int, first: int, stop: int, arguments: Any) -> int:
-        return run_tasks(board, n_threads, first, stop, arguments)
-
-    compiled = entry_point(_name_after(launch, function, "tasks"), no_cfunc_wrapper=True)
-    function.launch = compiled  # type: ignore[attr-defined]
-    return inline(function)
-
-
-def parallel_for(function: Callable[..., None]) -> Callable[[PoolHandle, int, Any], None]:
-    """As `worker`, for compiled code to call as f(pool, n_tasks, arguments)."""
-    run_tasks = _task_runner(function)
-
-    def share(pool: PoolHandle, n_tasks: int, arguments: Any) -> None:
-        if run_tasks(pool.board * (n_tasks > 1), pool.size, 0, n_tasks, arguments):
-            raise RuntimeError
-
-    return inline(_name_after(share, function, "parallel_for"))
+SLICE_NANOSECONDS = 100_000_000  # how often Python gets control back, to notice Ctrl-C
+_THREAD_NANOSECONDS = 20_000  # the least work that is worth a thread
+_TRIAL_NANOSECONDS = 60_000  # for which a job that should be short goes on alone
+_GROWTH = 2  # in magnitude, beyond which the last job's time says nothing of this one's
+_UNLIMITED = 2**40
+_LEAST_BATCH, _BAR_STEPS = 256, 100
 
 
 @functools.cache
@@ -132,9 +46,16 @@ if os.name == "posix":
 # Read once, as OpenMP does: a Dask cluster later sets it in its client, for the workers alone.
 _OPENMP = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 _inherited_n_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
+cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
 
 
-def with_n_jobs(n_jobs: int | None, function: Callable[..., Any], *arguments: Any) -> Any:
+def poll() -> None:
+    """Python's turn, between slices of compiled work. Only the main thread hears Ctrl-C itself."""
+    if (event := cancellation.get()) is not None and event.is_set():
+        raise KeyboardInterrupt
+
+
+def with_n_jobs(n_jobs: int | None, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call it so that an `n_jobs` of None within it, such as a member's, means this one."""
     token = _inherited_n_jobs.set(_inherited_n_jobs.get() if n_jobs is None else n_jobs)
     try:
@@ -145,6 +66,17 @@ def with_n_jobs(n_jobs: int | None, function: Callable[..., Any], *arguments: An
 
 def _counted(n_jobs: int, everyone: int) -> int:
     return int(max(1, min(n_jobs if n_jobs > 0 else everyone + 1 + n_jobs, everyone)))
+
+
+class Schedule(NamedTuple):
+    """The first `n_apart` problems go side by side, on a thread each. The rest get all in turn."""
+
+    n_problems: int = 1
+    n_apart: int = 0
+    n_solvers: int = 1  # the most that are under way at a time
+
+
+ONE_PROBLEM = Schedule()
 
 
 class Threads:
@@ -178,81 +110,132 @@ class Threads:
 
     def quiet(self) -> "Threads":
         """The same threads without a progress bar, for a step inside a batch."""
-        return Threads(self.n_jobs)
+        return Threads(self.n_jobs) if self.verbose else self
 
-    def run(self, work: Any, n_tasks: int, nanoseconds: float, *arguments: Any) -> None:
-        """Run the tasks of a `worker`; `nanoseconds` is a rough guess of their total time."""
-        if nanoseconds <= PARALLEL_NANOSECONDS:
-            return _check(work, work.launch(*SERIAL, 0, n_tasks, arguments))
-        n_threads = min(self._threads_for(nanoseconds), n_tasks)
-        first, rounds = 0, SLICE_NANOSECONDS * n_tasks / (nanoseconds + 1)
-
-        def launch(pool: PoolHandle) -> int:
-            return work.launch(*pool, first, stop, arguments)
-
+    def run(self, work: Worker, n_tasks: int, *arguments: object) -> None:
+        """Run the tasks of a `worker`."""
+        first, each = 0, work.nanoseconds
+        if n_tasks == 1:
+            first, each = _launch(work, 0, 1, arguments, 0, 1)
         while first < n_tasks:
-            rounds = max(1, round(rounds))
-            stop = min(n_tasks, first + rounds * n_threads)
-            started = time.perf_counter_ns()
-            _check(work, with_crew(n_threads, available_threads(), launch))
-            rounds *= min(2, SLICE_NANOSECONDS / (time.perf_counter_ns() - started + 1))
-            first = stop
+            if each * (n_tasks - first) < 2 * _THREAD_NANOSECONDS:
+                following, measured = _try_alone(work, first, n_tasks, arguments)
+                each = measured if following > first else _UNLIMITED
+                first = following
+            else:
+                worth = int(min(1, each / _THREAD_NANOSECONDS) * (n_tasks - first))
+                launch = partial(_launch, work, first, n_tasks, arguments)
+                first, each = self._with_pool(worth, launch)
+        work.nanoseconds = each
 
-    def lead(self, work: Any, nanoseconds: float, *arguments: Any) -> None:
-        """Run one task, which gets a `PoolHandle` as its first argument and must return soon.
+    def reduce(
+        self, work: Worker, sums: Reduction, *arguments: object, n_bands: int = 1
+    ) -> np.ndarray:
+        """Run a worker (task, thread, sums, *arguments) for each band of each part, and add up.
 
-        `nanoseconds` is a rough guess of the work that it shares out at a time.
+        The total lives in `sums`.
         """
+        parts = sums.parts
+        self.run(work, len(parts) * n_bands, sums, *arguments)
+        if sums.n_merges:
+            self.run(add_pairs, sums.n_merges, parts.reshape(len(parts), -1), sums.per_merge)
+        return parts[0]
 
-        def launch(pool: PoolHandle) -> int:
-            return work.launch(*SERIAL, 0, 1, (pool, *arguments))
+    def schedule(self, n_problems: int, is_divisible: bool, fits_apart: bool = True) -> Schedule:
+        """Problems go side by side if memory allows, but for too few to fill half the threads.
 
-        _check(work, with_crew(self._threads_for(nanoseconds), available_threads(), launch))
+        Those get all threads each, if they are large enough to divide.
+        """
+        rest = n_problems % self.size
+        n_apart = n_problems - rest if is_divisible and 2 * rest <= self.size else n_problems
+        if n_apart < 2 or not fits_apart:
+            return Schedule(n_problems)
+        return Schedule(n_problems, n_apart, min(self.size, n_apart))
 
-    def _threads_for(self, nanoseconds: float) -> int:
-        """Each further thread has a fixed cost, so the best number grows as the work's root."""
-        if nanoseconds <= PARALLEL_NANOSECONDS or self.size == 1:
-            return 1
-        if self._allowed is None:
+    def slices(self, solve: Worker, schedule: Schedule, *arguments: object) -> Iterator[int]:
+        """Run a `driver`. Each time that it pauses, yield the number of problems solved."""
+        queue = np.array([0, 0, 0] + [-1] * schedule.n_solvers, np.intp)
+        is_short, total = solve.nanoseconds < 2 * _THREAD_NANOSECONDS, 0
+        for stop, n_solvers in (schedule.n_apart, schedule.n_solvers), (schedule.n_problems, 1):
+            queue[NEXT_PROBLEM], queue[STOP] = queue[N_SOLVED], stop
+            if is_short and queue[N_SOLVED] < stop:
+                alone = PoolHandle(0, 1, _TRIAL_NANOSECONDS)
+                total += _try_alone(solve, 0, 1, (alone, queue, arguments))[1]
+            while queue[N_SOLVED] < stop:
+                launch = partial(_launch_solvers, solve, n_solvers, queue, arguments)
+                total += self._with_pool(self.size, launch)[1] * n_solvers
+                solve.nanoseconds, is_short = total, False
+                if queue[N_SOLVED] < schedule.n_problems:
+                    yield int(queue[N_SOLVED])
+        solve.nanoseconds = total
+
+    def run_driver(
+        self, solve: Worker, *arguments: object, schedule: Schedule = ONE_PROBLEM
+    ) -> None:
+        """Run a `driver` to its end."""
+        for _ in self.slices(solve, schedule, *arguments):
+            pass
+
+    def _with_pool(self, size: int, launch: Callable[[int, int], Result]) -> Result:
+        if size > 1 and self._allowed is None:
             self._allowed = self.allowed()
-        return min(self._allowed, int((nanoseconds / 4e3) ** 0.5))
+        return with_pool(min(size, self._allowed or 1), available_threads(), launch)
 
-    def batches(self, n_rows: int, nanoseconds: float, most: int) -> Iterator[slice]:
-        """Even slices of at most `most` rows that take `nanoseconds` each, with a progress bar."""
-        size = min(most, max(256 * self.size, BATCH_NANOSECONDS * self.size / (nanoseconds + 1)))
-        n_batches = int(-(-n_rows // max(1, size)))
-        bar = tqdm(total=n_rows, unit="row") if self.verbose else None
-        try:
+    def batches(self, n_rows: int, most: int, is_fixed: bool = False) -> Iterator[slice]:
+        """Even slices of at most `most` rows. For a progress bar they are smaller, unless fixed."""
+        if self.verbose and not is_fixed:
+            most = min(most, max(_LEAST_BATCH * self.size, n_rows // _BAR_STEPS))
+        n_batches = -(-n_rows // max(1, most))
+        with tqdm(total=n_rows, unit="row") if self.verbose else nullcontext() as bar:
             for batch in range(n_batches):
                 rows = slice(n_rows * batch // n_batches, n_rows * (batch + 1) // n_batches)
                 yield rows
                 if bar is not None:
                     bar.update(rows.stop - rows.start)
-        finally:
-            if bar is not None:
-                bar.close()
 
     def map_rows(
-        self,
-        function: Callable[[Any, "Threads"], np.ndarray],
-        rows: Any,
-        nanoseconds: float,
-        most: int,
+        self, function: Callable[[Any, "Threads"], np.ndarray], rows: Any, most: int = _UNLIMITED
     ) -> np.ndarray:
-        """function(some rows, a quiet threads) over such batches, joined."""
-        if len(rows) <= min(most, 256) and not self.verbose:
+        """function(some dense or sparse rows, quiet threads) over such batches, joined."""
+        n_rows = rows.shape[0]
+        if n_rows <= most and not (self.verbose and n_rows):
             return function(rows, self)
-        for batch in self.batches(len(rows), nanoseconds, most):
+        for batch in self.batches(n_rows, most):
             part = function(rows[batch], self.quiet())
-            if len(part) == len(rows):
-                whole = part
-                continue
             if batch.start == 0:
-                whole = new_result((len(rows), *part.shape[1:]), part.dtype)
+                whole = new_result((n_rows, *part.shape[1:]), part.dtype)
             whole[batch] = part
         return whole
 
 
-def _check(work: Any, has_failed: int) -> None:
-    if has_failed:
-        raise RuntimeError(f"The kernel {work.__name__} failed: please report this.")
+def _checked(work: Worker, result: tuple[int, int, int]) -> tuple[int, int]:
+    """A launch's next task, and a task's time."""
+    following, each, work.magnitude = result
+    if following == FAILED:
+        raise RuntimeError(f"The kernel {work.name} failed: please report this.")
+    poll()
+    return following, each
+
+
+def _try_alone(work: Worker, first: int, stop: int, arguments: tuple) -> tuple[int, int]:
+    """A job that is far larger than the last is not begun: even one task might take long."""
+    most = work.magnitude + _GROWTH
+    return _checked(work, work.launch(0, 1, first, stop, _TRIAL_NANOSECONDS, most, arguments))
+
+
+def _launch(
+    work: Worker, first: int, stop: int, arguments: tuple, pool: int, size: int
+) -> tuple[int, int]:
+    result = work.launch(pool, size, first, stop, SLICE_NANOSECONDS, _UNLIMITED, arguments)
+    return _checked(work, result)
+
+
+def _launch_solvers(
+    solve: Worker, n_solvers: int, queue: np.ndarray, arguments: tuple, pool: int, size: int
+) -> tuple[int, int]:
+    """The threads go either to the solvers, or into the one solver."""
+    if n_solvers > 1:
+        alone = PoolHandle(0, 1, SLICE_NANOSECONDS)
+        return _launch(solve, 0, n_solvers, (alone, queue, arguments), pool, min(size, n_solvers))
+    lent = PoolHandle(pool, size, SLICE_NANOSECONDS)
+    return _launch(solve, 0, 1, (lent, queue, arguments), 0, 1)

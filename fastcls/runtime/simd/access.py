@@ -8,12 +8,22 @@ match, is given. Under NUMBA_BOUNDSCHECK=1 every access is checked.
 import functools
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
-from fastcls.runtime.compiler.jit import Lowering, primitive
-from fastcls.runtime.simd.vectors import Vector, call_llvm, shuffle, spread, suffix, vector_type
+from fastcls.runtime.compiler.internals import value_of
+from fastcls.runtime.compiler.jit import Lowering, inline, primitive
+from fastcls.runtime.simd.vectors import (
+    Vector,
+    call_llvm,
+    fill,
+    shuffle,
+    spread,
+    suffix,
+    vector_type,
+)
 
 _INT = ir.IntType(32)
 
@@ -239,7 +249,7 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
         cgutils.pack_array(builder, sizes),
     )
     view.itemsize, view.nitems = sizes[-1], functools.reduce(builder.mul, shape)
-    return view._getvalue()
+    return value_of(view)
 
 
 @primitive
@@ -301,3 +311,11 @@ def own(stacks: Any, index: Any) -> Lowering:
         return context.make_tuple(builder, result, views)
 
     return result, emit
+
+
+@inline
+def clear(array: np.ndarray) -> None:
+    """Zero a contiguous array whose size is a multiple of 8."""
+    cells = array.reshape(-1)
+    for at in range(0, len(cells), 8):
+        store(cells, at, fill(cells, 0, 8))

@@ -9,24 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.design import LANES
+from fastcls.kernels.stats.softmax import softmax_lanes
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
-from fastcls.runtime.simd.access import element, load, load_rest, store
-from fastcls.runtime.simd.maths import exp, log
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    fill,
-    fma,
-    lane_sum,
-    maximum,
-    minimum,
-    where,
-)
+from fastcls.runtime.parallel.reduction import Reduction, reduction
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.simd.access import clear, element, load, load_rest, store
+from fastcls.runtime.simd.maths import log
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, lane_sum, minimum, where
 
 _ROWS = 16
-_TASK_NANOSECONDS = 5e4
 
 
 class _Examples(NamedTuple):
@@ -54,21 +47,15 @@ def _errors(examples: _Examples, first: int, scores: np.ndarray) -> Lanes:
         load_rest(examples.labels, first, _ROWS),
         load_rest(examples.weights, first, _ROWS),
     )
-    top = own = fill(weights, 0.0)
-    for c in range(len(scores)):
-        top = maximum(top, load(scores, (c, 0), _ROWS))
-        own = where(labels == c + 1, load(scores, (c, 0), _ROWS), own)
-    total = exp(-top)
-    for c in range(len(scores)):
-        store(scores, (c, 0), exp(load(scores, (c, 0), _ROWS) - top))
-        total += load(scores, (c, 0), _ROWS)
+    own = zeros = fill(weights, 0.0)
+    store(scores, (0, 0), zeros)
+    for c in range(1, len(scores)):
+        own = where(labels == c, load(scores, (c, 0), _ROWS), own)
+    top, total = softmax_lanes(scores, scores, zeros)
     factors = weights / total
-    for c in range(len(scores)):
-        store(
-            scores,
-            (c, 0),
-            load(scores, (c, 0), _ROWS) * factors - where(labels == c + 1, weights, 0.0),
-        )
+    for c in range(1, len(scores)):
+        errors = load(scores, (c, 0), _ROWS) * factors - where(labels == c, weights, 0.0)
+        store(scores, (c, 0), errors)
     return weights * ((top - own) + log(total))
 
 
@@ -76,20 +63,18 @@ def _errors(examples: _Examples, first: int, scores: np.ndarray) -> Lanes:
 def _accumulate(
     task: int,
     thread: int,
+    sums: Reduction,
     examples: _Examples,
     table: np.ndarray,
     scratch: np.ndarray,
     losses: np.ndarray,
-    gradients: np.ndarray,
 ) -> None:
     """A line of `table` or of a gradient has the padded features, then the padded intercept."""
-    scores, gradient, width = scratch[thread, : len(table)], gradients[task], len(examples.centre)
-    n_rows, zeros, loss = len(examples.rows), fill(table, 0.0, LANES), fill(table, 0.0, _ROWS)
-    n_runs = (n_rows + _ROWS - 1) // _ROWS
-    for c in range(len(table)):
-        for j in range(0, width + LANES, LANES):
-            store(gradient, (c, j), zeros)
-    for run in range(n_runs * task // len(losses), n_runs * (task + 1) // len(losses)):
+    scores, gradient = scratch[thread, 1:], sums.parts[task]
+    n_rows, width = len(examples.rows), len(examples.centre)
+    loss = fill(table, 0.0, _ROWS)
+    clear(gradient)
+    for run in sums.rows(task):
         first = run * _ROWS
         for c in range(len(table)):
             for at in range(0, _ROWS, 4):
@@ -100,7 +85,7 @@ def _accumulate(
                     t0, t1, t2, t3 = fma(x0, w, t0), fma(x1, w, t1), fma(x2, w, t2), fma(x3, w, t3)
                 scores[c, at], scores[c, at + 1] = lane_sum(t0), lane_sum(t1)
                 scores[c, at + 2], scores[c, at + 3] = lane_sum(t2), lane_sum(t3)
-        loss += _errors(examples, first, scores)
+        loss += _errors(examples, first, scratch[thread])
         for c in range(len(table)):
             gradient[c, width] += lane_sum(load(scores, (c, 0), _ROWS))
             for at in range(0, _ROWS, 4):
@@ -113,13 +98,13 @@ def _accumulate(
     losses[task] = lane_sum(loss)
 
 
-def _row_nanoseconds(n_features: int, n_classes: int) -> float:
+def _row_cost(n_features: int, n_classes: int) -> float:
     return 4 + (n_classes - 1) * (3 + n_features / 5)
 
 
 def are_few(n_classes: int, n_features: int) -> bool:
     """Whether this beats a lane for each class."""
-    return _row_nanoseconds(n_features, n_classes) < 40 + n_features * -(-n_classes // LANES)
+    return _row_cost(n_features, n_classes) < 40 + n_features * -(-n_classes // LANES)
 
 
 class FewClassLoss:
@@ -140,23 +125,18 @@ class FewClassLoss:
         self.examples = _Examples(
             frozen(rows), padded, labels.astype(np.intp, copy=False), frozen(weights)
         )
-        self.nanoseconds = n_rows * _row_nanoseconds(size, n_classes)
-        # The sizes alone set the number of partial sums, so threads change no bit.
-        wanted = min(self.nanoseconds / _TASK_NANOSECONDS, max(64, self.nanoseconds / 2e7))
-        n_tasks = int(max(1, min(wanted, n_rows / (2 * _ROWS))))
+        self.cost = n_rows * _row_cost(size, n_classes)
         self._table = aligned((n_classes - 1, len(padded) + LANES), float, zeroed=True)
         self._scratch = aligned((threads.size, n_classes, _ROWS), float)
-        self._losses, self._gradients = (
-            np.empty(n_tasks),
-            aligned((n_tasks, *self._table.shape), float),
-        )
+        self._sums = reduction(-(-n_rows // _ROWS), self.cost, self._table.shape)
+        self._losses = np.empty(len(self._sums.parts))
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         size, relative = len(weights) - 1, weights.T[1:] - weights[:, 0]
         self._table[:, :size], self._table[:, -LANES] = relative[:, :-1], relative[:, -1]
-        arguments = self.examples, self._table, self._scratch, self._losses, self._gradients
-        self.threads.run(_accumulate, len(self._losses), self.nanoseconds, *arguments)
-        sums, gradient = self._gradients.sum(axis=0), np.empty(weights.shape[::-1])
+        arguments = self.examples, self._table, self._scratch, self._losses
+        sums = self.threads.reduce(_accumulate, self._sums, *arguments)
+        gradient = np.empty(weights.shape[::-1])
         gradient[1:, :-1], gradient[1:, -1] = sums[:, :size], sums[:, -LANES]
         gradient[0] = -gradient[1:].sum(axis=0)
         return float(self._losses.sum()), gradient.T

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.kernels.data.design import LANES, Sparse, design
+from fastcls.kernels.data.design import LANES, design
 from fastcls.kernels.dense.batch import Loss
 from fastcls.kernels.dense.layout import layout
 from fastcls.kernels.dense.passes import Examples, softmax_error
 from fastcls.kernels.linear.logistic.few_classes import FewClassLoss, are_few
 from fastcls.kernels.stats.training_set import Part, TrainingSet
 from fastcls.runtime.memory import CACHE_LINE, aligned, frozen
-from fastcls.runtime.parallel.threads import Threads, worker
-from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.parallel.reduction import Reduction, reduction
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.simd.access import clear, element, load, store
 from fastcls.runtime.simd.vectors import fill, fma
 
 
@@ -20,19 +22,17 @@ from fastcls.runtime.simd.vectors import fill, fma
 def _sparse_pass(
     task: int,
     _: int,
-    rows: Sparse,
-    targets: tuple[np.ndarray, np.ndarray, int],
+    sums: Reduction,
+    examples: Examples,
+    n_classes: int,
     table: np.ndarray,
     losses: np.ndarray,
-    gradients: np.ndarray,
 ) -> None:
     """A gradient's last row is scratch for the scores."""
-    (labels, weights, n_classes), gradient, loss = targets, gradients[task], 0.0
-    scores, bias = gradient[len(table)], rows.n_features
-    for j in range(len(table)):
-        for c in range(0, len(scores), LANES):
-            store(gradient, (j, c), fill(scores, 0.0, LANES))
-    for row in range(rows.n_rows * task // len(losses), rows.n_rows * (task + 1) // len(losses)):
+    (rows, labels, weights), gradient = examples, sums.parts[task]
+    scores, bias, loss = gradient[len(table)], rows.n_features, 0.0
+    clear(gradient)
+    for row in sums.rows(task):
         for c in range(0, len(scores), LANES):
             totals, others = load(table, (bias, c), LANES), fill(scores, 0.0, LANES)
             for at in rows.entries(row):
@@ -64,7 +64,7 @@ def log_loss(
 ) -> Any:
     """A function of (features + 1, classes) weights on rows - centre, the intercepts last.
 
-    It returns the loss and its gradient, and has a guess of the `nanoseconds` that this takes.
+    It returns the loss and its gradient, and has a `cost`, as in `count_parts`.
     """
     dense = FewClassLoss if are_few(n_classes, len(centre)) else NetworkLoss
     kind = dense if isinstance(rows, np.ndarray) else _SparseLoss
@@ -94,7 +94,7 @@ class NetworkLoss:
             net, Examples(frozen(rows), labels.astype(np.int32)[:, None], weights), threads
         )
         self._table = _padded_table(rows.shape[1], n_classes, dtype)
-        self.nanoseconds = self._loss.nanoseconds
+        self.cost = self._loss.cost
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         self._table[:, : weights.shape[1]] = weights
@@ -113,20 +113,21 @@ class _SparseLoss:
         threads: Threads,
     ) -> None:
         self.centre, self.threads = centre, threads
-        self._examples = design(rows), (labels.astype(np.int32)[:, None], weights, n_classes)
+        self._examples = Examples(design(rows), labels.astype(np.int32)[:, None], weights)
         self._table = _padded_table(rows.shape[1], n_classes, float)
-        self.nanoseconds = (rows.nnz / 3 + 5 * rows.shape[0]) * self._table.shape[1]
-        n_tasks = max(1, min(32, rows.nnz // 2**15, max(2, rows.nnz // (16 * rows.shape[1]))))
-        self._losses = np.empty(n_tasks)
-        self._gradients = aligned((n_tasks, rows.shape[1] + 2, self._table.shape[1]), float)
+        self.cost = (rows.nnz / 3 + 5 * rows.shape[0]) * self._table.shape[1]
+        self._sums = reduction(
+            rows.shape[0], self.cost, (len(self._table) + 1, self._table.shape[1])
+        )
+        self._losses = np.empty(len(self._sums.parts))
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         table = self._table[:, : weights.shape[1]]
         table[:] = weights
         table[-1] -= np.einsum("j,jc->c", self.centre, weights[:-1])  # keeps the rows sparse
-        arguments = *self._examples, self._table, self._losses, self._gradients
-        self.threads.run(_sparse_pass, len(self._losses), self.nanoseconds, *arguments)
-        gradient = self._gradients[:, :-1, : weights.shape[1]].sum(axis=0)
+        arguments = self._examples, weights.shape[1], self._table, self._losses
+        sums = self.threads.reduce(_sparse_pass, self._sums, *arguments)
+        gradient = sums[:-1, : weights.shape[1]].copy()
         gradient[:-1] -= self.centre[:, None] * gradient[-1]
         return float(self._losses.sum()), gradient
 
@@ -145,7 +146,7 @@ def _add(first: Any, second: Any) -> tuple[float, np.ndarray]:
 class Passes:
     """The same loss, summed over the parts of a training set in which these classes have weight."""
 
-    nanoseconds = 1e9  # a pass costs more than any preconditioner
+    cost = 1e9  # a pass costs more than any preconditioner
 
     def __init__(self, data: TrainingSet, present: np.ndarray) -> None:
         self.data, self.present = data, present

@@ -8,7 +8,6 @@ that gets a diagonal and a few common factors. Under L1, each new preconditioner
 proximal Newton step, which decides what weights are in use. Two classes have one column of weights.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ from fastcls.kernels.linear.rotation import collinear_columns, rotation_of
 from fastcls.kernels.solvers.lbfgs import LBFGS, inner
 from fastcls.kernels.stats.moments import class_moments
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.memory import frozen, require_memory
+from fastcls.runtime.memory import cached, frozen, require_memory
 from fastcls.runtime.parallel.blas import blas_for
 from fastcls.runtime.parallel.loop import Loop, closeness
 from fastcls.runtime.parallel.threads import Threads
@@ -42,7 +41,7 @@ _ROUGH_GOAL = 1e-6  # the relative gain at which float32 hands over
 _MOST_STEPS = 32  # in an iteration; the first iterations have 1, 2, 4, ...
 
 
-class Settings(NamedTuple):
+class LogisticOptions(NamedTuple):
     l1: float
     l2: float
     has_intercept: bool
@@ -75,11 +74,11 @@ class _Problem:
         labels: np.ndarray,
         weights: np.ndarray,
         n_classes: int,
-        settings: Settings,
+        options: LogisticOptions,
         threads: Threads,
         whole: Passes | None,
     ) -> None:
-        self.rows, self.weights, self.settings, self.threads = rows, weights, settings, threads
+        self.rows, self.weights, self.options, self.threads = rows, weights, options, threads
         self.shape = rows.shape[1] + 1, n_classes if n_classes > 2 else 1
         require_memory(
             400 * self.shape[0] * self.shape[1],
@@ -90,8 +89,8 @@ class _Problem:
         )
         if not np.isfinite(variances).all():
             raise ValueError("The data's squares overflow float64: scale the features.")
-        self.centre = mean * settings.has_intercept
-        self.spreads = np.append(variances + (mean - self.centre) ** 2, settings.has_intercept)
+        self.centre = mean * options.has_intercept
+        self.spreads = np.append(variances + (mean - self.centre) ** 2, options.has_intercept)
         self.typical = np.append(typical_spreads(rows, self.spreads[:-1]), self.spreads[-1])
         self.is_penalised = (np.arange(self.shape[0]) < rows.shape[1])[:, None] * np.ones(
             self.shape[1]
@@ -110,17 +109,13 @@ class _Problem:
         size, n_outputs = self.shape
         self.n_sampled = max(2000, 4 * size)
         self.has_blocks = n_outputs * size**2 <= _MOST_BLOCK_CELLS
-        self.has_blocks &= self._block_nanoseconds(size) < 100 * self.loss.nanoseconds + 1e8
-        self.refresh_nanoseconds, self.factors, self.rest = (
-            0.0,
-            np.empty((0, size - 1)),
-            self.spreads,
-        )
-        if isinstance(rows, np.ndarray) and not (self.has_blocks or settings.l1):
+        self.has_blocks &= self._block_cost(size) < 100 * self.loss.cost + 1e8
+        self.refresh_cost, self.factors, self.rest = (0.0, np.empty((0, size - 1)), self.spreads)
+        if isinstance(rows, np.ndarray) and not (self.has_blocks or options.l1):
             self.factors, rest = common_factors(rows, self.centre, self.spreads[:-1])
             self.rest = np.append(rest, self.spreads[-1])
 
-    def _block_nanoseconds(self, size: int) -> float:
+    def _block_cost(self, size: int) -> float:
         return self.shape[1] * size**2 * (min(self.n_sampled, len(self.weights)) / 40 + size / 10)
 
     def _all_classes(self, table: np.ndarray) -> np.ndarray:
@@ -130,11 +125,11 @@ class _Problem:
         loss, gradient = self.loss(self._all_classes(x.reshape(self.shape)))
         shrunk = x * self.is_penalised.ravel()
         gradient = (gradient[:, -self.shape[1] :] * (self.spreads > 0)[:, None]).ravel()
-        return loss + self.settings.l2 * inner(
+        return loss + self.options.l2 * inner(
             shrunk, shrunk
-        ) / 2, gradient + self.settings.l2 * shrunk
+        ) / 2, gradient + self.options.l2 * shrunk
 
-    @functools.cached_property
+    @cached
     def _sample(self) -> tuple[Any, np.ndarray]:
         """Evenly spaced rows, and the weight that each stands for."""
         step = max(1, len(self.weights) // (10 * self.n_sampled)) | 1
@@ -152,22 +147,22 @@ class _Problem:
 
     def _free_columns(self, weights: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:
         """A block's columns, if it is affordable: under L1, those in use and the keenest others."""
-        if not self.settings.l1:
+        if not self.options.l1:
             return np.flatnonzero(self.spreads[:-1]) if self.has_blocks else None
-        excess = (np.abs(gradient) - self.settings.l1) / np.sqrt(self.rest[:-1] + 1e-300)
+        excess = (np.abs(gradient) - self.options.l1) / np.sqrt(self.rest[:-1] + 1e-300)
         used, idle = (
             np.flatnonzero(weights),
             np.flatnonzero((weights == 0) & (self.spreads[:-1] > 0)),
         )
         columns = np.union1d(used, idle[np.argsort(-excess[idle])[: 64 + len(used) // 2]])
-        is_cheap = self._block_nanoseconds(len(columns)) < 60 * self.loss.nanoseconds + 6e7
+        is_cheap = self._block_cost(len(columns)) < 60 * self.loss.cost + 6e7
         return columns if is_cheap else None
 
     def _inverse(
         self, curvatures: np.ndarray, weights: np.ndarray, gradients: np.ndarray
     ) -> tuple[Inverse, np.ndarray | None]:
         """Some outputs' preconditioner; under L1 that of one, and its proximal Newton step."""
-        (l1, l2, has_intercept, *_), totals = self.settings, curvatures.sum(axis=1) + 1e-100
+        (l1, l2, has_intercept, *_), totals = self.options, curvatures.sum(axis=1) + 1e-100
         (own, gradient), step = (weights[0], gradients[0]), None
         columns = self._free_columns(own[:-1], gradient[:-1])
         if columns is None:
@@ -176,9 +171,7 @@ class _Problem:
                 1, usual + l2 * self.is_penalised[:, 0], out=0 * usual, where=usual > 0
             )
             return factor_inverse(self.factors * np.sqrt(totals[0]), diagonal), None
-        self.refresh_nanoseconds += (
-            self._block_nanoseconds(len(columns)) * len(totals) / self.shape[1]
-        )
+        self.refresh_cost += self._block_cost(len(columns)) * len(totals) / self.shape[1]
         centre = self.centre if has_intercept else None
         blocks = sampled_blocks(
             self._sample[0], columns, curvatures, centre, self.n_sampled, self.threads
@@ -196,23 +189,23 @@ class _Problem:
     def robust_gain(self, slope: np.ndarray) -> float:
         """What the columns with wild values would promise, but for those values' curvature."""
         is_wild = self.typical < self.spreads
-        bends = self.typical[is_wild, None] * self.weights.sum() + self.settings.l2
+        bends = self.typical[is_wild, None] * self.weights.sum() + self.options.l2
         return float((slope.reshape(self.shape)[is_wild] ** 2 / bends).sum())
 
     def curvature(self, x: np.ndarray, gradient: np.ndarray) -> tuple[Inverse, np.ndarray | None]:
         """A preconditioner; under L1, a proximal Newton step too, if the blocks are small."""
         table, slopes = x.reshape(self.shape), gradient.reshape(self.shape)
-        curvatures, self.refresh_nanoseconds = self._curvatures(table), 0.0
+        curvatures, self.refresh_cost = self._curvatures(table), 0.0
         totals, ratios, parts = curvatures.sum(axis=1) + 1e-100, np.ones(1), [slice(None)]
-        if not (self.settings.l1 or table[:-1].any()):  # the Hessians differ only by a factor
+        if not (self.options.l1 or table[:-1].any()):  # the Hessians differ only by a factor
             curvatures = curvatures.mean(axis=0, keepdims=True)
             ratios = np.clip(totals.mean() / totals, 1e-3, 1e3)[:, None]
-        elif self.settings.l1 or not (self.has_blocks and isinstance(self.rows, np.ndarray)):
+        elif self.options.l1 or not (self.has_blocks and isinstance(self.rows, np.ndarray)):
             parts = [slice(output, output + 1) for output in range(len(totals))]
         found = [self._inverse(curvatures[part], table.T[part], slopes.T[part]) for part in parts]
         inverses, steps = zip(*found, strict=True)
         # All classes may shift together without changing the loss: stay off that flat direction.
-        is_level = self.shape[1] > 1 and not self.settings.l1
+        is_level = self.shape[1] > 1 and not self.options.l1
 
         def level(vectors: np.ndarray) -> np.ndarray:
             return vectors - vectors.sum(axis=0) / len(vectors) if is_level else vectors
@@ -228,7 +221,7 @@ class _Problem:
 
     def least_penalised(self, x: np.ndarray) -> np.ndarray:
         """The weights shifted together, feature by feature, to where the penalty is least."""
-        table, (l1, l2, *_), n = x.reshape(self.shape).copy(), self.settings, self.shape[1]
+        table, (l1, l2, *_), n = x.reshape(self.shape).copy(), self.options, self.shape[1]
         ordered, ranks = np.sort(table[:-1], axis=1), np.arange(n + 1)
         if l2:  # between two neighbouring weights the best shift has a closed form
             shifts = ordered.mean(axis=1, keepdims=True) + l1 * (n - 2 * ranks) / (l2 * n)
@@ -244,17 +237,17 @@ def _row_space_start(
     labels: np.ndarray,
     weights: np.ndarray,
     n_classes: int,
-    settings: Settings,
+    options: LogisticOptions,
     loop: Loop,
 ) -> np.ndarray:
     """Without L1 the optimum is a combination of the rows: solve for that, in few dimensions."""
-    centre = rows.mean(axis=0, dtype=float) * settings.has_intercept
+    centre = rows.mean(axis=0, dtype=float) * options.has_intercept
     gaps = rows - centre
     values, vectors = np.linalg.eigh(gaps @ gaps.T)
     is_kept = values > 1e-12 * values[-1]
     roots, vectors = np.sqrt(values[is_kept]), vectors[:, is_kept]
     reduced = frozen(np.ascontiguousarray(vectors * roots))
-    tight = settings._replace(tol=settings.tol / 10)
+    tight = options._replace(tol=options.tol / 10)
     table = _minimise(reduced, labels, weights, n_classes, None, tight, loop, None)[0]
     coef = gaps.T @ (vectors / roots @ table[:-1])
     return np.vstack([coef, table[-1] - centre @ coef])
@@ -267,7 +260,7 @@ def train(
     weights: np.ndarray,
     n_classes: int,
     start: np.ndarray | None,
-    settings: Settings,
+    options: LogisticOptions,
     loop: Loop,
     whole: Passes | None = None,
 ) -> tuple[np.ndarray, int, bool]:
@@ -278,17 +271,17 @@ def train(
     has_hessian = (
         isinstance(rows, np.ndarray) and n_classes * rows.shape[1] ** 2 < _MOST_BLOCK_CELLS
     )
-    costs, columns = weights / (settings.l2 or 1e-6 * weights.mean()), np.empty(0)
-    if not (settings.l1 or whole):
-        columns = collinear_columns(rows, costs, has_hessian, settings.has_intercept, loop.threads)
+    costs, columns = weights / (options.l2 or 1e-6 * weights.mean()), np.empty(0)
+    if not (options.l1 or whole):
+        columns = collinear_columns(rows, costs, has_hessian, options.has_intercept, loop.threads)
     if not len(columns):
-        return _minimise(rows, labels, weights, n_classes, start, settings, loop, whole)
-    rotation = rotation_of(rows, columns, is_centred=settings.has_intercept)
+        return _minimise(rows, labels, weights, n_classes, start, options, loop, whole)
+    rotation = rotation_of(rows, columns, is_centred=options.has_intercept)
     if start is not None:
         intercept = start[-1] + rotation.centre @ start[rotation.columns]
         start = np.vstack([rotation.forward(start[:-1].T).T, intercept])
     table, n_iter, is_converged = _minimise(
-        rotation.matrix, labels, weights, n_classes, start, settings, loop, None
+        rotation.matrix, labels, weights, n_classes, start, options, loop, None
     )
     table[:-1] = rotation.backward(table[:-1].T).T
     table[-1] -= rotation.centre @ table[rotation.columns]
@@ -301,16 +294,16 @@ def _minimise(
     weights: np.ndarray,
     n_classes: int,
     start: np.ndarray | None,
-    settings: Settings,
+    options: LogisticOptions,
     loop: Loop,
     whole: Passes | None,
 ) -> tuple[np.ndarray, int, bool]:
-    problem = _Problem(rows, labels, weights, n_classes, settings, loop.threads, whole)
+    problem = _Problem(rows, labels, weights, n_classes, options, loop.threads, whole)
     table, l1 = (
         np.zeros(problem.shape),
-        settings.l1 * problem.is_penalised.ravel() if settings.l1 else None,
+        options.l1 * problem.is_penalised.ravel() if options.l1 else None,
     )
-    if settings.has_intercept:
+    if options.has_intercept:
         logs = np.log(np.bincount(labels, weights, n_classes))
         table[-1] = logs - logs.mean() if n_classes > 2 else logs[1] - logs[0]
     solver = LBFGS(problem, table.ravel(), l1)
@@ -318,31 +311,31 @@ def _minimise(
     is_wide &= len(weights) < 500 and weights.all() and 1e-100 < problem.spreads[:-1].max() < 1e100
     if (
         is_wide
-        and settings.l2
-        and settings.max_iter > 20
-        and not (settings.l1 or whole or start is not None)
+        and options.l2
+        and options.max_iter > 20
+        and not (options.l1 or whole or start is not None)
     ):
-        start = _row_space_start(rows, labels, weights, n_classes, settings, loop)
+        start = _row_space_start(rows, labels, weights, n_classes, options, loop)
     if start is not None:
         table = start * (problem.spreads[:, None] > 0)
         table[-1] += problem.centre @ start[:-1]
-        table -= table.mean(axis=1, keepdims=True) * (n_classes > 2 and not settings.l1)
+        table -= table.mean(axis=1, keepdims=True) * (n_classes > 2 and not options.l1)
         solver = min(solver, LBFGS(problem, table.ravel(), l1), key=lambda each: each.value)
     # Separable data has no finite optimum: stop once no row's error can exceed tol.
-    enough = settings.tol * weights[weights > 0].min() * (not (settings.l1 or settings.l2))
+    enough = options.tol * weights[weights > 0].min() * (not (options.l1 or options.l2))
     rounding = 2e-16 * weights.sum()  # of the loss: under a faint penalty, it is all that is left
     enough = max(enough, 10 * rounding)
-    n_iter, is_converged, refreshed_at, goal = 0, False, -np.inf, max(settings.tol**2, 1e-15)
-    while n_iter < settings.max_iter and not (is_converged or loop.is_overdue):
+    n_iter, is_converged, refreshed_at, goal = 0, False, -np.inf, max(options.tol**2, 1e-15)
+    for n_iter in loop.rounds(options.max_iter):
         # A new preconditioner is due once the passes since the last have cost as much as it does.
-        spent = (solver.n_calls - refreshed_at) * (problem.loss.nanoseconds + 1e5)
-        if is_fresh := spent >= problem.refresh_nanoseconds:
-            if settings.l1 and n_classes > 2:
+        spent = (solver.n_calls - refreshed_at) * (problem.loss.cost + 1e5)
+        if is_fresh := spent >= problem.refresh_cost:
+            if options.l1 and n_classes > 2:
                 solver.restart(problem.least_penalised(solver.x))
             solver.precondition, leap = problem.curvature(solver.x, solver.gradient)
             refreshed_at = solver.n_calls
             solver.forget()
-        for step in range(min(_MOST_STEPS, 2**n_iter)):
+        for step in range(min(_MOST_STEPS, 2 ** (n_iter - 1))):
             has_moved = (
                 solver.leap(leap) if is_fresh and step == 0 and leap is not None else solver.step()
             )
@@ -358,16 +351,17 @@ def _minimise(
             )
             if is_calm or solver.value <= enough or not has_moved:
                 # A stale model of the curvature can promise too little, so a fresh one must agree.
-                is_checked = is_fresh and (step == 0 or (n_iter > 2 and not settings.l1))
+                is_checked = is_fresh and (step == 0 or (n_iter > 3 and not options.l1))
                 is_near = solver.gain <= _ROUGH_GOAL * solver.value + 100 * rounding or is_calm
                 is_converged = (is_checked and is_near) or solver.value <= enough
                 refreshed_at = -np.inf
                 break
             if loop.is_overdue:
                 break
-        n_iter += 1
         refreshed_at = refreshed_at if leap is None else -np.inf  # only a leap admits new weights
         loop.report(closeness(solver.gain / max(solver.value, 1e-300), 1, goal))
+        if is_converged:
+            break
     table = solver.x.reshape(problem.shape).copy()
     table[-1] -= np.einsum("j,jc->c", problem.centre, table[:-1])
     table[-1] -= table[-1].mean() * (n_classes > 2)

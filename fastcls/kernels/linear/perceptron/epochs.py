@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.dense.scores import LinearScores
+from fastcls.kernels.data.design import Design
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, Threads, worker
+from fastcls.runtime.parallel.pool import PoolHandle
+from fastcls.runtime.parallel.tasks import driver
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, prefetch
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -21,6 +23,7 @@ INTERCEPT, SCALE, TRUNCATION, LOSS, MISTAKES, INTERCEPT_LAG, RUN, BEST_RUN, POCK
 )
 N_SCALARS = 16
 _AHEAD = 8
+_ROWS_A_POLL = 256
 
 
 class Perceptrons(NamedTuple):
@@ -45,10 +48,8 @@ class Problems(NamedTuple):
 
 def new_perceptrons(count: int, width: int, l1: bool, average: bool, pocket: bool) -> Perceptrons:
     # Rows start on cache lines, as neighbouring problems may belong to different threads.
-    widths = N_SCALARS, *(width * is_on for is_on in (True, l1, average, pocket))
-    models = Perceptrons(*(aligned((count, columns), float) for columns in widths))
-    for array in models:
-        array.fill(0)
+    widths = N_SCALARS, *(width if is_on else 0 for is_on in (True, l1, average, pocket))
+    models = Perceptrons(*(aligned((count, columns), float, zeroed=True) for columns in widths))
     models.scalars[:, SCALE] = 1
     return models
 
@@ -74,28 +75,33 @@ def _penalise(
         weights[j], truncated[j] = new / scalars[SCALE], truncated[j] + new - old
 
 
-@worker
+@driver
 def _present(
-    task: int,
+    share: int,
     _: int,
-    rows: Any,
+    pool: PoolHandle,
+    rows: Design,
     problems: Problems,
     shares: np.ndarray,
     order: np.ndarray,
     step: int,
     models: Perceptrons,
-) -> None:
-    for n in range(len(order)):
+    n_done: np.ndarray,
+) -> bool:
+    for n in range(n_done[share], len(order)):
+        if n % _ROWS_A_POLL == 0 and n > n_done[share] and pool.is_due():
+            n_done[share] = n
+            return False
         row, ahead = element(order, n), element(order, minimum(n + _AHEAD, len(order) - 1))
         rows.fetch(ahead)
         prefetch(problems.labels, ahead)
         prefetch(problems.rates, ahead)
-        for problem in shares[task]:
+        for problem in shares[share]:
             if problem < 0:
                 break
             scalars, weights = models.scalars[np.uintp(problem)], models.weights[np.uintp(problem)]
             is_positive = element(problems.labels, row) == element(problems.positives, problem)
-            sign = 2.0 * is_positive - 1
+            sign = 1.0 if is_positive else -1.0
             margin = sign * (rows.dot(row, weights) * scalars[SCALE] + scalars[INTERCEPT])
             if margin <= 0 and scalars[RUN] > scalars[BEST_RUN] and models.pockets.shape[1]:
                 scalars[BEST_RUN], scalars[POCKET_INTERCEPT] = scalars[RUN], scalars[INTERCEPT]
@@ -119,6 +125,7 @@ def _present(
                     rows.add_to(row, update * (step + n), False, models.lags[problem])
             if problems.l1_step:
                 _penalise(rows, row, problems, scalars, weights, models.truncated[problem])
+    return True
 
 
 def epoch(
@@ -132,36 +139,16 @@ def epoch(
 ) -> None:
     """Present rows[order] to the `live` problems, from step number `step`. `rows` has no bias."""
     models.scalars[live, LOSS] = models.scalars[live, MISTAKES] = 0
-    n_tasks = min(threads.size, len(live))
-    shares = np.pad(live, (0, -len(live) % n_tasks), constant_values=-1).reshape(n_tasks, -1)
-    each = len(live) * (10 + rows.size / rows.n_rows * (1.5 if problems.l1_step else 0.3))
-    size = int(SLICE_NANOSECONDS * n_tasks / each) + 1
-    for at in range(0, len(order), size):
-        part = order[at : at + size]
-        threads.run(
-            _present,
-            n_tasks,
-            min(len(part) * each, SLICE_NANOSECONDS),
-            rows,
-            problems,
-            shares,
-            part,
-            step + at,
-            models,
-        )
+    schedule = threads.schedule(min(threads.size, len(live)), is_divisible=False)
+    shares = np.full((schedule.n_problems, -(-len(live) // schedule.n_problems)), -1)
+    shares.flat[: len(live)] = live
+    n_done = np.zeros(len(shares), np.intp)
+    arguments = rows, problems, shares, order, step, models, n_done
+    threads.run_driver(_present, *arguments, schedule=schedule)
     models.weights[live] *= models.scalars[live, SCALE, None]
     models.scalars[live, SCALE] = 1
     if not (np.isfinite(models.weights).all() and np.isfinite(models.scalars).all()):
         raise ValueError("The perceptron's weights overflow float64: scale the features.")
-
-
-def resumed(arrays: tuple[np.ndarray, ...], l1: bool, average: bool) -> Perceptrons:
-    """A copy of stored perceptrons, with the memory for the variants now wanted."""
-    models = new_perceptrons(len(arrays[1]), arrays[1].shape[1], l1, average, False)
-    for new, old in zip(models, arrays, strict=True):
-        if new.shape == old.shape:
-            new[:] = old
-    return models
 
 
 def current(models: Perceptrons, n_steps: np.ndarray, n_features: int) -> np.ndarray:
@@ -171,39 +158,3 @@ def current(models: Perceptrons, n_steps: np.ndarray, n_features: int) -> np.nda
         lags = np.c_[models.lags[:, :n_features], models.scalars[:, INTERCEPT_LAG]]
         table -= lags / np.maximum(n_steps, 1)[:, None]
     return table
-
-
-class ErrorRate:
-    """Weighted error rates on some rows; `picks` says which of the problems' rows they are."""
-
-    def __init__(
-        self, matrix: Any, problems: Problems, picks: np.ndarray | None, threads: Threads
-    ) -> None:
-        chosen = slice(None) if picks is None else picks
-        self.matrix, self.threads = matrix, threads
-        self.is_positive = problems.labels[chosen, None] == problems.positives
-        self.weights = problems.rates[chosen] / problems.rates[chosen].sum()
-
-    def errors(self, table: np.ndarray) -> np.ndarray:
-        scores = LinearScores(table[:, :-1], table[:, -1]).scores(self.matrix, self.threads)
-        return np.einsum("r,rp->p", self.weights, (scores > 0) != self.is_positive)
-
-
-class Pocket:
-    """Gallant's pocket with a ratchet (1990), which is consulted after each epoch."""
-
-    def __init__(self, error_rate: ErrorRate, n_features: int) -> None:
-        count = error_rate.is_positive.shape[1]
-        self.error_rate, self.table, self.errors = (
-            error_rate,
-            np.zeros((count, n_features + 1)),
-            np.full(count, np.inf),
-        )
-
-    def review(self, models: Perceptrons) -> None:
-        size = self.table.shape[1] - 1
-        for weights, column in (models.weights, INTERCEPT), (models.pockets, POCKET_INTERCEPT):
-            candidates = np.c_[weights[:, :size], models.scalars[:, column]]
-            is_better = (errors := self.error_rate.errors(candidates)) < self.errors
-            self.table[is_better], self.errors[is_better] = candidates[is_better], errors[is_better]
-        models.scalars[:, BEST_RUN] = 0

@@ -14,7 +14,8 @@ from fastcls.kernels.linear.lasso import (
     solve_positive,
 )
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.threads import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 
 MOST_FACTORED = 1500
 _FEW_CELLS = 20_000  # of data whose Hessians are quicker to form afresh
@@ -184,7 +185,7 @@ def _by_root(root: Any, gradient: np.ndarray, start: np.ndarray, threads: Thread
     norms = np.maximum(np.asarray((root * root).sum(axis=1)), 1e-12)
     trial, image, progress = start.copy(), np.zeros(padded_width(features)), np.zeros(1)
     for _ in range(200):
-        threads.run(_descend, 1, features.size, features, gradient, norms, trial, image, progress)
+        threads.run(_descend, 1, features, gradient, norms, trial, image, progress)
         if progress[0] <= 1e-5 * np.einsum("i,i", image, image):
             return trial - start
     is_small = isinstance(root, np.ndarray) and len(start) <= MOST_FACTORED

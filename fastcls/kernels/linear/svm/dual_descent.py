@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.data.design import padded_width
+from fastcls.kernels.data.design import Design, padded_width
 from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import SLICE_NANOSECONDS, worker
+from fastcls.runtime.parallel.pool import PoolHandle
+from fastcls.runtime.parallel.tasks import driver, task_range, worker
 from fastcls.runtime.random import shuffle
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -40,28 +41,29 @@ class Descent(NamedTuple):
 
 @worker
 def _measure_rows(task: int, _: int, rows: Any, norms: np.ndarray) -> None:
-    for row in range(task * _PER_TASK, minimum((task + 1) * _PER_TASK, rows.n_rows)):
+    for row in task_range(task, _PER_TASK, rows.n_rows):
         norms[row] = rows.squared_norm(row)
 
 
-@worker
+@driver
 def _run_epochs(
     problem: int,
     _: int,
-    rows: Any,
+    pool: PoolHandle,
+    rows: Design,
     costs: np.ndarray,
     norms: np.ndarray,
-    settings: tuple[bool, float, int, int, int],
+    options: tuple[bool, float, int, int],
     descent: Descent,
-) -> None:
-    is_hinge, tol, seed, most_epochs, visits = settings
+) -> bool:
+    is_hinge, tol, seed, most_epochs = options
     weights, alphas, active = (
         descent.weights[problem],
         descent.alphas[problem],
         descent.active[problem],
     )
     progress = descent.progress[problem]
-    while visits > 0 and progress.epochs < most_epochs and not progress.is_converged:
+    while progress.epochs < most_epochs and not progress.is_converged:
         count, kept, highest, lowest = progress.n_active, 0, 0.0, 0.0
         shuffle(active[:count], seed + progress.epochs)
         for at in range(count):
@@ -84,13 +86,15 @@ def _run_epochs(
             highest, lowest = maximum(highest, slope), minimum(lowest, slope)
             alphas[row] = minimum(maximum(alpha - slope / (norms[row] + ridge), 0.0), cap)
             rows.add_to(row, sign * (alphas[row] - alpha), False, weights)
-        visits -= count + 1
         progress.epochs += 1
         is_calm = highest - lowest <= tol
         progress.is_converged = is_calm and count == len(active)
         progress.n_active = len(active) if is_calm else kept
         progress.highest = highest if highest > 0 and not is_calm else np.inf
         progress.lowest = lowest if lowest < 0 and not is_calm else -np.inf
+        if pool.is_due():
+            return False
+    return True
 
 
 def descend(
@@ -105,24 +109,11 @@ def descend(
     """`costs` is y C, shape (problems, rows)."""
     n_problems, n_rows = costs.shape
     norms, width = np.empty(n_rows), padded_width(rows)
-    loop.threads.run(_measure_rows, -(-n_rows // _PER_TASK), rows.size, rows, norms)
+    loop.threads.run(_measure_rows, -(-n_rows // _PER_TASK), rows, norms)
     progress = np.array([(0, n_rows, 0, np.inf, -np.inf)] * n_problems, _PROGRESS)
     active = np.tile(np.arange(n_rows), (n_problems, 1))
     descent = Descent(np.zeros((n_problems, width)), np.zeros(costs.shape), active, progress)
-    visits = int(SLICE_NANOSECONDS / (2 * rows.size / n_rows + 20))
-    while (
-        not (progress["is_converged"] | (progress["epochs"] >= most_epochs)).all()
-        and not loop.is_overdue
-    ):
-        settings = is_hinge, tol, seed, most_epochs, visits
-        loop.threads.run(
-            _run_epochs,
-            n_problems,
-            20 * n_problems * rows.size,
-            rows,
-            costs,
-            norms,
-            settings,
-            descent,
-        )
+    schedule = loop.threads.schedule(n_problems, is_divisible=False)
+    options = is_hinge, tol, seed, most_epochs
+    loop.solve(_run_epochs, rows, costs, norms, options, descent, schedule=schedule)
     return descent

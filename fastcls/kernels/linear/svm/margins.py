@@ -1,6 +1,6 @@
 """The linear SVM's loss over the rows, as a function of their margins m = y x.w.
 
-Row i pulls with alpha_i = clip(base_i + stiffness C_i (1 - m_i), 0, cap C_i), which is the
+Row i has the multiplier alpha_i = clip(base_i + stiffness C_i (1 - m_i), 0, cap C_i), which is the
 loss's negative slope.
 
 The squared hinge has stiffness 2, no base and no cap. A base, and a cap of 1, give the hinge's
@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.threads import Threads, parallel_for, worker
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.tasks import driver, parallel_for
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import fill, fma, lane_sum, maximum, minimum, sqrt, where
 
@@ -28,7 +29,7 @@ class Margins(NamedTuple):
     scores: np.ndarray  # x.w
     bases: np.ndarray  # with no columns for the squared hinge
     stiffness: np.ndarray  # (problems,)
-    pulls: np.ndarray  # y alpha
+    signed_alphas: np.ndarray  # y alpha
     curvatures: np.ndarray
 
 
@@ -69,7 +70,7 @@ def _move(
         slackness += hinge - alpha * lack
         if commit:
             store_rest(margins.scores, at, score)
-            store_rest(margins.pulls, at, sign * alpha)
+            store_rest(margins.signed_alphas, at, sign * alpha)
             store_rest(margins.curvatures, at, bend)
     out[0, problem, block], out[1, problem, block] = lane_sum(slope), lane_sum(curvature)
     out[2, problem, block], out[3, problem, block] = lane_sum(loss), lane_sum(slackness)
@@ -91,10 +92,10 @@ def _penalty_slope(
     return lane_sum(slope), lane_sum(bend)
 
 
-@worker
+@driver
 def _search(
-    task: int,
     _: int,
+    __: int,
     pool: PoolHandle,
     margins: Margins,
     changes: np.ndarray,
@@ -102,13 +103,15 @@ def _search(
     brackets: np.ndarray,
     problems: np.ndarray,
     out: np.ndarray,
-) -> None:
+) -> bool:
     """`brackets` is the steps and their bounds. Without weights in `line`, it only commits them."""
     (weights, directions, is_l1), steps, n_open = line, brackets[0], len(problems)
     for _round in range(60):
         arguments = margins, changes, steps, problems, len(weights) == 0, out
-        _move(pool, n_open * out.shape[2], arguments)
-        n_tried, n_open = n_open * (len(weights) > 0), 0
+        _move(pool if changes.size > 2 * _PER_TASK else SERIAL, n_open * out.shape[2], arguments)
+        if len(weights) == 0:
+            break
+        n_tried, n_open = n_open, 0
         for problem in problems[:n_tried]:
             step, low, high = steps[problem], brackets[1, problem], brackets[2, problem]
             slope, curvature = _penalty_slope(weights[problem], directions[problem], step, is_l1)
@@ -126,16 +129,15 @@ def _search(
                 brackets[1, problem], brackets[2, problem], problems[n_open] = low, high, problem
                 n_open += 1
         if n_open == 0:
-            return
+            break
+    return True
 
 
 def _run(
     margins: Margins, changes: np.ndarray, line: Any, brackets: np.ndarray, threads: Threads
 ) -> np.ndarray:
     out = np.empty((4, len(changes), -(-changes.shape[1] // _PER_TASK)))
-    threads.lead(
-        _search, 2 * changes.size, margins, changes, line, brackets, np.arange(len(changes)), out
-    )
+    threads.run_driver(_search, margins, changes, line, brackets, np.arange(len(changes)), out)
     return out
 
 

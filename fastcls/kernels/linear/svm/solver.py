@@ -38,7 +38,7 @@ _MOST_CELLS = 2**23  # of rows x problems that are solved side by side
 _MOST_STIFFNESS = 1e6
 
 
-class Settings(NamedTuple):
+class LinearSVMOptions(NamedTuple):
     is_l1: bool
     is_hinge: bool
     bias: float  # the constant feature; 0 for no intercept
@@ -58,7 +58,7 @@ def newton(
     costs: np.ndarray,
     alphas: np.ndarray,
     fit: Fit,
-    settings: Settings,
+    options: LinearSVMOptions,
     loop: Loop,
     columns: Columns | None = None,
 ) -> None:
@@ -66,18 +66,25 @@ def newton(
 
     With `columns`, L1 takes its steps from them rather than from a whole Hessian.
     """
-    rows, threads, is_l1 = design(matrix, settings.bias), loop.threads, settings.is_l1
+    rows, threads, is_l1 = design(matrix, options.bias), loop.threads, options.is_l1
     live = np.flatnonzero(~fit.is_converged)
     if not len(live):
         return
     weights, changes = fit.weights[live], np.zeros((len(live), rows.n_rows))
     scores = project(rows, weights, threads) if weights.any() else changes.copy()
-    stiffness = np.full(len(live), 0.5 if settings.is_hinge else 2.0)
-    margins = Margins(costs[live], scores, alphas[live], stiffness, changes.copy(), changes.copy())
+    stiffness = np.full(len(live), 0.5 if options.is_hinge else 2.0)
+    margins = Margins(
+        costs=costs[live],
+        scores=scores,
+        bases=alphas[live],
+        stiffness=stiffness,
+        signed_alphas=changes.copy(),
+        curvatures=changes.copy(),
+    )
     totals = move(margins, changes, 0 * stiffness, threads)
     hessians = Hessians(rows, threads) if can_factor(rows) and columns is None else None
-    while len(live) and fit.n_iter[live].max() < settings.max_iter and not loop.is_overdue:
-        gradients = -combine(rows, margins.pulls, threads)
+    for _ in loop.inner().rounds(options.max_iter - fit.n_iter[live].max()):
+        gradients = -combine(rows, margins.signed_alphas, threads)
         matrices: Any = hessians and hessians.at(margins.curvatures)
         most_gain = np.zeros(len(live))  # where the step's own gain could be an underestimate
         if is_l1:
@@ -103,19 +110,23 @@ def newton(
         steps = line_search(margins, changes, weights, directions, is_l1, threads)
         weights += steps[:, None] * directions
         totals = move(margins, changes, steps, threads)
-        is_done = gain <= settings.tol**2 * objective + 1e-15 * objective
-        if settings.is_hinge:
+        is_done = gain <= options.tol**2 * objective + 1e-15 * objective
+        if options.is_hinge:
             is_settled = is_done | (gain <= 1e-3 * totals.slackness)
-            is_done = is_settled & (totals.slackness <= settings.tol / 10 * objective)
-            margins.bases[is_settled] = alphas[live[is_settled]] = np.abs(margins.pulls[is_settled])
+            is_done = is_settled & (totals.slackness <= options.tol / 10 * objective)
+            margins.bases[is_settled] = alphas[live[is_settled]] = np.abs(
+                margins.signed_alphas[is_settled]
+            )
             margins.stiffness[is_settled] = np.minimum(
                 3 * margins.stiffness[is_settled], _MOST_STIFFNESS
             )
             if is_settled.any():
                 totals = move(margins, changes, 0 * steps, threads)
-        is_done &= most_gain <= settings.tol * objective
+        is_done &= most_gain <= options.tol * objective
         fit.weights[live], fit.is_converged[live] = weights, is_done
         fit.n_iter[live] += 1
+        if is_done.all():
+            break
         if is_done.any():
             live, weights = live[~is_done], weights[~is_done]
             margins = Margins(*(part[~is_done] for part in margins))
@@ -129,20 +140,25 @@ def _used_columns(matrix: Any) -> np.ndarray:
 
 
 def _newton_in_row_space(
-    matrix: Any, costs: np.ndarray, alphas: np.ndarray, fit: Fit, settings: Settings, loop: Loop
+    matrix: Any,
+    costs: np.ndarray,
+    alphas: np.ndarray,
+    fit: Fit,
+    options: LinearSVMOptions,
+    loop: Loop,
 ) -> None:
     """L2 weights are combinations of the rows, so few rows have a small Hessian at any width."""
     places = np.arange(matrix.shape[1] + 1)
     if not isinstance(matrix, np.ndarray):
         places = np.append(_used_columns(matrix), matrix.shape[1])
         matrix = matrix[:, places[:-1]].toarray()
-    columns = np.vstack([matrix.T, np.full(len(matrix), settings.bias)], dtype=float)
+    columns = np.vstack([matrix.T, np.full(len(matrix), options.bias)], dtype=float)
     order = np.argsort(-np.abs(columns).max(axis=1))  # so that small features keep their digits
     basis, upper, pivots = scipy.linalg.qr(columns[order], mode="economic", pivoting=True)
     rows, size = as_dtype(upper.T[np.argsort(pivots)], float), len(upper)
     inner, is_open = np.zeros((len(costs), padded_width(design(rows)))), ~fit.is_converged
     inner[:, :size] = fit.weights[:, places[order]] @ basis
-    newton(rows, costs, alphas, fit._replace(weights=inner), settings._replace(bias=0.0), loop)
+    newton(rows, costs, alphas, fit._replace(weights=inner), options._replace(bias=0.0), loop)
     fit.weights[np.ix_(is_open, places[order])] = inner[is_open, :size] @ basis.T
 
 
@@ -151,19 +167,19 @@ def _newton_along_path(
     costs: np.ndarray,
     alphas: np.ndarray,
     fit: Fit,
-    settings: Settings,
+    options: LinearSVMOptions,
     loop: Loop,
     large: np.ndarray,
 ) -> None:
     """For L1, through rising costs: a weak penalty would at first let in too many features."""
-    slopes = combine(design(matrix, settings.bias), costs, loop.threads)
+    slopes = combine(design(matrix, options.bias), costs, loop.threads)
     share = 30 / np.clip(np.abs(slopes).max(), 1, 1e30)
     columns = Columns(matrix.T if isinstance(matrix, np.ndarray) else matrix.T.tocsr(), large)
     while share < 0.3:
         stage = fit._replace(is_converged=fit.is_converged.copy())
-        newton(matrix, share * costs, alphas, stage, settings._replace(tol=0.03), loop, columns)
+        newton(matrix, share * costs, alphas, stage, options._replace(tol=0.03), loop, columns)
         share *= 4
-    newton(matrix, costs, alphas, fit, settings, loop, columns)
+    newton(matrix, costs, alphas, fit, options, loop, columns)
 
 
 def train(
@@ -171,31 +187,23 @@ def train(
     labels: np.ndarray,
     positives: np.ndarray,
     costs: Any,
-    settings: Settings,
+    options: LinearSVMOptions,
     loop: Loop,
 ) -> Fit:
     """One problem for each positive label. `costs(label)` gives the rows' C in that problem."""
     if not getattr(matrix, "has_canonical_format", True):
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    rows = design(matrix, settings.bias)
+    rows = design(matrix, options.bias)
     with blas_for(0, 1):
-        has_hessian, has_intercept = can_factor(rows), settings.bias > 0
+        has_hessian, has_intercept = can_factor(rows), options.bias > 0
         large = collinear_columns(
             matrix, costs(positives[0]), has_hessian, has_intercept, loop.threads
         )
-    if settings.is_l1 or not len(large):
-        return _train(matrix, labels, positives, costs, settings, loop, large)
-    rotation = rotation_of(matrix, large, settings.bias)
-    fit = _train(
-        rotation.matrix,
-        labels,
-        positives,
-        costs,
-        settings._replace(bias=0.0),
-        loop,
-        large,
-    )
+    if options.is_l1 or not len(large):
+        return _train(matrix, labels, positives, costs, options, loop, large)
+    rotation = rotation_of(matrix, large, options.bias)
+    fit = _train(rotation.matrix, labels, positives, costs, options._replace(bias=0.0), loop, large)
     weights, size = np.zeros((len(positives), padded_width(rows))), rotation.matrix.shape[1]
     weights[:, :size] = rotation.backward(fit.weights[:, :size])
     return fit._replace(weights=weights)
@@ -206,12 +214,12 @@ def _train(
     labels: np.ndarray,
     positives: np.ndarray,
     costs: Any,
-    settings: Settings,
+    options: LinearSVMOptions,
     loop: Loop,
     large: np.ndarray,
 ) -> Fit:
     """`large` are the collinear columns. If there are any, coordinate descent would crawl."""
-    rows = design(matrix, settings.bias)
+    rows = design(matrix, options.bias)
     shape = len(positives), padded_width(rows)
     require_memory(
         24 * shape[0] * shape[1], f"{shape[0]:,} weight vectors of {shape[1]:,} features"
@@ -227,19 +235,17 @@ def _train(
         signed = np.array(
             [np.where(labels == c, 1, -1) * costs(c) for c in positives[first : first + size]]
         )
-        alphas = np.zeros((len(signed), rows.n_rows * settings.is_hinge))
-        if not (settings.is_l1 or can_factor(rows) or len(large)):
-            most = settings.max_iter // 2
-            descent = descend(
-                rows, signed, settings.is_hinge, settings.tol, most, settings.seed, loop
-            )
+        alphas = np.zeros((len(signed), rows.n_rows * options.is_hinge))
+        if not (options.is_l1 or can_factor(rows) or len(large)):
+            most = options.max_iter // 2
+            descent = descend(rows, signed, options.is_hinge, options.tol, most, options.seed, loop)
             fit.weights[:], fit.n_iter[:] = descent.weights, descent.progress["epochs"]
             fit.is_converged[:], alphas = (
                 descent.progress["is_converged"],
                 descent.alphas[:, : alphas.shape[1]],
             )
         solve: Callable[..., None] = newton
-        if settings.is_l1 and (len(large) or not can_factor(rows)):
+        if options.is_l1 and (len(large) or not can_factor(rows)):
             solve = partial(_newton_along_path, large=large)
         elif is_short and not fit.is_converged.all():
             solve = _newton_in_row_space
@@ -247,6 +253,6 @@ def _train(
             blas_for(rows.n_features * can_factor(rows), loop.threads.allowed()),
             np.errstate(over="ignore", invalid="ignore"),
         ):
-            solve(matrix, signed, alphas, fit, settings, loop)
+            solve(matrix, signed, alphas, fit, options, loop)
         loop.report((first + size) / len(positives))
     return whole

@@ -1,0 +1,95 @@
+"""What a Gaussian process needs of its covariance function, and the most common one."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import blas
+
+from fastcls.kernels.data.checks import as_dtype, as_floats, check_real
+from fastcls.kernels.pairwise.gram import evaluate
+from fastcls.kernels.pairwise.kernel_functions import Gaussian
+from fastcls.runtime.parallel.threads import Threads
+
+Gradient = Callable[[np.ndarray], np.ndarray]
+_LOG_BOUNDS = math.log(1e-5), math.log(1e5)
+
+
+class CovarianceFunction(Protocol):
+    @property
+    def theta(self) -> np.ndarray:
+        """The logs of the free hyperparameters."""
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Of `theta`: shape (hyperparameters, 2)."""
+
+    def with_theta(self, theta: np.ndarray) -> Self: ...
+
+    def matrix(self, rows: np.ndarray, threads: Threads) -> tuple[np.ndarray, Gradient]:
+        """Of the rows with themselves; and from symmetric weights, their sum's slope in theta."""
+
+    def between(self, rows: np.ndarray, others: np.ndarray, threads: Threads) -> np.ndarray: ...
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray: ...
+
+
+def _in_lengths(rows: np.ndarray, origin: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    if len(lengths) not in (1, rows.shape[1]):
+        raise ValueError(f"An RBF kernel must have 1 or {rows.shape[1]} length scales.")
+    return as_dtype((rows - origin) / lengths, float)
+
+
+def rbf_matrix(
+    rows: np.ndarray, others: np.ndarray | None, lengths: np.ndarray, threads: Threads
+) -> np.ndarray:
+    """exp(-|(x - y) / lengths|^2 / 2); with no `others`, of the rows with themselves."""
+    if others is not None and len(lengths) == 1:
+        return evaluate(
+            Gaussian(0.5 / lengths[0] ** 2, 0.0, 0), rows, others, threads, may_expand=False
+        )
+    origin = (rows if others is None else others)[0]
+    left = _in_lengths(rows, origin, lengths)
+    right = left if others is None else _in_lengths(others, origin, lengths)
+    return evaluate(Gaussian(0.5, 0.0, 0), left, right, threads, may_expand=False)
+
+
+def rbf_gradient(rows: np.ndarray, lengths: np.ndarray, weighted: np.ndarray) -> np.ndarray:
+    """In the log lengths, of the sum of `weighted`: the matrix times weights. It is overwritten."""
+    # The sum of G_ij (x_i - x_j)^2, where the diagonal adds nothing but rounding.
+    rows = _in_lengths(rows, rows.mean(axis=0), lengths)
+    np.fill_diagonal(weighted, 0)
+    adjoint = weighted.sum(axis=1)[:, None] * rows - blas.dgemm(1.0, weighted.T, rows)
+    gradient = 2 * np.einsum("ij,ij->j", adjoint, rows)
+    return gradient if len(lengths) > 1 else gradient.sum(keepdims=True)
+
+
+class SquaredExponential:
+    """variance exp(-|(x - y) / length_scale|^2 / 2), with one length or one for each feature."""
+
+    def __init__(self, length_scale: ArrayLike = 1.0, variance: float = 1.0) -> None:
+        self.length_scale = as_floats(np.ravel(length_scale), "length_scale", None)
+        self.variance = check_real("variance", variance, 0, strict=True)
+        check_real("length_scale", self.length_scale.min(), 0, strict=True)
+        self.theta = np.log([self.variance, *self.length_scale])
+        self.bounds = np.tile(_LOG_BOUNDS, (len(self.theta), 1))
+
+    def with_theta(self, theta: np.ndarray) -> Self:
+        return type(self)(np.exp(theta[1:]), np.exp(theta[0]))
+
+    def matrix(self, rows: np.ndarray, threads: Threads) -> tuple[np.ndarray, Gradient]:
+        values = self.variance * rbf_matrix(rows, None, self.length_scale, threads)
+
+        def gradient(weights: np.ndarray) -> np.ndarray:
+            weighted = weights * values
+            return np.r_[weighted.sum(), rbf_gradient(rows, self.length_scale, weighted)]
+
+        return values, gradient
+
+    def between(self, rows: np.ndarray, others: np.ndarray, threads: Threads) -> np.ndarray:
+        return self.variance * rbf_matrix(rows, others, self.length_scale, threads)
+
+    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+        return np.full(len(rows), self.variance)

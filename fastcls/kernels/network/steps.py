@@ -1,0 +1,54 @@
+"""A network's forward pass and its gradient, on plain arrays."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from fastcls.kernels.data.checks import as_floats, as_indices, as_rows, as_weights, check_choice
+from fastcls.kernels.dense import batch
+from fastcls.kernels.dense.layout import ACTIVATIONS, Layout, layout
+from fastcls.kernels.dense.passes import Examples
+from fastcls.runtime.parallel.threads import Threads
+
+
+def _network(
+    rows: np.ndarray, coefs: Any, intercepts: Any, activation: str
+) -> tuple[Layout, np.ndarray]:
+    check_choice("activation", activation, *ACTIVATIONS)
+    biases = [as_floats(bias, "intercepts", None) for bias in intercepts]
+    sizes = [rows.shape[1], *map(len, biases)]
+    if len(coefs) != len(biases) or not biases:
+        raise ValueError("coefs and intercepts must each have an array for every layer.")
+    matrices = [
+        as_floats(coef, "coefs", *shape) for coef, shape in zip(coefs, pairwise(sizes), strict=True)
+    ]
+    net = layout(sizes, activation, sizes[-1] > 1, rows.dtype)
+    return net, net.packed(matrices, biases)
+
+
+def mlp_forward(
+    X: Any, coefs: Any, intercepts: Any, activation: str = "relu", *, n_jobs: int | None = None
+) -> np.ndarray:
+    """The last layer's scores, before the softmax, for weights laid out as in `MLPClassifier`."""
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
+    return batch.outputs(*_network(rows, coefs, intercepts, activation), rows, Threads(n_jobs))
+
+
+def mlp_gradient(
+    X: Any,
+    y: Any,
+    coefs: Any,
+    intercepts: Any,
+    activation: str = "relu",
+    *,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
+    """The summed cross-entropy and its gradients. A single output is the log-odds of label 1."""
+    rows = as_rows(X, "X", threads=Threads(n_jobs))
+    net, flat = _network(rows, coefs, intercepts, activation)
+    labels = as_indices(y, "y", max(2, net.sizes[-1]), len(rows)).astype(np.int32)
+    examples = Examples(rows, labels[:, None], as_weights(sample_weight, len(rows)))
+    value, gradient = batch.Loss(net, examples, Threads(n_jobs))(flat)
+    return value, *net.unpacked(gradient)

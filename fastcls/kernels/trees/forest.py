@@ -1,0 +1,171 @@
+"""One tree, and forests (Breiman, 2001), on plain arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastcls.kernels.data.checks import (
+    as_random_state,
+    as_rows,
+    check_flag,
+    check_integer,
+    count_of,
+    draw_seed,
+)
+from fastcls.kernels.data.types import Matrix, Seed
+from fastcls.kernels.data.weights import class_factors
+from fastcls.kernels.stats.model import ProbabilityModel
+from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
+from fastcls.kernels.trees.bins import bin_rows
+from fastcls.kernels.trees.bootstrap import Draws, draw_features, plan_draws
+from fastcls.kernels.trees.classes import ClassGrower
+from fastcls.kernels.trees.options import tree_options
+from fastcls.kernels.trees.predictor import TreePredictor
+from fastcls.kernels.trees.tree import Tree
+from fastcls.runtime.memory import cached
+from fastcls.runtime.parallel.threads import Threads
+
+_MOST_SAMPLES = 16  # of rows that lie elsewhere: each costs a task's result from every part
+
+
+@dataclass(frozen=True, eq=False)
+class TreeModel(ProbabilityModel):
+    """The scores are the mean of the trees' leaves. NaN is a missing value."""
+
+    trees: list[Tree]
+
+    @cached
+    def predictor(self) -> TreePredictor:
+        return TreePredictor(self.trees)
+
+    def checked(self, X: Matrix, threads: Threads) -> np.ndarray:
+        return as_rows(X, "X", self.domain.n_features, threads, allow_nan=True)
+
+    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+        zeros = np.zeros(len(self.domain.is_absent))
+        return self.predictor.sums(rows, zeros, threads) / len(self.trees)
+
+    def probabilities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+        return self.scores_of(rows, threads)
+
+    def apply(self, X: Matrix, *, n_jobs: int | None = None) -> np.ndarray:
+        """Each row's leaf in each tree."""
+        return self._answer(self.predictor.leaves, X, n_jobs)
+
+
+@dataclass(frozen=True, eq=False)
+class ForestModel(TreeModel):
+    seeds: np.ndarray
+    draws: Draws | None  # None if the rows were not in memory
+    features: np.ndarray | None  # that each tree could use, if not all
+
+
+def fit_tree(
+    X: Data,
+    y: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    **options: Any,
+) -> TreeModel:
+    """As `DecisionTreeClassifier`, whose parameters from `criterion` to `ccp_alpha` are options."""
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan")
+    rows, labels, weights = data.whole("A tree")
+    checked = tree_options(*rows.shape, **options)
+    is_random = checked.is_random or checked.max_features < rows.shape[1]
+    seeds = np.array([draw_seed(random_state) if is_random or random_state is not None else 0])
+    with data.loop() as loop:
+        bins = bin_rows(rows, weights, loop.threads)
+        grower = ClassGrower(rows, bins, labels, data.n_classes, checked, 1, loop.threads)
+        return TreeModel(data.domain(), grower.grow(weights[None], seeds))
+
+
+def weighed(
+    class_weight: ArrayLike | None, labels: np.ndarray, weights: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """One tree's weights."""
+    if class_weight is None:
+        return weights
+    return weights * class_factors(class_weight, np.bincount(labels, weights, n_classes))[labels]
+
+
+def fit_forest(
+    X: Data,
+    y: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_estimators: int = 100,
+    bootstrap: bool = True,
+    max_samples: float | None = None,
+    max_features: float | str | None = "sqrt",
+    tree_features: float | None = None,
+    bootstrap_features: bool = False,
+    class_weight: ArrayLike | None = None,
+    first: int = 0,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+    **options: Any,
+) -> ForestModel:
+    """As `RandomForestClassifier`, with the options of `fit_tree`.
+
+    Each node draws `max_features` of the `tree_features` that its tree has drawn, as in bagging.
+    `class_weight` applies within each tree's sample. The trees before number `first` are left out.
+    """
+    count, replaces = (
+        check_integer("n_estimators", n_estimators, 1),
+        check_flag("bootstrap", bootstrap),
+    )
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan")
+    if not data.is_in_memory:
+        if first or not replaces or tree_features is not None:
+            raise ValueError("On Dask a forest needs bootstrap, and has no warm_start.")
+        size = None if max_samples is None else count_of("max_samples", max_samples, data.n_rows)
+        options |= {"max_features": max_features, "class_weight": class_weight}
+        return _on_samples(data, count, size, as_random_state(random_state), options)
+    (rows, labels, weights), features, trees = data.whole("A forest"), None, []
+    draws = plan_draws(
+        weights, count, check_integer("first", first, 0), max_samples, replaces, random_state
+    )
+    if tree_features is not None:
+        with_repeats = check_flag("bootstrap_features", bootstrap_features)
+        features = draw_features(draws.seeds, data.n_features, tree_features, with_repeats)
+    size = data.n_features if features is None else features.shape[1]
+    checked = tree_options(len(rows), size, max_features=max_features, **options)
+    with data.loop() as loop:
+        bins, n_trees = bin_rows(rows, weights, loop.threads), len(draws.seeds)
+        grower = ClassGrower(
+            rows, bins, labels, data.n_classes, checked, max(1, n_trees), loop.threads
+        )
+        for _ in loop.rounds(-(-n_trees // grower.batch_size)):
+            own = slice(len(trees), len(trees) + grower.batch_size)
+            lines = draws.row_weights(own, loop.threads)
+            if class_weight is not None:
+                lines = np.array(
+                    [weighed(class_weight, labels, line, data.n_classes) for line in lines]
+                )
+            trees += grower.grow(
+                lines, draws.seeds[own], None if features is None else features[own]
+            )
+    return ForestModel(data.domain(), trees, draws.seeds, draws, features)
+
+
+def _fit_group(sample: TrainingSet, options: dict) -> ForestModel:
+    return fit_forest(sample, **options)
+
+
+def _on_samples(
+    data: TrainingSet, count: int, size: int | None, random: np.random.RandomState, options: dict
+) -> ForestModel:
+    """The trees are in groups. Each group bootstraps from its own sample of all the parts."""
+    groups = np.array_split(range(count), min(count, _MOST_SAMPLES))
+    jobs = [
+        options | {"n_estimators": len(own), "random_state": draw_seed(random)} for own in groups
+    ]
+    forests = data.on_samples(_fit_group, jobs, size, draw_seed(random))
+    trees, seeds = [tree for own in forests for tree in own.trees], [own.seeds for own in forests]
+    return ForestModel(data.domain(), trees, np.concatenate(seeds), None, None)
