@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -9,22 +10,72 @@ import fastcls
 from fastcls.__main__ import main
 
 PACKAGE = Path(fastcls.__file__).parent
-FORBIDDEN = {
-    "runtime": r"sklearn|fastcls\.(kernels|estimators|commands|distributed|plot)",
-    "kernels": r"sklearn|llvmlite|numba\.|fastcls\.(estimators|commands|distributed|plot)",
-    "estimators": r"llvmlite|numba|fastcls\.(commands|distributed|plot)",
-    "distributed": r"llvmlite|numba|fastcls\.(commands|plot)",
-    "plot.py": r"llvmlite|numba|fastcls\.(commands|distributed)",
+# A module imports only its own package, and those before it.
+ORDER = """
+    extras runtime.compiler runtime.memory runtime.simd runtime.parallel runtime.random runtime.tile
+    kernels.data kernels.stats kernels.solvers kernels.dense kernels.pairwise kernels.multiclass
+    kernels.neighbors kernels.dann kernels.linear kernels.svm kernels.network kernels.prototypes
+    kernels.densities kernels.discriminant kernels.preparation kernels.trees
+    kernels.gaussian_process kernels.serial kernels
+    estimators.common estimators.neighbors estimators.linear estimators.svm estimators.multiclass
+    estimators.network estimators.prototypes estimators.densities estimators.discriminant
+    estimators.preparation estimators.trees estimators.gaussian_process
+    distributed plot commands
+""".split()  # noqa: SIM905
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path.parent != PACKAGE or not path.name.startswith("_")
 }
 
 
-@pytest.mark.parametrize("layer", FORBIDDEN)
-def test_imports_point_down(layer):
-    for source in PACKAGE.glob(layer if layer.endswith(".py") else f"{layer}/**/*.py"):
-        for node in ast.walk(ast.parse(source.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                module = getattr(node, "module", None) or node.names[0].name
-                assert not re.match(FORBIDDEN[layer], module), source
+def _imports(module):
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            inner = [f"{node.module}.{alias.name}" for alias in node.names]
+            yield from (name if name in MODULES else node.module for name in inner)
+
+
+def _rank(module):
+    own = (at for at, name in enumerate(ORDER) if f"{module}.".startswith(f"fastcls.{name}."))
+    return next(own)
+
+
+def test_imports_point_down():
+    upward = [
+        (module, other)
+        for module in MODULES
+        for other in _imports(module)
+        if other in MODULES and _rank(other) > _rank(module)
+    ]
+    assert not upward
+
+
+def test_no_module_is_in_a_cycle():
+    graph = {module: MODULES.keys() & _imports(module) for module in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+def test_each_library_stays_in_its_layer():
+    for module, path in MODULES.items():
+        libraries = {name.partition(".")[0] for name in _imports(module)}
+        if module.startswith(("fastcls.runtime", "fastcls.kernels")):
+            assert "sklearn" not in libraries, module
+        if not module.startswith(("fastcls.runtime", "fastcls.commands.info")):
+            assert not libraries & {"numba", "llvmlite"}, module
+        if module.startswith("fastcls.runtime") and not module.endswith("internals"):
+            private = re.findall(r"\b(?!self|vars)\w+\._[a-z]\w+", path.read_text())
+            assert set(private) <= {"loop._deadline"}, module
+
+
+def test_the_tests_mirror_the_packages():
+    for layer in "kernels", "estimators", "runtime":
+        for package in (PACKAGE / layer).glob("*/__init__.py"):
+            assert any(Path(__file__).parent.glob(f"{layer}/{package.parent.name}/test_*.py")), (
+                package
+            )
 
 
 def test_imports_are_lazy(python):

@@ -15,8 +15,9 @@ from fastcls import kernels
 from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.neighbors.index import METHODS, NeighborIndex
 from fastcls.runtime.compiler import cache
+from fastcls.runtime.parallel import Threads
 from fastcls.runtime.parallel.pool import start_helpers
-from fastcls.runtime.parallel.threads import Threads, available_threads
+from fastcls.runtime.parallel.threads import available_threads
 
 _MOST_PROCESSES = 8
 # The kinds of data, beyond "small", on which an estimator takes another path. The slowest is first.

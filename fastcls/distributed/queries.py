@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastcls import kernels
 from fastcls.distributed.shards import as_numbers, merge_all, row_chunks, shared
-from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.neighbors.index import minkowski_power
 
 Found = tuple[np.ndarray, np.ndarray]

@@ -14,8 +14,7 @@ from fastcls.estimators.common.validation import check_labels
 from fastcls.kernels.data.checks import as_rows
 from fastcls.kernels.stats.training_set import Part, TrainingSet
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.pool import Result
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Result, Threads
 
 _SAMPLE_CELLS = 2**24
 
@@ -138,10 +137,8 @@ def _draw(
     part: Part, _: Threads, counts: np.ndarray, seed: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """This part's rows and labels for each sample."""
-    random, shares = (
-        np.random.default_rng([seed, part.number]),
-        part.weights / (part.weights.sum() or 1),
-    )
+    random = np.random.default_rng([seed, part.number])
+    shares = part.weights / (part.weights.sum() or 1)
     picks = [
         random.choice(len(shares), n, p=shares) if n else np.empty(0, int)
         for n in counts[:, part.number]
@@ -150,10 +147,8 @@ def _draw(
 
 
 def _on_sample(task: tuple, *pieces: tuple[np.ndarray, np.ndarray]) -> object:
-    (fit, job, n_classes, n_jobs), (rows, labels) = (
-        task,
-        map(np.concatenate, zip(*pieces, strict=True)),
-    )
+    fit, job, n_classes, n_jobs = task
+    rows, labels = map(np.concatenate, zip(*pieces, strict=True))
     return fit(
         TrainingSet(frozen(rows), labels, np.ones(len(rows)), n_classes, Threads(n_jobs)), job
     )

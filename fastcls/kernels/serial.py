@@ -14,7 +14,8 @@ from fastcls.kernels.stats.softmax import exponentiate
 from fastcls.runtime.compiler.foreign import can_raise
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import any_stride, load_rest, store_rest
-from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import convert, fill, fma
 
 LINEAR, POLYNOMIAL, RBF, SIGMOID = range(4)
 _LANES = 8
@@ -106,11 +107,9 @@ def add_to_moments(
     if not len(x) == len(mean) == len(squares):
         _refuse(mean)
         return np.nan
-    share, means, sums = (
-        weight / (count + weight) if weight else 0.0,
-        any_stride(mean),
-        any_stride(squares),
-    )
+    share = weight / (count + weight) if weight else 0.0
+    means = any_stride(mean)
+    sums = any_stride(squares)
     for j in range(0, len(x), _LANES):
         before = load_rest(means, j, _LANES)
         gap = convert(load_rest(any_stride(x), j, _LANES), before) - before

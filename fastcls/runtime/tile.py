@@ -15,19 +15,10 @@ import numpy as np
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES, VECTOR_BYTES
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import parallel_for, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, parallel_for, worker
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store, transpose_square
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    by_precision,
-    fill,
-    fma,
-    lane_count,
-    minimum,
-    register_min,
-)
+from fastcls.runtime.simd.lanes import lane_count, register_min
+from fastcls.runtime.simd.vectors import Lanes, by_precision, fill, fma, minimum
 
 Tile = tuple[Lanes, ...]  # GROUP vectors, each as wide as a panel
 

@@ -4,19 +4,19 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from fastcls.estimators.common.state import Stateful, default_parameters, reading
-from fastcls.kernels.data.checks import check_flag, check_integer
+from fastcls.kernels.data.parameters import check_flag, check_integer
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.model import Domain, class_logits, rule_out
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel.loop import Outcome
-from fastcls.runtime.parallel.pool import Result
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Outcome, Result, Threads
 
 _ADVICE = (
     "Scaling the features, as StandardScaler does, usually helps most; or raise {budget} or tol."
@@ -35,6 +35,7 @@ class Estimator(Stateful):
     classes_: Any
     _is_absent_: np.ndarray  # the classes that had no weight in training
     verbose: bool | int
+    _takes_nan: ClassVar[bool] = False
 
     def _parameters_for(self, function: Callable[..., object]) -> dict[str, Any]:
         """Those of the estimator's parameters that a backend function has too."""
@@ -44,7 +45,7 @@ class Estimator(Stateful):
         """Fit with the parameters of the same names, which it checks, unless others are given."""
         return fit(data, **self._parameters_for(fit) | given)
 
-    def _earlier(self, warm_start: Any) -> Any:
+    def _earlier(self, warm_start: bool) -> Any:
         """During `fit`: the model as it was, if it was fitted and a warm start is wanted."""
         earlier = self._derived_["earlier"]
         return (
@@ -52,6 +53,14 @@ class Estimator(Stateful):
             if check_flag("warm_start", warm_start) and "classes_" in vars(earlier)
             else None
         )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = self._takes_sparse(), self._takes_nan
+        return tags
+
+    def _takes_sparse(self) -> bool:
+        return False
 
     def _threads(self) -> Threads:
         if not isinstance(self.verbose, bool):
@@ -64,7 +73,7 @@ class Classifier(ClassifierMixin, Estimator):
     def _domain(self) -> Domain:
         return Domain(self.n_features_in_, self._is_absent_)
 
-    def _kept(self, warm_start: Any) -> Any:
+    def _kept(self, warm_start: bool) -> Any:
         """As `_earlier`, for a model whose parts are kept and must fit the new data."""
         earlier = self._earlier(warm_start)
         if earlier is not None:
@@ -96,15 +105,15 @@ class Classifier(ClassifierMixin, Estimator):
 class ProbabilityClassifier(Classifier):
     """One that finds probabilities first."""
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         raise NotImplementedError
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         return self._label(self.predict_proba(X))
 
     @reading
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 

@@ -11,7 +11,7 @@ from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.parameters import in_class_order
 from fastcls.estimators.common.state import Names, reading
 from fastcls.estimators.common.validation import check_queries
-from fastcls.kernels.data.checks import per_class
+from fastcls.kernels.data.parameters import per_class
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.densities.bayes import BayesModel, class_priors
 from fastcls.kernels.stats.softmax import softmax
@@ -44,21 +44,21 @@ class BayesClassifier(Classifier):
         return self._model.scores_of(rows, self._threads())
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """The log posteriors up to a constant for each row; for two classes, their difference."""
         logits = self._logits(X)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         return self._label(self._logits(X))
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         return softmax(self._logits(X), self._threads())
 
     @reading
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         return softmax(self._logits(X), self._threads(), take_log=True)
 
 
@@ -66,7 +66,7 @@ class DensityClassifier(BayesClassifier):
     """One whose `_model` is a `DensityModel`."""
 
     @reading
-    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+    def predict_joint_log_proba(self, X: Matrix) -> np.ndarray:
         """log p_k + log h_k(x), shape (n, n_classes)."""
         rows = check_queries(self, X)
         return self._model.log_densities_of(rows, self._threads()) + self._model.log_priors

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.state import derived_from, reading
 from fastcls.estimators.common.validation import check_queries, csr
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores, SparseWeights
 
 
@@ -39,7 +40,7 @@ class LinearClassifier(Classifier):
         return LinearScores(coef, self.intercept_)
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """x.w + b: shape (n, n_classes), or (n,) for two classes."""
         rows = check_queries(self, X, sparse=True, check_values=False)
         scores = self._linear().scores(rows, self._threads())
@@ -48,7 +49,7 @@ class LinearClassifier(Classifier):
         return self._decisions(scores)
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         if self._is_absent_.any():
             return self._label(self.decision_function(X))
         rows = check_queries(self, X, sparse=True, check_values=False)
@@ -66,7 +67,5 @@ class LinearClassifier(Classifier):
         self.coef_ = self.coef_.toarray("F") if hasattr(self.coef_, "toarray") else self.coef_
         return self
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+    def _takes_sparse(self) -> bool:
+        return True

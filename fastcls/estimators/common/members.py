@@ -7,6 +7,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.utils import _safe_indexing, get_tags
@@ -15,24 +16,28 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 
 from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.validation import check_labels
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.pool import Result
+from fastcls.kernels.data.types import Matrix
+from fastcls.runtime.parallel import Loop, Result
 
 _WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
 
 
-def rows_of(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
+def rows_of(estimator: BaseEstimator, X: Matrix, rows: np.ndarray | None) -> Any:
     """Some training rows; for a pairwise estimator, the same columns too."""
     return X if rows is None else columns_for(estimator, _safe_indexing(X, rows), rows)
 
 
-def columns_for(estimator: Any, X: Any, rows: np.ndarray | None) -> Any:
+def columns_for(estimator: BaseEstimator, X: Matrix, rows: np.ndarray | None) -> Any:
     is_pairwise = rows is not None and get_tags(estimator).input_tags.pairwise
     return _safe_indexing(X, rows, axis=1) if is_pairwise else X
 
 
 def fit_weighted(
-    estimator: Any, X: Any, y: Any, weights: np.ndarray, may_ignore: bool = False
+    estimator: BaseEstimator,
+    X: np.ndarray,
+    y: np.ndarray | None,
+    weights: np.ndarray,
+    may_ignore: bool = False,
 ) -> Any:
     """Fit anyone's estimator. One that takes no weights can still leave out rows of weight 0."""
     arguments = (X,) if y is None else (X, y)
@@ -45,20 +50,20 @@ def fit_weighted(
     return estimator
 
 
-def seeded(estimator: Any, seed: int) -> Any:
+def seeded(estimator: BaseEstimator, seed: int) -> Any:
     """A clone whose every `random_state`, at any depth, is the seed."""
     names = [name for name in estimator.get_params() if name.rpartition("__")[2] == "random_state"]
     return clone(estimator).set_params(**dict.fromkeys(names, int(seed)))
 
 
-def takes_what(tags: Any, member: Any) -> Any:
+def takes_what(tags: Any, member: BaseEstimator) -> Any:
     """An ensemble's tags, with the kinds of input that its member takes."""
     for name in "sparse", "allow_nan", "positive_only":
         setattr(tags.input_tags, name, getattr(get_tags(member).input_tags, name))
     return tags
 
 
-def check_for_members(ensemble: Any, X: Any, *y: Any) -> Any:
+def check_for_members(ensemble: Any, X: Matrix, *y: ArrayLike) -> Any:
     """X as an array or CSR, whose values the members check. With y it is for training."""
     checked = validate_data(
         ensemble, X, *y, reset=bool(y), accept_sparse="csr", dtype=None, ensure_all_finite=False
@@ -66,7 +71,7 @@ def check_for_members(ensemble: Any, X: Any, *y: Any) -> Any:
     return (checked[0], check_labels(checked[1])) if y else checked
 
 
-def confidence(member: Any, X: Any) -> np.ndarray:
+def confidence(member: BaseEstimator, X: Matrix) -> np.ndarray:
     """A member's signed confidence in label 1."""
     if hasattr(member, "decision_function") and not is_regressor(member):
         return np.ravel(member.decision_function(X))

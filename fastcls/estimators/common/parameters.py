@@ -1,12 +1,24 @@
-"""Parameters that several estimators share."""
+"""Declaring an estimator's parameters, and reading those that several share."""
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from fastcls.estimators.common.state import default_parameters
+
+Kind = TypeVar("Kind", bound=type)
+
+
+@dataclass_transform(eq_default=False)
+def with_parameters(kind: Kind) -> Kind:
+    """Give an estimator the `__init__` that only stores the parameters which its body declares."""
+    dataclass(kind, eq=False, repr=False, match_args=False)
+    delattr(kind, "__dataclass_fields__")  # or Dask would take the parameters for the whole model
+    return kind
 
 
 def in_class_order(name: str, values: Any, classes: np.ndarray) -> Any:
@@ -18,7 +30,7 @@ def in_class_order(name: str, values: Any, classes: np.ndarray) -> Any:
     return [values[label] for label in classes.tolist()]
 
 
-def warn_if_set(estimator: Any, names: list[str], case: str) -> None:
+def warn_if_set(estimator: BaseEstimator, names: list[str], case: str) -> None:
     """Of those of these parameters that it has, and that have no effect in this case."""
     defaults = default_parameters(type(estimator))
     values = {name: getattr(estimator, name) for name in names if name in defaults}

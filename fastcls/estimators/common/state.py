@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 import fastcls
 from fastcls.estimators.common.migrations import STATE_VERSION, migrated
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.threads import with_n_jobs
+from fastcls.runtime.parallel import with_n_jobs
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Names = tuple[str, ...]
@@ -295,6 +295,6 @@ def derived_from(parts_of: Callable[[Any], list[Any]]) -> Callable[[Callable[[An
     return decorate
 
 
-def states_of(members: list[Any]) -> list[Any]:
+def states_of(members: list[BaseEstimator]) -> list[Any]:
     """For `derived_from`: an object for each member that is replaced when the member changes."""
     return [getattr(member, "__dict__", member) for member in members]

@@ -1,7 +1,7 @@
 """Labels and weights."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from fastcls.estimators.common.validation import check_rows, check_training
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.data.weights import class_factors
 from fastcls.kernels.stats.training_set import Data, TrainingSet
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 ClassWeight: TypeAlias = dict | str | None
 
@@ -40,14 +40,14 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, labels
 
 
-def require_two_classes(estimator: Any, n_classes: int) -> None:
+def require_two_classes(estimator: Estimator, n_classes: int) -> None:
     if n_classes < 2:
         raise ValueError(
             f"{type(estimator).__name__} needs at least two classes, but y has one class."
         )
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     """A float64 copy of the weights."""
     if sample_weight is None:
         return None
@@ -79,7 +79,7 @@ def class_weight_array(class_weight: ClassWeight, classes: np.ndarray) -> np.nda
     return factors
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def row_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
     """As `check_sample_weight`, with ones by default."""
     weights = check_sample_weight(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights
@@ -99,7 +99,7 @@ class Targets(NamedTuple):
         return data
 
 
-def declare_classes(estimator: Any, classes: Any) -> None:
+def declare_classes(estimator: Estimator, classes: ArrayLike | None) -> None:
     """For `partial_fit`: the first call must list the classes, and later ones may repeat them."""
     if "classes_" not in vars(estimator):
         if classes is None:
@@ -110,7 +110,10 @@ def declare_classes(estimator: Any, classes: Any) -> None:
 
 
 def check_targets(
-    estimator: Any, y: np.ndarray, sample_weight: Any, class_weight: Any = None
+    estimator: Estimator,
+    y: np.ndarray,
+    sample_weight: ArrayLike | None,
+    class_weight: ClassWeight = None,
 ) -> Targets:
     """Sets `classes_`, unless they were declared, and notes which classes have had no weight."""
     if "classes_" not in vars(estimator):

@@ -1,7 +1,7 @@
 """Input checks. Plain arrays take a short path; all else, and every error, is scikit-learn's."""
 
 import warnings
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import scipy.sparse
@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastcls.estimators.common.base import Estimator
 from fastcls.kernels.data.checks import (
     all_finite,
     as_csr,
@@ -18,12 +19,14 @@ from fastcls.kernels.data.checks import (
     float_dtype,
     refuse_infinity,
 )
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
-def _plain_rows(estimator: Any, X: Any, check_values: bool = True, unread: bool = False) -> Any:
+def _plain_rows(
+    estimator: Estimator, X: Any, check_values: bool = True, unread: bool = False
+) -> Any:
     """A real matrix, or a frame with the fitted names, as kernels take it. None for all else."""
-    fitted = vars(estimator)
+    fitted = estimator.__dict__
     if "feature_names_in_" in fitted:
         X = _frame_values(X, fitted["feature_names_in_"])
     is_array = type(X) is np.ndarray or type(X) is np.memmap
@@ -36,10 +39,11 @@ def _plain_rows(estimator: Any, X: Any, check_values: bool = True, unread: bool 
     return rows if not check_values or X.dtype.kind != "f" or all_finite(rows, threads) else None
 
 
-def is_plain_for(estimator: Any, X: Any) -> bool:
+def is_plain_for(X: object, estimator: Estimator) -> TypeGuard[np.ndarray]:
     """Whether X is an array whose columns need no further check by this fitted estimator."""
-    is_array = type(X) is np.ndarray and X.shape[1:] == (estimator.n_features_in_,)
-    return is_array and len(X) > 0 and "feature_names_in_" not in vars(estimator)
+    if type(X) is not np.ndarray or X.shape[1:] != (estimator.n_features_in_,):
+        return False
+    return len(X) > 0 and "feature_names_in_" not in vars(estimator)
 
 
 def _frame_values(X: Any, names: np.ndarray) -> np.ndarray | None:
@@ -64,7 +68,7 @@ def _is_plain_csr(X: Any) -> bool:
     return is_csr and X.ndim == 2 and X.dtype.kind == "f" and X.shape[0] > 0
 
 
-def _as_numbers(estimator: Any, X: Any, allow_nan: bool = False) -> Any:
+def _as_numbers(estimator: Estimator, X: Any, allow_nan: bool = False) -> Any:
     """What scikit-learn's checks have passed."""
     if hasattr(X, "tocsr"):
         return as_csr(X, "X")
@@ -72,7 +76,7 @@ def _as_numbers(estimator: Any, X: Any, allow_nan: bool = False) -> Any:
     return as_rows(X, "X", threads=threads, allow_nan=allow_nan)
 
 
-def _unread_or_numbers(estimator: Any, X: Any, unread: bool, allow_nan: bool = False) -> Any:
+def _unread_or_numbers(estimator: Estimator, X: Any, unread: bool, allow_nan: bool = False) -> Any:
     return X if unread and X.dtype.kind in "biuf" else _as_numbers(estimator, X, allow_nan)
 
 
@@ -89,7 +93,7 @@ def check_labels(y: Any) -> np.ndarray:
 
 
 def check_training(
-    estimator: Any,
+    estimator: Estimator,
     X: Any,
     y: Any,
     multi_output: bool = False,
@@ -101,7 +105,7 @@ def check_training(
 
     With `unread`, a real array comes back as it is, for a kernel that converts and checks it.
     """
-    fitted = vars(estimator)
+    fitted = estimator.__dict__
     is_first = "classes_" not in fitted  # else this is a further batch, with the same features
     rows = _plain_rows(estimator, X, not (unread or allow_nan), unread) if _is_plain_y(y) else None
     if rows is not None and len(rows) == len(y):
@@ -121,9 +125,9 @@ def check_training(
     return _unread_or_numbers(estimator, X, unread, allow_nan), check_labels(y)
 
 
-def check_rows(estimator: Any, X: Any, unread: bool = False, sparse: bool = False) -> Any:
+def check_rows(estimator: Estimator, X: Any, unread: bool = False, sparse: bool = False) -> Any:
     """Training rows that come without labels. `unread` is as in `check_training`."""
-    fitted = vars(estimator)
+    fitted = estimator.__dict__
     if (rows := _plain_rows(estimator, X, not unread, unread)) is not None:
         fitted["n_features_in_"] = rows.shape[1]
         return rows
@@ -138,10 +142,14 @@ def check_rows(estimator: Any, X: Any, unread: bool = False, sparse: bool = Fals
 
 
 def check_queries(
-    estimator: Any, X: Any, sparse: bool = False, check_values: bool = True, allow_nan: bool = False
+    estimator: Estimator,
+    X: Any,
+    sparse: bool = False,
+    check_values: bool = True,
+    allow_nan: bool = False,
 ) -> Any:
     """Rows to predict for, as kernels take them. Some kernels find NaN and infinity themselves."""
-    fitted = vars(estimator)
+    fitted = estimator.__dict__
     if "n_features_in_" in fitted and (rows := _plain_rows(estimator, X, check_values)) is not None:
         return rows
     is_unnamed = "feature_names_in_" not in fitted

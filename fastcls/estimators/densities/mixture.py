@@ -1,13 +1,15 @@
 """A Gaussian mixture for each class."""
 
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.bayes import DensityClassifier
-from fastcls.estimators.common.parameters import in_class_order, warn_if_set
+from fastcls.estimators.common.parameters import in_class_order, warn_if_set, with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived_from, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.kernels.data.types import Matrix, Seed
@@ -15,6 +17,7 @@ from fastcls.kernels.densities.em import Mixture
 from fastcls.kernels.densities.fit import MixtureModel, fit_mixture
 
 
+@with_parameters
 class GaussianMixtureClassifier(DensityClassifier, Iterative):
     """Bayes' rule on a Gaussian mixture for each class, fitted by EM from k-means.
 
@@ -61,39 +64,23 @@ class GaussianMixtureClassifier(DensityClassifier, Iterative):
         As in scikit-learn.
     """
 
+    n_components: int | Sequence[int] | Mapping | str = 3
+    _: KW_ONLY
+    covariance_type: str = "full"
+    equal_weights: bool = False
+    priors: ArrayLike | Mapping | None = None
+    max_components: int = 10
+    reg_covar: float = 1e-6
+    tol: float = 1e-3
+    max_iter: int = 100
+    n_init: int = 1
+    random_state: Seed = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _editable = "weights_", "means_"
     _fixed = ("n_components_",)
-
-    def __init__(
-        self,
-        n_components: Any = 3,
-        *,
-        covariance_type: str = "full",
-        equal_weights: bool = False,
-        priors: Any = None,
-        max_components: int = 10,
-        reg_covar: float = 1e-6,
-        tol: float = 1e-3,
-        max_iter: int = 100,
-        n_init: int = 1,
-        random_state: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.equal_weights = equal_weights
-        self.priors = priors
-        self.max_components = max_components
-        self.reg_covar = reg_covar
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.random_state = random_state
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,12 +1,14 @@
 """Parzen windows."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.bayes import DensityClassifier
-from fastcls.estimators.common.parameters import in_class_order, warn_if_set
+from fastcls.estimators.common.parameters import in_class_order, warn_if_set, with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
@@ -14,6 +16,7 @@ from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.densities.fit import ParzenModel, fit_parzen
 
 
+@with_parameters
 class ParzenClassifier(DensityClassifier):
     """Bayes' rule on densities that put a round Gaussian on each training row.
 
@@ -41,24 +44,14 @@ class ParzenClassifier(DensityClassifier):
         As in scikit-learn.
     """
 
-    bandwidth_: float | np.ndarray
+    bandwidth: ArrayLike | Mapping = "auto"
+    _: KW_ONLY
+    n_neighbors: int = 10
+    priors: ArrayLike | Mapping | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     _fixed = ("bandwidth_",)
-
-    def __init__(
-        self,
-        bandwidth: Any = "auto",
-        *,
-        n_neighbors: int = 10,
-        priors: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.bandwidth = bandwidth
-        self.n_neighbors = n_neighbors
-        self.priors = priors
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

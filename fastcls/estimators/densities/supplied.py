@@ -1,25 +1,27 @@
 """Bayes' rule on densities that the user supplies."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from importlib.util import find_spec
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
 from fastcls.estimators.common.bayes import DensityClassifier
 from fastcls.estimators.common.members import fit_weighted
-from fastcls.estimators.common.parameters import in_class_order
+from fastcls.estimators.common.parameters import in_class_order, with_parameters
 from fastcls.estimators.common.state import all_or_nothing
 from fastcls.estimators.common.targets import check_targets
 from fastcls.estimators.common.validation import check_training
-from fastcls.kernels.data.checks import per_class
+from fastcls.kernels.data.parameters import per_class
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.densities.bayes import DensityModel, class_priors
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _BATCH_ROWS = 2**16
 _METHODS = "score_samples", "logpdf", "logpmf", "__call__"
@@ -79,6 +81,7 @@ class _Supplied(DensityModel):
         return threads.map_rows(score, rows, _BATCH_ROWS)
 
 
+@with_parameters
 class MAPClassifier(DensityClassifier):
     """The class of the largest posterior, from densities that you supply.
 
@@ -104,18 +107,11 @@ class MAPClassifier(DensityClassifier):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        densities: Any,
-        *,
-        priors: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.densities = densities
-        self.priors = priors
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    densities: Any
+    _: KW_ONLY
+    priors: ArrayLike | Mapping | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def __sklearn_clone__(self) -> Self:
         """Fitted densities are settings here, and cross-validation must not reset them."""
@@ -131,7 +127,7 @@ class MAPClassifier(DensityClassifier):
         return copy
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Finds the classes and their priors, and fits the densities that need it."""
         rows, y = check_training(self, X, y)
         labels, weights, totals, _ = check_targets(self, y, sample_weight)

@@ -1,17 +1,21 @@
 """Flexible discriminant analysis."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
 from fastcls.estimators.common.members import fit_weighted
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
 from fastcls.kernels.discriminant.scoring import ScoringModel, Transform, fit_fda
 from fastcls.kernels.stats.training_set import TrainingSet
 
 
+@with_parameters
 class FlexibleDiscriminantAnalysis(OptimalScoring):
     """Discriminant analysis by optimal scoring, with a flexible regression.
 
@@ -61,34 +65,19 @@ class FlexibleDiscriminantAnalysis(OptimalScoring):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        basis: Any = "auto",
-        *,
-        degree: int | None = None,
-        alpha: float | None = None,
-        df: float | None = None,
-        n_components: int | None = None,
-        priors: Any = None,
-        n_knots: int = 7,
-        n_landmarks: int = 500,
-        gamma: Any = "scale",
-        max_terms: int = 101,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.basis = basis
-        self.degree = degree
-        self.alpha = alpha
-        self.df = df
-        self.n_components = n_components
-        self.priors = priors
-        self.n_knots = n_knots
-        self.n_landmarks = n_landmarks
-        self.gamma = gamma
-        self.max_terms = max_terms
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    basis: str | BaseEstimator = "auto"
+    _: KW_ONLY
+    degree: int | None = None
+    alpha: float | None = None
+    df: float | None = None
+    n_components: int | None = None
+    priors: ArrayLike | Mapping | None = None
+    n_knots: int = 7
+    n_landmarks: int = 500
+    gamma: float | str = "scale"
+    max_terms: int = 101
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _foreign(self, rows: np.ndarray) -> np.ndarray:
         return np.column_stack([regressor.predict(rows) for regressor in self.estimators_])

@@ -1,6 +1,8 @@
 """Linear and quadratic discriminant analysis."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,10 +10,11 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 
 from fastcls.estimators.common.bayes import BayesClassifier
 from fastcls.estimators.common.linear import LinearClassifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing, derived, reading, sealed
 from fastcls.estimators.common.targets import next_batch, training_set
 from fastcls.estimators.common.validation import check_queries
-from fastcls.kernels.data.checks import check_choice, check_flag
+from fastcls.kernels.data.parameters import check_choice, check_flag
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.gaussians import Gaussians
@@ -92,6 +95,7 @@ class GaussianDiscriminant(BayesClassifier):
         return self
 
 
+@with_parameters
 class LinearDiscriminantAnalysis(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier, GaussianDiscriminant
 ):
@@ -127,31 +131,19 @@ class LinearDiscriminantAnalysis(
         As in scikit-learn.
     """
 
+    solver: str = "svd"
+    shrinkage: float | str | None = None
+    priors: ArrayLike | Mapping | None = None
+    n_components: int | None = None
+    store_covariance: bool = False
+    tol: float = 1e-4
+    covariance_estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _editable = "xbar_", "scalings_", "explained_variance_ratio_"
     _fixed = ("priors_",)
-
-    def __init__(
-        self,
-        solver: str = "svd",
-        shrinkage: Any = None,
-        priors: Any = None,
-        n_components: int | None = None,
-        store_covariance: bool = False,
-        tol: float = 1e-4,
-        covariance_estimator: Any = None,
-        *,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.solver = solver
-        self.shrinkage = shrinkage
-        self.priors = priors
-        self.n_components = n_components
-        self.store_covariance = store_covariance
-        self.tol = tol
-        self.covariance_estimator = covariance_estimator
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _solve(self, data: TrainingSet, **given: object) -> LDAModel:
         model = self._backend(fit_lda, data, pools_by_priors=self.solver != "svd", **given)
@@ -173,7 +165,7 @@ class LinearDiscriminantAnalysis(
     def _n_features_out(self) -> int:
         return len(self.explained_variance_ratio_)
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Matrix) -> np.ndarray:
         rows = check_queries(self, X, sparse=True, check_values=False)
         return self._class_logits(self._linear().scores(rows, self._threads()))
 
@@ -182,17 +174,16 @@ class LinearDiscriminantAnalysis(
         return LinearScores(*projection(self.xbar_, self.scalings_[:, : self._n_features_out]))
 
     @reading
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Matrix) -> np.ndarray:
         """The discriminant coordinates, in which the covariance within the classes is I."""
         rows = check_queries(self, X, sparse=True, check_values=False)
         return self._projection.scores(rows, self._threads())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags
+    def _takes_sparse(self) -> bool:
+        return False
 
 
+@with_parameters
 class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
     """A Gaussian for each class, with its own covariance. Singular ones get a floor.
 
@@ -226,28 +217,16 @@ class QuadraticDiscriminantAnalysis(GaussianDiscriminant):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        *,
-        solver: str = "svd",
-        shrinkage: Any = None,
-        priors: Any = None,
-        reg_param: float = 0.0,
-        store_covariance: bool = False,
-        tol: float = 1e-4,
-        covariance_estimator: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.solver = solver
-        self.shrinkage = shrinkage
-        self.priors = priors
-        self.reg_param = reg_param
-        self.store_covariance = store_covariance
-        self.tol = tol
-        self.covariance_estimator = covariance_estimator
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    solver: str = "svd"
+    shrinkage: float | str | None = None
+    priors: ArrayLike | Mapping | None = None
+    reg_param: float = 0.0
+    store_covariance: bool = False
+    tol: float = 1e-4
+    covariance_estimator: BaseEstimator | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _solve(self, data: TrainingSet, **given: object) -> QDAModel:
         model = self._backend(fit_qda, data, **given)

@@ -1,6 +1,6 @@
 """What flexible and penalised discriminant analysis share."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ _USERS = {
 
 
 class OptimalScoring(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesClassifier):
-    basis: Any
+    basis: str | BaseEstimator
     estimators_: list[BaseEstimator]
     _basis_: tuple[str, tuple] | None
     _bounds_: np.ndarray | None  # that the basis clips the features to

@@ -1,18 +1,22 @@
 """Penalised discriminant analysis."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import KW_ONLY
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 
 from fastcls.estimators.common.members import fit_weighted
-from fastcls.estimators.common.parameters import warn_if_set
+from fastcls.estimators.common.parameters import warn_if_set, with_parameters
 from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
 from fastcls.kernels.data.sparse_rows import dense
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.discriminant.scoring import ScoringModel, fit_pda
 from fastcls.kernels.stats.training_set import TrainingSet
 
 
+@with_parameters
 class PenalizedDiscriminantAnalysis(OptimalScoring):
     """Discriminant analysis with a quadratic penalty b' Omega b on the coefficients.
 
@@ -43,36 +47,20 @@ class PenalizedDiscriminantAnalysis(OptimalScoring):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        penalty: Any = "ridge",
-        *,
-        alpha: float | None = None,
-        df: float | None = None,
-        basis: Any = "linear",
-        image_shape: tuple[int, ...] | None = None,
-        degree: int | None = None,
-        n_components: int | None = None,
-        priors: Any = None,
-        n_knots: int = 7,
-        n_landmarks: int = 500,
-        gamma: Any = "scale",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.df = df
-        self.basis = basis
-        self.image_shape = image_shape
-        self.degree = degree
-        self.n_components = n_components
-        self.priors = priors
-        self.n_knots = n_knots
-        self.n_landmarks = n_landmarks
-        self.gamma = gamma
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    penalty: Matrix = "ridge"
+    _: KW_ONLY
+    alpha: float | None = None
+    df: float | None = None
+    basis: str | BaseEstimator = "linear"
+    image_shape: tuple[int, ...] | None = None
+    degree: int | None = None
+    n_components: int | None = None
+    priors: ArrayLike | Mapping | None = None
+    n_knots: int = 7
+    n_landmarks: int = 500
+    gamma: float | str = "scale"
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _foreign(self, rows: np.ndarray) -> np.ndarray:
         return dense(self.estimators_[0].transform(rows))

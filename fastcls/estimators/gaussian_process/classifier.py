@@ -1,28 +1,33 @@
 """Gaussian process classification."""
 
+from collections.abc import Callable
+from dataclasses import KW_ONLY
 from typing import Any, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, CompoundKernel, ConstantKernel, Kernel
 
 from fastcls.estimators.common.base import Iterative, ProbabilityClassifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, default_parameters, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.gaussian_process import covariance_functions as functions
 from fastcls.estimators.multiclass.coding import OneVsOneClassifier, OneVsRestClassifier
-from fastcls.kernels.data.checks import check_choice, check_flag
+from fastcls.kernels.data.parameters import check_choice, check_flag
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.gaussian_process.fit import (
     Evidence,
     GaussianProcessModel,
     fit_gaussian_process,
 )
 from fastcls.kernels.gaussian_process.laplace import Mode
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import NOT_RUN
+from fastcls.runtime.parallel import NOT_RUN, blas_for
 
 
+@with_parameters
 class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
     """A Gaussian process prior on the log-odds, with Laplace's approximation to the posterior.
 
@@ -64,36 +69,21 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         As in scikit-learn.
     """
 
-    _fixed = "X_train_", "y_train_", "pi_", "W_sr_", "L_", "inducing_points_"
+    kernel: Kernel | None = None
+    _: KW_ONLY
+    optimizer: str | Callable | None = "fmin_l_bfgs_b"
+    n_restarts_optimizer: int = 0
+    max_iter_predict: int = 100
+    warm_start: bool = False
+    copy_X_train: bool = True
+    random_state: Seed = None
+    multi_class: str = "one_vs_rest"
+    n_inducing: int | None = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        kernel: Any = None,
-        *,
-        optimizer: Any = "fmin_l_bfgs_b",
-        n_restarts_optimizer: int = 0,
-        max_iter_predict: int = 100,
-        warm_start: bool = False,
-        copy_X_train: bool = True,
-        random_state: Any = None,
-        multi_class: str = "one_vs_rest",
-        n_inducing: int | None = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.optimizer = optimizer
-        self.n_restarts_optimizer = n_restarts_optimizer
-        self.max_iter_predict = max_iter_predict
-        self.warm_start = warm_start
-        self.copy_X_train = copy_X_train
-        self.random_state = random_state
-        self.multi_class = multi_class
-        self.n_inducing = n_inducing
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _fixed = "X_train_", "y_train_", "pi_", "W_sr_", "L_", "inducing_points_"
 
     def _check_settings(self) -> None:
         kernel = self.kernel
@@ -108,7 +98,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         check_flag("copy_X_train", self.copy_X_train)
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats, which share any white noise."""
         self._check_settings()
         data = training_set(self, X, y, sample_weight)
@@ -155,7 +145,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
 
     @reading
     def log_marginal_likelihood(
-        self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True
+        self, theta: ArrayLike | None = None, eval_gradient: bool = False, clone_kernel: bool = True
     ) -> Any:
         """At the log hyperparameters `theta`, or the fitted ones; for many classes, the mean.
 
@@ -204,7 +194,7 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         )
 
     @reading
-    def latent_mean_and_variance(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def latent_mean_and_variance(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Of the log-odds; for two classes."""
         if len(self.classes_) > 2:
             raise ValueError("The latent mean and variance are only defined for two classes.")
@@ -212,13 +202,13 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
         return means, variances
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         if len(self.classes_) > 2:
             return self._coded_.predict_proba(check_queries(self, X))
         return self._model.probabilities_of(check_queries(self, X), self._threads())
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         if len(self.classes_) > 2 or self._is_absent_.any():
             return super().predict(X)
         return self._label(self._model.scores_of(check_queries(self, X), self._threads())[:, 0])

@@ -22,19 +22,21 @@ from fastcls.kernels.data.checks import require_finite
 from fastcls.kernels.gaussian_process.covariance import Gradient, rbf_gradient, rbf_matrix
 from fastcls.kernels.pairwise import gram
 from fastcls.kernels.pairwise.kernel_functions import Linear
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 SHAPELESS = ConstantKernel, WhiteKernel, Sum, Product  # they need no vectors, but take them
 
 
 class Values(NamedTuple):
-    kernel: Any
+    kernel: Kernel
     rows: np.ndarray
     matrix: Any  # or a number for all entries
     parts: tuple["Values", ...] = ()
 
 
-def evaluate(kernel: Any, rows: np.ndarray, others: np.ndarray | None, threads: Threads) -> Values:
+def evaluate(
+    kernel: Kernel, rows: np.ndarray, others: np.ndarray | None, threads: Threads
+) -> Values:
     """With no `others`, of the rows with themselves: only then does white noise count."""
     kind = type(kernel)
     matrix: Any

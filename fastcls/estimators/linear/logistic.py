@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.linear import LinearClassifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
-from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.targets import ClassWeight, training_set
 from fastcls.estimators.common.validation import check_queries
-from fastcls.kernels.data.checks import check_choice, check_flag, check_real, check_share
+from fastcls.kernels.data.parameters import check_choice, check_flag, check_real, check_share
 from fastcls.kernels.data.sparse_rows import dense
-from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.linear.logistic.fit import fit_logistic
 from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.softmax import softmax
@@ -22,6 +24,7 @@ _ADVICE = "Raise {budget} or tol, or lower C."
 _SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
 
 
+@with_parameters
 class LogisticRegression(LinearClassifier, Iterative):
     """Multinomial logistic regression, which reaches its optimum on raw columns too.
 
@@ -57,40 +60,22 @@ class LogisticRegression(LinearClassifier, Iterative):
     converged_ : bool
     """
 
-    def __init__(
-        self,
-        penalty: str | None = "deprecated",
-        *,
-        C: float = 1.0,
-        l1_ratio: float | None = 0.0,
-        dual: bool = False,
-        tol: float = 1e-4,
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        random_state: Any = None,
-        solver: str = "lbfgs",
-        max_iter: int = 100,
-        verbose: int = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        max_time: float | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.max_time = max_time
+    penalty: str | None = "deprecated"
+    _: KW_ONLY
+    C: float = 1.0
+    l1_ratio: float | None = 0.0
+    dual: bool = False
+    tol: float = 1e-4
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: ClassWeight = None
+    random_state: Seed = None
+    solver: str = "lbfgs"
+    max_iter: int = 100
+    verbose: int = 0
+    warm_start: bool = False
+    n_jobs: int | None = None
+    max_time: float | None = None
 
     def _penalty(self) -> dict[str, float]:
         """`C` and `l1_ratio`, as the older `penalty` may set them."""
@@ -124,20 +109,20 @@ class LogisticRegression(LinearClassifier, Iterative):
         self._conclude(model.outcome, _ADVICE)
         return self
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Matrix) -> np.ndarray:
         rows = check_queries(self, X, sparse=True, check_values=False)
         return self._class_logits(self._linear().scores(rows, self._threads()))
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         return softmax(self._logits(X), self._threads())
 
     @reading
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         return softmax(self._logits(X), self._threads(), take_log=True)
 
     @reading
-    def log_odds(self, X: Any, reference: Any = None) -> np.ndarray:
+    def log_odds(self, X: Matrix, reference: Any = None) -> np.ndarray:
         """log(P(class | x) / P(reference | x)) for each class; by default against the last."""
         logits = self._logits(X)
         place = np.flatnonzero(

@@ -1,22 +1,25 @@
 """Rosenblatt's perceptron."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.linear import LinearClassifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing
-from fastcls.estimators.common.targets import check_targets, declare_classes
+from fastcls.estimators.common.targets import ClassWeight, check_targets, declare_classes
 from fastcls.estimators.common.validation import check_training
 from fastcls.kernels.data.sparse_rows import dense
-from fastcls.kernels.data.types import Matrix, Rows
+from fastcls.kernels.data.types import Matrix, Rows, Seed
 from fastcls.kernels.linear.perceptron.epochs import Perceptrons
 from fastcls.kernels.linear.perceptron.fit import PerceptronModel, fit_perceptron
-from fastcls.runtime.parallel.loop import NOT_RUN, Outcome
+from fastcls.runtime.parallel import NOT_RUN, Outcome
 
 
+@with_parameters
 class Perceptron(LinearClassifier, Iterative):
     """On each misclassified row, (intercept, coef) += eta0 y (1, x); one problem for each class.
 
@@ -52,48 +55,26 @@ class Perceptron(LinearClassifier, Iterative):
         Whether the data was separated: every problem's last epoch made no mistake.
     """
 
-    def __init__(
-        self,
-        *,
-        penalty: str | None = None,
-        alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        shuffle: bool = True,
-        verbose: int = 0,
-        eta0: float = 1.0,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 5,
-        class_weight: Any = None,
-        warm_start: bool = False,
-        average: bool = False,
-        pocket: bool = False,
-        max_time: float | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.shuffle = shuffle
-        self.verbose = verbose
-        self.eta0 = eta0
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.class_weight = class_weight
-        self.warm_start = warm_start
-        self.average = average
-        self.pocket = pocket
-        self.max_time = max_time
+    _: KW_ONLY
+    penalty: str | None = None
+    alpha: float = 1e-4
+    l1_ratio: float = 0.15
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    shuffle: bool = True
+    verbose: int = 0
+    eta0: float = 1.0
+    n_jobs: int | None = None
+    random_state: Seed = 0
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 5
+    class_weight: ClassWeight = None
+    warm_start: bool = False
+    average: bool = False
+    pocket: bool = False
+    max_time: float | None = None
 
     def _learn(
         self, rows: Rows, y: np.ndarray, sample_weight: ArrayLike | None, **given: object

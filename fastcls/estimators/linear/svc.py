@@ -1,19 +1,22 @@
 """The linear support vector classifier."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Self
 
 from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.linear import LinearClassifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing
-from fastcls.estimators.common.targets import check_targets
+from fastcls.estimators.common.targets import ClassWeight, check_targets
 from fastcls.estimators.common.validation import check_training
-from fastcls.kernels.data.checks import check_choice
-from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.parameters import check_choice
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.linear.svm.fit import fit_linear_svm
 
 
+@with_parameters
 class LinearSVC(LinearClassifier, Iterative):
     """The linear support vector classifier, for dense or sparse data with very many rows.
 
@@ -51,38 +54,21 @@ class LinearSVC(LinearClassifier, Iterative):
     converged_ : bool
     """
 
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: bool | str = "auto",
-        tol: float = 1e-4,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        verbose: int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
+    penalty: str = "l2"
+    loss: str = "squared_hinge"
+    _: KW_ONLY
+    dual: bool | str = "auto"
+    tol: float = 1e-4
+    C: float = 1.0
+    multi_class: str = "ovr"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1
+    class_weight: ClassWeight = None
+    verbose: int = 0
+    random_state: Seed = None
+    max_iter: int = 1000
+    max_time: float | None = None
+    n_jobs: int | None = None
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.utils import _safe_indexing, column_or_1d, get_tags, indexable
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, _safe_indexing, column_or_1d, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import assert_all_finite, validate_data
@@ -19,17 +20,18 @@ from fastcls.estimators.common.members import columns_for, confidence, rows_of, 
 from fastcls.estimators.common.state import all_or_nothing, continuing, derived, reading
 from fastcls.estimators.common.targets import check_sample_weight, check_targets, declare_classes
 from fastcls.estimators.common.validation import check_labels, check_queries, is_plain_for
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.multiclass import coding
 from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel import Loop
 
 
 def _fit_member(
-    member: Any,
+    member: BaseEstimator,
     method: str,
-    X: Any,
+    X: Matrix,
     targets: np.ndarray,
     rows: np.ndarray | None,
     parameters: dict[str, Any],
@@ -64,8 +66,8 @@ def _can_learn_in_parts(wrapper: Any) -> bool:
 class Coded(MetaEstimatorMixin, Classifier):
     """A clone of `estimator` for each machine of a code. Subclasses give the code and its rule."""
 
-    estimator: Any
-    estimators_: list[Any]
+    estimator: BaseEstimator
+    estimators_: list[BaseEstimator]
 
     # Only the members can ask for weights, so a router must not wait for the wrapper's answer.
     __metadata_request__fit: ClassVar = {"sample_weight": False}
@@ -89,9 +91,9 @@ class Coded(MetaEstimatorMixin, Classifier):
     def _code(self) -> coding.Code:
         return self._make_code()
 
-    def _check_rows(self, X: Any, reset: bool) -> Any:
+    def _check_rows(self, X: Matrix, reset: bool) -> Any:
         """Members check the values: X may hold anything that they understand."""
-        if not reset and self.pairwise_indices_ is None and is_plain_for(self, X):
+        if not reset and self.pairwise_indices_ is None and is_plain_for(X, self):
             return X
         if get_tags(self).input_tags.pairwise:  # we cut its columns, so we must check it
             X = validate_data(self, X, reset=reset, accept_sparse="csr")
@@ -102,7 +104,7 @@ class Coded(MetaEstimatorMixin, Classifier):
         return indexable(X)[0]
 
     def _parameters(
-        self, method: str, sample_weight: Any, n_rows: int, given: dict[str, Any]
+        self, method: str, sample_weight: ArrayLike | None, n_rows: int, given: dict[str, Any]
     ) -> dict[str, Any]:
         if sample_weight is not None:
             given = given | {"sample_weight": check_sample_weight(sample_weight, n_rows)}
@@ -111,7 +113,12 @@ class Coded(MetaEstimatorMixin, Classifier):
         return given
 
     def _train(
-        self, method: str, members: list[Any], X: Any, problems: Any, parameters: dict[str, Any]
+        self,
+        method: str,
+        members: list[BaseEstimator],
+        X: Matrix,
+        problems: Any,
+        parameters: dict[str, Any],
     ) -> None:
         """`problems` yields each member's 0/1 targets and its rows, or None for all."""
         jobs = (
@@ -122,7 +129,7 @@ class Coded(MetaEstimatorMixin, Classifier):
             self.estimators_ = run_jobs(self.estimator, jobs, len(members), loop)
 
     def _learn(
-        self, method: str, members: Any, X: Any, labels: np.ndarray, parameters: dict[str, Any]
+        self, method: str, members: Any, X: Matrix, labels: np.ndarray, parameters: dict[str, Any]
     ) -> None:
         sides = (self._signs(machine)[labels] for machine in range(self._code.n_machines))
         problems = (((s > 0).astype(int), None if s.all() else np.flatnonzero(s)) for s in sides)
@@ -134,7 +141,7 @@ class Coded(MetaEstimatorMixin, Classifier):
                 np.flatnonzero(self._signs(m)[labels]) for m in range(len(members))
             ]
 
-    def _check_start(self, X: Any, y: Any, reset: bool = True) -> tuple[Any, np.ndarray]:
+    def _check_start(self, X: Matrix, y: ArrayLike, reset: bool = True) -> tuple[Any, np.ndarray]:
         if not hasattr(self.estimator, "fit"):
             raise ValueError(f"estimator must have a fit method, got {self.estimator!r}.")
         self._rule()
@@ -146,7 +153,9 @@ class Coded(MetaEstimatorMixin, Classifier):
         return indexable(self._check_rows(X, reset), check_labels(y))
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+    def fit(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **fit_params: object
+    ) -> Self:
         """Fit the members. Further arguments go to their `fit`, cut to their rows."""
         X, y = self._check_start(X, y)
         labels = check_targets(self, y, sample_weight).labels
@@ -159,7 +168,12 @@ class Coded(MetaEstimatorMixin, Classifier):
     @available_if(_can_learn_in_parts)
     @continuing
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, **fit_params: Any
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **fit_params: object,
     ) -> Self:
         """Update the members with a batch. The first call must list all `classes`."""
         is_first = "classes_" not in vars(self)
@@ -196,14 +210,14 @@ class Coded(MetaEstimatorMixin, Classifier):
         coef = np.concatenate([member.coef_.T for member in members], axis=1).T
         return LinearScores(coef, np.array([member.intercept_ for member in members]).reshape(-1))
 
-    def _confidences(self, X: Any) -> np.ndarray:
+    def _confidences(self, X: Matrix) -> np.ndarray:
         # Joining the weights costs as much as one dense row, but far more than a sparse one.
         if not hasattr(X, "tocsr") and (linear := self._as_one_model()) is not None:
             return linear.scores(check_queries(self, X, check_values=False), self._threads())
         return self._ask(X, confidence, float)
 
     def _ask(
-        self, X: Any, question: Callable[..., Any], of_sign: Callable[[float], Any]
+        self, X: Matrix, question: Callable[..., Any], of_sign: Callable[[float], Any]
     ) -> np.ndarray:
         """A column for each member. One that saw a single side is only that side's sign."""
         X = self._check_rows(X, reset=False)
@@ -216,7 +230,7 @@ class Coded(MetaEstimatorMixin, Classifier):
                 out[:, n] = question(member, columns_for(member, X, rows))
         return out
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _scores(self, X: Matrix) -> np.ndarray:
         return rule_out(self._code_scores(self._confidences(X)), self._is_absent_)
 
     def _code_scores(self, confidences: np.ndarray) -> np.ndarray:
@@ -225,17 +239,17 @@ class Coded(MetaEstimatorMixin, Classifier):
         return self._code.decode(confidences, self._rule() if confidences.shape[1] > 1 else "sum")
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """Decoded scores, shape (n, n_classes); for two classes (n,), positive for the second."""
         return self._decisions(self._code_scores(self._confidences(X)))
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         winners = self._scores(X).argmax(axis=1)
         return self.classes_[winners]
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """The softmax of the decoded scores. It agrees with `predict`, but is not calibrated."""
         return self._softmax(self._scores(X))
 
@@ -258,7 +272,7 @@ class Coded(MetaEstimatorMixin, Classifier):
             .add(estimator=self.estimator, method_mapping=methods)
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = takes_what(super().__sklearn_tags__(), self.estimator)
         tags.input_tags.pairwise = get_tags(self.estimator).input_tags.pairwise
         return tags

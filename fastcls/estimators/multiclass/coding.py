@@ -1,24 +1,28 @@
 """Many classes from any binary classifier, by output coding."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 from scipy.special import expit
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.preprocessing import LabelBinarizer
-from sklearn.utils import check_random_state, indexable
+from sklearn.utils import Tags, check_random_state, indexable
 from sklearn.utils.multiclass import type_of_target
 
-from fastcls.estimators.common.parameters import warn_if_set
+from fastcls.estimators.common.parameters import warn_if_set, with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.validation import csr
 from fastcls.estimators.multiclass.coded import Coded
-from fastcls.kernels.data.checks import check_choice, check_real
+from fastcls.kernels.data.parameters import check_choice, check_real
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.multiclass import coding
 from fastcls.kernels.stats.model import rule_out
 
 
+@with_parameters
 class OneVsOneClassifier(Coded):
     """A binary classifier for each pair of classes.
 
@@ -37,13 +41,11 @@ class OneVsOneClassifier(Coded):
         As in scikit-learn.
     """
 
-    def __init__(
-        self, estimator: Any, *, decode: str = "vote", n_jobs: int | None = None, verbose: int = 0
-    ) -> None:
-        self.estimator = estimator
-        self.decode = decode
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    estimator: BaseEstimator
+    _: KW_ONLY
+    decode: str = "vote"
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def _make_code(self) -> coding.Code:
         return coding.all_pairs(len(self.classes_))
@@ -53,6 +55,7 @@ class OneVsOneClassifier(Coded):
         return self.decode
 
 
+@with_parameters
 class OneVsRestClassifier(Coded):
     """A binary classifier for each class against the rest, or for each column of a multilabel y.
 
@@ -70,12 +73,12 @@ feature_names_in_
         As in scikit-learn.
     """
 
-    _fixed = ("multilabel_",)
+    estimator: BaseEstimator
+    _: KW_ONLY
+    n_jobs: int | None = None
+    verbose: int = 0
 
-    def __init__(self, estimator: Any, *, n_jobs: int | None = None, verbose: int = 0) -> None:
-        self.estimator = estimator
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _fixed = ("multilabel_",)
 
     def _make_code(self) -> coding.Code:
         return coding.one_against_all(len(self.classes_))
@@ -86,7 +89,9 @@ feature_names_in_
     def _design(self) -> None:
         self.multilabel_ = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+    def fit(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **fit_params: object
+    ) -> Self:
         """Fit the members. `y` may be a 0/1 matrix, dense or sparse, with a column a label."""
         is_matrix = len(getattr(y, "shape", None) or np.asarray(y).shape) == 2
         if is_matrix and type_of_target(y) == "multilabel-indicator":
@@ -94,7 +99,9 @@ feature_names_in_
         return super().fit(X, y, sample_weight, **fit_params)
 
     @all_or_nothing
-    def _fit_labels(self, X: Any, y: Any, sample_weight: Any, fit_params: dict[str, Any]) -> Self:
+    def _fit_labels(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None, fit_params: dict[str, Any]
+    ) -> Self:
         self.multilabel_, self._is_sparse_y_ = True, scipy.sparse.issparse(y)
         columns = scipy.sparse.csc_array(y if self._is_sparse_y_ else np.asarray(y))
         if not np.isin(columns.data, [-1, 0, 1]).all():
@@ -119,19 +126,19 @@ feature_names_in_
         return LabelBinarizer(sparse_output=True).fit(example)
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """The members' signed confidences, shape (n, n_classes); for two classes (n,)."""
         return self._confidences(X) if self.multilabel_ else super().decision_function(X)
 
     @reading
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Matrix) -> Any:
         if not self.multilabel_:
             return super().predict(X)
         labels = (self._confidences(X) > 0).astype(int)
         return csr(labels) if self._is_sparse_y_ else labels
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """The members' probabilities, normalised unless y was multilabel.
 
         Where they are missing or would disagree with `predict`, a row comes from the confidences.
@@ -154,12 +161,13 @@ feature_names_in_
         agrees = has_own & (totals > 0) & (shares.argmax(axis=1) == scores.argmax(axis=1))[:, None]
         return np.where(agrees, shares, self._softmax(scores))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
 
+@with_parameters
 class OutputCodeClassifier(Coded):
     """A binary classifier for each column of a code book; the best-matching code word wins.
 
@@ -187,28 +195,17 @@ class OutputCodeClassifier(Coded):
         As in scikit-learn.
     """
 
-    _fixed = ("code_book_",)
+    estimator: BaseEstimator
+    _: KW_ONLY
+    code_size: float = 1.5
+    random_state: Seed = None
+    code_book: ArrayLike | None = None
+    decode: str = "loss"
+    loss: str = "squared"
+    n_jobs: int | None = None
+    verbose: int = 0
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        code_size: float = 1.5,
-        random_state: Any = None,
-        code_book: Any = None,
-        decode: str = "loss",
-        loss: str = "squared",
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.code_size = code_size
-        self.random_state = random_state
-        self.code_book = code_book
-        self.decode = decode
-        self.loss = loss
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _fixed = ("code_book_",)
 
     def _design(self) -> None:
         n_classes = len(self.classes_)

@@ -1,5 +1,6 @@
 """Golub's weighted votes."""
 
+from dataclasses import KW_ONLY
 from typing import Self
 
 import numpy as np
@@ -7,15 +8,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from fastcls.estimators.common.base import Classifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
-from fastcls.kernels.data.checks import check_real
+from fastcls.kernels.data.parameters import check_real
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.multiclass import golub
 from fastcls.kernels.multiclass.golub import GolubModel, fit_golub, golub_leave_one_out, golub_model
 
 
+@with_parameters
 class GolubClassifier(Classifier):
     """The weighted votes of the most informative features (Golub et al., 1999).
 
@@ -45,32 +48,22 @@ class GolubClassifier(Classifier):
         As in scikit-learn.
     """
 
+    n_genes: int = 50
+    _: KW_ONLY
+    multiclass: str = "ovo"
+    decode: str = "vote"
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _editable = "weights_", "midpoints_"
     _fixed = ("genes_",)
-
-    def __init__(
-        self,
-        n_genes: int = 50,
-        *,
-        multiclass: str = "ovo",
-        decode: str = "vote",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_genes = n_genes
-        self.multiclass = multiclass
-        self.decode = decode
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats."""
         model = self._backend(fit_golub, training_set(self, X, y, sample_weight))
-        (self.genes_, self.weights_, self.midpoints_), self._by_pairs_ = (
-            model.voters,
-            model.by_pairs,
-        )
+        self.genes_, self.weights_, self.midpoints_ = model.voters
+        self._by_pairs_ = model.by_pairs
         return self
 
     @derived

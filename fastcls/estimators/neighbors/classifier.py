@@ -1,18 +1,31 @@
 """k nearest neighbours."""
 
 import math
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from fastcls.estimators.common.base import Estimator
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import Names, all_or_nothing, derived_from, reading
+from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.common.validation import check_queries, csr
 from fastcls.estimators.neighbors.voters import NeighborVoters
-from fastcls.kernels.data.checks import as_dtype, check_choice, check_integer
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.parameters import check_choice, check_integer
+from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.neighbors.fit import own_copy
-from fastcls.kernels.neighbors.index import NeighborIndex, check_distances, minkowski_power
+from fastcls.kernels.neighbors.index import (
+    MetricLike,
+    NeighborIndex,
+    check_distances,
+    minkowski_power,
+)
 from fastcls.kernels.neighbors.shortlists import Neighbors
+from fastcls.kernels.neighbors.voting import Weighting
 
 _NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -32,7 +45,7 @@ class Searcher(Estimator):
     algorithm: str
     leaf_size: int
     p: Any
-    metric: Any
+    metric: MetricLike
     metric_params: dict[str, Any] | None
     effective_metric_params_: dict[str, Any]
 
@@ -58,7 +71,7 @@ class Searcher(Estimator):
             if power not in _NAMED_POWERS:
                 self.effective_metric_params_ = {"p": power, "w": None}
 
-    def _check_distances(self, X: Any) -> None:
+    def _check_distances(self, X: Rows) -> None:
         if hasattr(X, "tocsr"):
             NeighborIndex(X[:1], self.effective_metric_, self.effective_metric_params_.get("p", 2))
         if self.metric == "precomputed":
@@ -74,23 +87,22 @@ class Searcher(Estimator):
             rows, self.effective_metric_, self.effective_metric_params_.get("p", 2)
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.sparse = self._takes_sparse()
         return tags
 
 
 class ExactNeighbors(NeighborVoters, Searcher):
     """Voters found under one metric; a subclass says how many."""
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit_rows(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         self._set_metric()
         X = self._keep(X, y, sample_weight, multi_output=True, sparse=self._takes_sparse())
         self._check_distances(X)
         self._rows_ = own_copy(X, self._kept_)
 
-    def _search(self, X: Any, k: int) -> Neighbors:
+    def _search(self, X: Matrix, k: int) -> Neighbors:
         queries = self._rows_ if X is None else check_queries(self, X, self._takes_sparse())
         if self._kept_ is not None:
             if X is None:
@@ -109,17 +121,18 @@ class ExactNeighbors(NeighborVoters, Searcher):
 
     @reading
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self, X: Matrix | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
         """`kneighbors` as CSR of shape (n, n_samples_fit_): ones, or with "distance" distances."""
         return graph_of(self.kneighbors(X, n_neighbors), mode, self.n_samples_fit_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
 
 
+@with_parameters
 class KNeighborsClassifier(ExactNeighbors):
     """The vote of the k nearest training rows, found exactly.
 
@@ -156,33 +169,20 @@ class KNeighborsClassifier(ExactNeighbors):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        class_weight: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.class_weight = class_weight
-        self.verbose = verbose
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Weighting = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: MetricLike = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    class_weight: ClassWeight = None
+    verbose: bool = False
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the rows. A row of integer weight counts as that many repeats."""
         if self.n_neighbors is not None:
             check_integer("n_neighbors", self.n_neighbors, 1)

@@ -1,20 +1,27 @@
 """k nearest neighbours with k chosen by cross-validation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.model_selection import LeaveOneOut, check_cv
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing
+from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.neighbors.classifier import ExactNeighbors
-from fastcls.kernels.data.checks import as_dtype, check_integer
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.parameters import check_integer
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.kernels.neighbors.voting import accuracies, capacity
+from fastcls.kernels.neighbors.voting import Weighting, accuracies, capacity
 
 
+@with_parameters
 class KNeighborsClassifierCV(ExactNeighbors):
     """`KNeighborsClassifier` with the k of the best cross-validated accuracy.
 
@@ -40,38 +47,30 @@ class KNeighborsClassifierCV(ExactNeighbors):
         except for leave-one-out, "split0_test_score" and so on, as in `GridSearchCV`.
     """
 
-    def __init__(
-        self,
-        n_neighbors: Any = 30,
-        *,
-        cv: Any = None,
-        weights: Any = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float = 2,
-        metric: str = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        class_weight: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.cv = cv
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.class_weight = class_weight
-        self.verbose = verbose
+    n_neighbors: int | Sequence[int] = 30
+    _: KW_ONLY
+    cv: Any = None
+    weights: Weighting = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float = 2
+    metric: str = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    class_weight: ClassWeight = None
+    verbose: bool = False
 
     def _takes_sparse(self) -> bool:
         return False
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Score every candidate and keep the rows. `groups` goes to the splitter."""
         self._fit_rows(X, y, sample_weight)
         results: dict[str, Any] = {}
@@ -104,10 +103,8 @@ class KNeighborsClassifierCV(ExactNeighbors):
             "std_test_score": spreads,
             "rank_test_score": ranks,
         }
-        self.n_neighbors_, self.best_score_ = (
-            candidates[ranks.argmin()],
-            float(means[ranks.argmin()]),
-        )
+        self.n_neighbors_ = candidates[ranks.argmin()]
+        self.best_score_ = float(means[ranks.argmin()])
         return self
 
     def _n_voters(self) -> int:
@@ -126,7 +123,9 @@ class KNeighborsClassifierCV(ExactNeighbors):
             )
         return [k for k in wanted if k <= most]
 
-    def _splits(self, X: Any, y: Any, groups: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _splits(
+        self, X: Matrix, y: ArrayLike, groups: ArrayLike | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The splitter's rows as positions among the kept rows."""
         positions = np.arange(self.n_samples_fit_)
         if self._kept_ is not None:

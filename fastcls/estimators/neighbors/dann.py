@@ -1,19 +1,26 @@
 """Discriminant adaptive nearest neighbours."""
 
-from typing import Any, Self
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
+from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.neighbors.voters import NeighborVoters
 from fastcls.kernels.dann.fit import fit_dann
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
-from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.data.parameters import check_integer
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.neighbors.shortlists import Neighbors
+from fastcls.kernels.neighbors.voting import Weighting
 from fastcls.kernels.stats.training_set import TrainingSet
 
 
+@with_parameters
 class DANNClassifier(NeighborVoters):
     """Nearest neighbours in a metric that adapts to the class boundary near each query.
 
@@ -48,43 +55,28 @@ class DANNClassifier(NeighborVoters):
         As in scikit-learn.
     """
 
+    n_neighbors: int = 5
+    neighborhood_size: int = 50
+    epsilon: float = 1.0
+    shrinkage: float | str = "auto"
+    _: KW_ONLY
+    neighborhood_weights: str = "uniform"
+    covariance: str = "full"
+    weights: Weighting = "uniform"
+    class_weight: ClassWeight = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _fixed = "neighborhood_size_", "shrinkage_"
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        neighborhood_size: int = 50,
-        epsilon: float = 1.0,
-        shrinkage: float | str = "auto",
-        *,
-        neighborhood_weights: str = "uniform",
-        covariance: str = "full",
-        weights: Any = "uniform",
-        class_weight: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.neighborhood_size = neighborhood_size
-        self.epsilon = epsilon
-        self.shrinkage = shrinkage
-        self.neighborhood_weights = neighborhood_weights
-        self.covariance = covariance
-        self.weights = weights
-        self.class_weight = class_weight
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the rows. A row of integer weight counts as that many repeats."""
         rows = self._keep(X, y, sample_weight)
         labels, weights = np.zeros(len(rows), np.intp), np.zeros(len(rows))
         kept = slice(None) if self._kept_ is None else self._kept_
-        labels[kept], weights[kept] = (
-            self._labels_[0],
-            1 if self._weights_ is None else self._weights_,
-        )
+        labels[kept] = self._labels_[0]
+        weights[kept] = 1 if self._weights_ is None else self._weights_
         model = self._backend(
             fit_dann, TrainingSet(rows, labels, weights, len(self.classes_), self._threads())
         )
@@ -107,14 +99,14 @@ class DANNClassifier(NeighborVoters):
     def _n_voters(self) -> int:
         return check_integer("n_neighbors", self.n_neighbors, 1)
 
-    def _search(self, X: Any, k: int) -> Neighbors:
+    def _search(self, X: Matrix, k: int) -> Neighbors:
         if X is None:
             raise ValueError("DANNClassifier needs query rows: X=None is not supported.")
         queries = check_queries(self, X)
         return self._index.search(queries, k, self._threads())
 
     @reading
-    def local_metric(self, X: Any) -> np.ndarray:
+    def local_metric(self, X: Matrix) -> np.ndarray:
         """The matrix S at each row of X, shape (n, n_features, n_features)."""
         queries = check_queries(self, X)
         return self._index.metrics(queries, self._threads())

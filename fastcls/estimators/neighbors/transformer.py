@@ -1,16 +1,22 @@
 """Rows as their distances to the nearest training rows."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.validation import check_queries, check_rows
 from fastcls.estimators.neighbors.classifier import Searcher, graph_of
-from fastcls.kernels.data.checks import check_choice, check_integer
+from fastcls.kernels.data.parameters import check_choice, check_integer
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.neighbors.fit import own_copy
+from fastcls.kernels.neighbors.index import MetricLike
 
 
+@with_parameters
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Searcher):
     """The sparse graph of exact nearest neighbours, for estimators with ``metric="precomputed"``.
 
@@ -28,31 +34,19 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    mode: str = "distance"
+    n_neighbors: int = 5
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: MetricLike = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike | None = None) -> Self:
         """Keep a copy of the rows."""
         check_choice("mode", self.mode, "distance", "connectivity")
         check_integer("n_neighbors", self.n_neighbors, 1)
@@ -67,7 +61,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         return self.n_samples_fit_
 
     @reading
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Matrix) -> Any:
         """CSR of shape (n, n_samples_fit_). Each row lists its neighbours, the nearest first."""
         queries = check_queries(self, X, self._takes_sparse())
         k = self.n_neighbors + (self.mode == "distance")

@@ -3,28 +3,36 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.state import Names, reading
 from fastcls.estimators.common.targets import (
+    ClassWeight,
     check_sample_weight,
     class_weight_array,
     encode_labels,
     require_two_classes,
 )
 from fastcls.estimators.common.validation import check_training
-from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.data.weights import class_factors
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.kernels.neighbors.voting import Labelling, check_weighting, count_to_find, vote_weights
+from fastcls.kernels.neighbors.voting import (
+    Labelling,
+    Weighting,
+    check_weighting,
+    count_to_find,
+    vote_weights,
+)
 
 
 class NeighborVoters(Classifier):
     """Keeps the rows of positive weight; a subclass finds the neighbours among them."""
 
-    weights: Any
-    class_weight: Any
+    weights: Weighting
+    class_weight: ClassWeight
     _rows_: np.ndarray
 
     _fixed: ClassVar[Names] = ("outputs_2d_",)
@@ -33,12 +41,17 @@ class NeighborVoters(Classifier):
         """The number of neighbours that vote."""
         raise NotImplementedError
 
-    def _search(self, X: Any, k: int) -> Neighbors:
+    def _search(self, X: Matrix, k: int) -> Neighbors:
         """The k nearest kept rows to each row of unchecked input."""
         raise NotImplementedError
 
     def _keep(
-        self, X: Any, y: Any, sample_weight: Any, multi_output: bool = False, sparse: bool = False
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        multi_output: bool = False,
+        sparse: bool = False,
     ) -> np.ndarray:
         """Check the training set and store all but its rows, which are returned."""
         check_weighting(self.weights)
@@ -78,7 +91,7 @@ class NeighborVoters(Classifier):
 
     @reading
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self, X: Matrix | None = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """Distances to the nearest training rows and their indices, each of shape (n, n_neighbors).
 
@@ -95,14 +108,14 @@ class NeighborVoters(Classifier):
         return (distances, indices) if return_distance else indices
 
     @reading
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Matrix) -> Any:
         """Each class's share of the vote: shape (n, n_classes), or a list of these per output."""
         voters = self._voters(X)
         shares = [output.shares(*voters) for output in self._outputs()]
         return shares if self.outputs_2d_ else shares[0]
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """The class with the most votes; of tied classes, the first in `classes_`."""
         voters = self._voters(X)
         pairs = zip(self._classes(), self._outputs(), strict=True)

@@ -1,10 +1,11 @@
 """The multi-layer perceptron."""
 
 import operator
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +13,11 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from fastcls.estimators.common.base import Classifier, Iterative
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing, reading
 from fastcls.estimators.common.targets import check_targets, declare_classes, row_weights
 from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.kernels.data.types import Matrix, Rows
+from fastcls.kernels.data.types import Matrix, Rows, Seed
 from fastcls.kernels.network.fit import fit_mlp, layer_sizes, multilabel_set
 from fastcls.kernels.network.model import History, NetworkModel
 from fastcls.kernels.stats.model import Domain
@@ -28,6 +30,7 @@ def _is_stochastic(model: "MLPClassifier") -> bool:
     return True
 
 
+@with_parameters
 class MLPClassifier(Classifier, Iterative):
     """A feed-forward network with a softmax output, trained by backpropagation.
 
@@ -61,66 +64,35 @@ class MLPClassifier(Classifier, Iterative):
     converged_ : bool
     """
 
-    coefs_: list[np.ndarray]
-    intercepts_: list[np.ndarray]
+    hidden_layer_sizes: int | Sequence[int] = (100,)
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: str = "adam"
+    alpha: float = 1e-4
+    batch_size: int | str = "auto"
+    learning_rate: str = "constant"
+    learning_rate_init: float = 1e-3
+    power_t: float = 0.5
+    max_iter: int = 200
+    shuffle: bool = True
+    random_state: Seed = None
+    tol: float = 1e-4
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    n_iter_no_change: float = 10
+    max_fun: int = 15000
+    max_time: float | None = None
+    n_jobs: int | None = None
 
     _fixed = "n_outputs_", "out_activation_"
     _checks_width = True
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 1e-4,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 1e-3,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float = 1e-4,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: Any = 10,
-        max_fun: int = 15000,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.max_fun = max_fun
-        self.max_time = max_time
-        self.n_jobs = n_jobs
 
     def _with_targets(
         self, rows: Rows, y: np.ndarray, sample_weight: ArrayLike | None
@@ -144,11 +116,9 @@ class MLPClassifier(Classifier, Iterative):
         scores = list(history.validation_scores)
         self.validation_scores_ = scores if self.early_stopping else None
         self.best_validation_score_ = max(scores, default=-np.inf) if self.early_stopping else None
-        self._n_idle_, self._moments_, self._random_ = (
-            history.n_idle,
-            history.moments,
-            history.random,
-        )
+        self._n_idle_ = history.n_idle
+        self._moments_ = history.moments
+        self._random_ = history.random
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -212,10 +182,8 @@ class MLPClassifier(Classifier, Iterative):
             self._derived_["layout"] = model
 
     def _model_for(self, X: Matrix) -> tuple[NetworkModel, Rows]:
-        rows, model = (
-            check_queries(self, X, sparse=True, check_values=False),
-            self._derived_.get("layout"),
-        )
+        rows = check_queries(self, X, sparse=True, check_values=False)
+        model = self._derived_.get("layout")
         arrays = [*self.coefs_, *self.intercepts_]
         views = [*model.coefs, *model.intercepts] if model else []
         if not (model and len(views) == len(arrays) and all(map(operator.is_, views, arrays))):
@@ -245,5 +213,7 @@ class MLPClassifier(Classifier, Iterative):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
-        tags.input_tags.sparse = True
         return tags
+
+    def _takes_sparse(self) -> bool:
+        return True

@@ -1,16 +1,21 @@
 """Keeping some of the features."""
 
+from collections.abc import Callable
+from dataclasses import KW_ONLY
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
+from sklearn.utils import Tags
 
 from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.members import fit_weighted
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import (
     encode_labels,
@@ -20,13 +25,15 @@ from fastcls.estimators.common.targets import (
 )
 from fastcls.estimators.common.validation import check_queries, check_training, is_plain_for
 from fastcls.estimators.discriminant.gaussian import LinearDiscriminantAnalysis
-from fastcls.kernels.data.checks import check_integer, require_finite
+from fastcls.kernels.data.checks import require_finite
+from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.data.splits import stratified_folds
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.preparation import ranking
 from fastcls.kernels.preparation.correlation import uncorrelated_columns
 from fastcls.kernels.preparation.ranking import feature_scores
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel import Loop
 
 _N_COUNTS = 20
 
@@ -45,9 +52,9 @@ class Selector(SelectorMixin, Estimator):
         return np.flatnonzero(self.support_)
 
     @reading
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Matrix) -> Any:
         """The kept columns, in their order and dtype."""
-        if not is_plain_for(self, X) or X.dtype.kind not in "biuf":
+        if not is_plain_for(X, self) or X.dtype.kind not in "biuf":
             return super().transform(X)
         if X.dtype not in (np.float32, np.float64) or not X.flags.c_contiguous:
             if X.dtype.kind == "f":
@@ -56,12 +63,13 @@ class Selector(SelectorMixin, Estimator):
         rows = check_queries(self, X, check_values=False)
         return ranking.take_columns(rows, self._columns, self._threads())
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
+@with_parameters
 class CorrelationFilter(Selector):
     """Goes through the columns in order, and keeps each that is neither constant nor too
     correlated with one kept before it.
@@ -84,26 +92,22 @@ class CorrelationFilter(Selector):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        threshold: float = 0.9,
-        *,
-        method: str = "pearson",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.threshold = threshold
-        self.method = method
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    threshold: float = 0.9
+    _: KW_ONLY
+    method: str = "pearson"
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Matrix, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """A row of integer weight counts as that many repeats."""
         self.support_ = self._backend(uncorrelated_columns, unlabelled_set(self, X, sample_weight))
         return self
 
 
+@with_parameters
 class FeatureSelector(Selector):
     """Ranks the features one by one, and keeps the best.
 
@@ -138,31 +142,21 @@ class FeatureSelector(Selector):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        n_features: int | None = None,
-        *,
-        ranking: str = "f",
-        estimator: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_features = n_features
-        self.ranking = ranking
-        self.estimator = estimator
-        self.cv = cv
-        self.scoring = scoring
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_features: int | None = None
+    _: KW_ONLY
+    ranking: str = "f"
+    estimator: BaseEstimator | None = None
+    cv: Any = 5
+    scoring: str | Callable[..., float] | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _rate(self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         data = TrainingSet(rows, labels, weights, labels.max() + 1, self._threads())
         return self._backend(feature_scores, data)
 
     def _folds(
-        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: Any
+        self, rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: ArrayLike | None
     ) -> list[list[np.ndarray]]:
         """Of the rows with weight. A fold needs two classes to train on, and a row to test."""
         cv, used = self.cv, np.flatnonzero(weights)
@@ -187,7 +181,7 @@ class FeatureSelector(Selector):
         y: np.ndarray,
         labels: np.ndarray,
         weights: np.ndarray,
-        groups: Any,
+        groups: ArrayLike | None,
         loop: Loop,
     ) -> int:
         size = rows.shape[1]
@@ -230,7 +224,13 @@ class FeatureSelector(Selector):
         return int(counts[np.argmax(means >= means[best] - error - 1e-12)])
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """`groups` goes to the splitter."""
         rows, y = check_training(self, X, y)
         (classes, labels), weights = encode_labels(y), row_weights(sample_weight, len(y))
@@ -248,7 +248,7 @@ class FeatureSelector(Selector):
         self.support_ = self.ranking_ <= self.n_features_
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags

@@ -1,28 +1,28 @@
 """Nearest-prototype classifiers, and prototypes from k-means."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.base import Classifier, Iterative
-from fastcls.estimators.common.parameters import in_class_order
+from fastcls.estimators.common.parameters import in_class_order, with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
-from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.prototypes.fit import fit_kmeans
 from fastcls.kernels.prototypes.model import PrototypeModel
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel.loop import NOT_RUN
-from fastcls.runtime.parallel.pool import Result
+from fastcls.runtime.parallel import NOT_RUN, Result
 
 
 class PrototypeClassifier(Classifier, Iterative):
     """A row takes the class of its nearest prototype; ties go to the first class."""
 
-    n_prototypes: Any
+    n_prototypes: int | Sequence[int] | Mapping
     prototypes_: np.ndarray
     _labels_: np.ndarray  # ascending
 
@@ -52,6 +52,7 @@ class PrototypeClassifier(Classifier, Iterative):
         return self._decisions(self._model.scores_of(rows, self._threads()))
 
 
+@with_parameters
 class KMeansPrototypeClassifier(PrototypeClassifier):
     """k-means centres in each class; a row takes the class of the nearest.
 
@@ -83,26 +84,15 @@ class KMeansPrototypeClassifier(PrototypeClassifier):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        n_prototypes: Any = 5,
-        *,
-        n_init: int = 1,
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        random_state: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_prototypes = n_prototypes
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_prototypes: int | Sequence[int] | Mapping = 5
+    _: KW_ONLY
+    n_init: int = 1
+    max_iter: int = 300
+    tol: float = 1e-4
+    random_state: Seed = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,19 +1,23 @@
 """Learning vector quantisation."""
 
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing
 from fastcls.estimators.common.targets import next_batch, training_set
 from fastcls.estimators.prototypes.kmeans import PrototypeClassifier
-from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.prototypes.fit import LVQModel, fit_lvq
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel.loop import NOT_RUN, Outcome
+from fastcls.runtime.parallel import NOT_RUN, Outcome
 
 
+@with_parameters
 class LVQClassifier(PrototypeClassifier):
     """Prototypes that are drawn to rows of their class and pushed from others.
 
@@ -50,28 +54,16 @@ class LVQClassifier(PrototypeClassifier):
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        n_prototypes: Any = 5,
-        *,
-        rule: str = "lvq1",
-        init: Any = "kmeans",
-        max_iter: int = 20,
-        learning_rate: float | None = None,
-        random_state: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_prototypes = n_prototypes
-        self.rule = rule
-        self.init = init
-        self.max_iter = max_iter
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_prototypes: int | Sequence[int] | Mapping = 5
+    _: KW_ONLY
+    rule: str = "lvq1"
+    init: str | tuple[ArrayLike, ArrayLike] = "kmeans"
+    max_iter: int = 20
+    learning_rate: float | None = None
+    random_state: Seed = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _init(self) -> str | tuple[ArrayLike, np.ndarray]:
         """With class numbers for any labels."""

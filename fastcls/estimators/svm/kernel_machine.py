@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
+from sklearn.utils import Tags, _safe_indexing, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from fastcls.estimators.common.base import Classifier, Iterative
@@ -21,7 +21,7 @@ from fastcls.kernels.stats.model import Domain
 from fastcls.kernels.svm.prediction import KernelModel
 from fastcls.runtime.compiler.foreign import pair_address
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.loop import NOT_RUN
+from fastcls.runtime.parallel import NOT_RUN
 
 Machine = TypeVar("Machine", bound=KernelModel)
 
@@ -67,13 +67,14 @@ class KernelMachine(Classifier, Iterative):
         self._kernel_, self.gamma_ = model.kernel[:3], model.kernel.gamma
         self.support_, self.support_vectors_ = model.support, model.support_vectors
         self.dual_coef_, self.intercept_ = model.dual_coef, model.intercept
-        self._mean_, self._form_, self._support_items_ = model.mean, tuple(model.form), None
+        self._mean_, self._support_items_ = model.mean, None
+        self._form_: tuple = tuple(model.form)
         if self._takes_items():
             items = X.tocsr() if hasattr(X, "tocsr") else X
             self._support_items_ = _safe_indexing(items, self.support_)
         return model, targets
 
-    def _call_kernel(self, X: Any, others: Any, n_others: int) -> np.ndarray:
+    def _call_kernel(self, X: Matrix, others: Any, n_others: int) -> np.ndarray:
         return as_rows(dense(self.kernel(X, others)), "The kernel's result", n_others)
 
     def _model_fields(self) -> dict[str, Any]:
@@ -99,8 +100,7 @@ class KernelMachine(Classifier, Iterative):
             return self._call_kernel(X, self._support_items_, len(self.support_))
         return np.zeros((np.shape(X)[0], 1))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self._takes_sparse()
         return tags

@@ -1,15 +1,22 @@
 """The kernel perceptron."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
+from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.svm.kernel_machine import KernelMachine
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.svm.fit import fit_kernel_perceptron
 from fastcls.kernels.svm.prediction import KernelModel
 
 
+@with_parameters
 class KernelPerceptron(KernelMachine):
     """The model b0 + sum of b_i K(x_i, x). A misclassified row i adds y_i to b_i and to b0.
 
@@ -51,43 +58,26 @@ class KernelPerceptron(KernelMachine):
         As in scikit-learn.
     """
 
+    _: KW_ONLY
+    kernel: str | Callable = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    fit_intercept: bool = True
+    max_iter: int = 1000
+    tol: float | None = 1e-3
+    n_iter_no_change: int = 5
+    shuffle: bool = True
+    random_state: Seed = 0
+    class_weight: ClassWeight = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
     _editable = ("dual_coef_",)
 
-    def __init__(
-        self,
-        *,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        fit_intercept: bool = True,
-        max_iter: int = 1000,
-        tol: float | None = 1e-3,
-        n_iter_no_change: int = 5,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        class_weight: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.fit_intercept = fit_intercept
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.class_weight = class_weight
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row's weight multiplies its updates."""
         model, _ = self._fit_machines(fit_kernel_perceptron, X, y, sample_weight)
         self.n_iter_, self.converged_ = model.outcome.n_iter, model.is_separated
@@ -102,10 +92,10 @@ class KernelPerceptron(KernelMachine):
         return KernelModel(**self._model_fields())
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """Shape (n, n_classes); for two classes (n,), positive for the second."""
         return self._decisions(self._model.scores_of(self._queries(X), self._threads()))
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         return self._label(self.decision_function(X))

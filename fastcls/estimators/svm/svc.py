@@ -1,23 +1,27 @@
 """The kernel support vector classifier."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
+from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.svm.kernel_machine import KernelMachine
-from fastcls.kernels.data.checks import check_choice
-from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.parameters import check_choice
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.svm.fit import fit_svm
 from fastcls.kernels.svm.model import SVMModel
-from fastcls.runtime.parallel.pool import Result
+from fastcls.runtime.parallel import Result
 
 
+@with_parameters
 class SVC(KernelMachine):
     """The soft-margin support vector classifier, solved by SMO on all cores.
 
@@ -69,58 +73,35 @@ class SVC(KernelMachine):
     converged_ : bool
     """
 
+    _: KW_ONLY
+    C: float = 1.0
+    kernel: str | Callable = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    shrinking: bool = True
+    probability: bool | str = False
+    tol: float = 1e-3
+    cache_size: float = 200
+    class_weight: ClassWeight = None
+    verbose: bool = False
+    max_iter: int = -1
+    decision_function_shape: str = "ovr"
+    break_ties: bool = True
+    random_state: Seed = None
+    multiclass: str = "ovo"
+    decode: str = "vote"
+    warm_start: bool = False
+    max_time: float | None = None
+    n_jobs: int | None = None
+
     _numbers_rows = True
 
     _editable = "coef_", "probA_", "probB_"
     _fixed = "dual_coef_", "n_support_"
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: Any = "rbf",
-        degree: int = 3,
-        gamma: float | str = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: Any = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = True,
-        random_state: Any = None,
-        multiclass: str = "ovo",
-        decode: str = "vote",
-        warm_start: bool = False,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.multiclass = multiclass
-        self.decode = decode
-        self.warm_start = warm_start
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Solve the dual problems. A row of integer weight counts as that many repeats."""
         shapes = ("ovr", "ovo") if self.multiclass == "ovo" else ("ovr",)
         check_choice("decision_function_shape", self.decision_function_shape, *shapes)
@@ -129,16 +110,12 @@ class SVC(KernelMachine):
         self.support_ = model.support.astype(np.int32 if len(targets.labels) < 2**31 else np.intp)
         counts = np.bincount(targets.labels[model.support], minlength=len(self.classes_))
         self.n_support_, self.class_weight_ = counts.astype(np.int32), targets.factors
-        self._distinct_, self._starts_, self._coefs_ = (
-            model.distinct,
-            model.starts,
-            model.distinct_coef,
-        )
+        self._distinct_ = model.distinct
+        self._starts_ = model.starts
+        self._coefs_ = model.distinct_coef
         self._C_, self._by_pairs_, self.n_iter_ = model.C, model.by_pairs, model.n_steps
-        (self.probA_, self.probB_), self._follows_probabilities_ = (
-            model.sigmoids,
-            model.follows_probabilities,
-        )
+        self.probA_, self.probB_ = model.sigmoids
+        self._follows_probabilities_ = model.follows_probabilities
         if model.coef is not None:
             self.coef_ = model.coef
         self._conclude(model.outcome)
@@ -194,7 +171,7 @@ class SVC(KernelMachine):
 
     @available_if(_has_probabilities)
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """Calibrated probabilities, shape (n, n_classes)."""
         if not len(self.probA_):
             raise NotFittedError("This SVC was fitted with probability=False: fit it again.")
@@ -202,6 +179,6 @@ class SVC(KernelMachine):
 
     @available_if(_has_probabilities)
     @reading
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))

@@ -1,27 +1,33 @@
 """AdaBoost, of our trees or of any classifier."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import has_fit_parameter
 
 from fastcls.estimators.common.base import Classifier, Iterative
 from fastcls.estimators.common.members import check_for_members, seeded, takes_what
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived_from, reading, states_of
 from fastcls.estimators.common.targets import check_targets, class_weight_array
 from fastcls.estimators.common.validation import check_queries, check_training
 from fastcls.estimators.trees.tree import DecisionTreeClassifier, checked_model, trees_of
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.adaboost import fit_adaboost, samme, vote_margins, voting_trees
 from fastcls.kernels.trees.predictor import TreePredictor
-from fastcls.runtime.parallel.loop import Outcome
+from fastcls.runtime.parallel import Outcome
 
 
+@with_parameters
 class AdaBoostClassifier(MetaEstimatorMixin, Classifier, Iterative):
     """A weighted vote of classifiers, each fitted with more weight on the last one's mistakes.
 
@@ -51,26 +57,16 @@ n_classes_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
 
-    _fixed = ("n_classes_",)
+    estimator: BaseEstimator | None = None
+    _: KW_ONLY
+    n_estimators: int = 50
+    learning_rate: float = 1.0
+    random_state: Seed = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        random_state: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.random_state = random_state
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _fixed = ("n_classes_",)
 
     def _template(self) -> Any:
         return DecisionTreeClassifier(max_depth=1) if self.estimator is None else self.estimator
@@ -95,7 +91,7 @@ n_classes_, classes_, n_features_in_, feature_names_in_
         return samme(learn, data, **self._parameters_for(samme))
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Members get weights that sum to 1."""
         self.estimator_ = self._template()
         is_ours = type(self.estimator_) is DecisionTreeClassifier
@@ -124,7 +120,7 @@ n_classes_, classes_, n_features_in_, feature_names_in_
         trees = voting_trees(trees_of(self.estimators_), self.estimator_weights_)
         return checked_model(self, trees).predictor
 
-    def _staged_votes(self, X: Any) -> Iterator[np.ndarray]:
+    def _staged_votes(self, X: Matrix) -> Iterator[np.ndarray]:
         X = check_for_members(self, X)
         votes = np.zeros((X.shape[0], self.n_classes_))
         for member, alpha in zip(self.estimators_, self.estimator_weights_, strict=False):
@@ -133,7 +129,7 @@ n_classes_, classes_, n_features_in_, feature_names_in_
             )
             yield votes
 
-    def _votes(self, X: Any) -> np.ndarray:
+    def _votes(self, X: Matrix) -> np.ndarray:
         if type(self.estimator_) is not DecisionTreeClassifier:
             return list(self._staged_votes(X))[-1]
         rows = check_queries(self, X, check_values=False, allow_nan=True)
@@ -151,40 +147,42 @@ n_classes_, classes_, n_features_in_, feature_names_in_
         )
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         return self._decide(self._votes(X))
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         return self._label(vote_margins(self._votes(X)))
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         return self._probabilities(self._votes(X))
 
     @reading
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         return self._probabilities(self._votes(X), take_log=True)
 
     @reading
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_decision_function(self, X: Matrix) -> Iterator[np.ndarray]:
         """After each member, as are the other staged methods."""
         return map(self._decide, self._staged_votes(X))
 
     @reading
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: Matrix) -> Iterator[np.ndarray]:
         return (self._label(vote_margins(votes)) for votes in self._staged_votes(X))
 
     @reading
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict_proba(self, X: Matrix) -> Iterator[np.ndarray]:
         return map(self._probabilities, self._staged_votes(X))
 
     @reading
-    def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+    def staged_score(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Iterator[float]:
         return (
             accuracy_score(y, labels, sample_weight=sample_weight)
             for labels in self.staged_predict(X)
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return takes_what(super().__sklearn_tags__(), self._template())

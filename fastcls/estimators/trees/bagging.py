@@ -1,38 +1,43 @@
 """Bagging of any classifier (Breiman, 1996)."""
 
+from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import get_config
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
-from sklearn.utils import _safe_indexing
+from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import has_fit_parameter
 
 from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.members import check_for_members, run_jobs, seeded, takes_what
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.targets import check_targets
 from fastcls.estimators.common.validation import check_training
 from fastcls.estimators.trees.ensemble import Ensemble
 from fastcls.estimators.trees.tree import DecisionTreeClassifier
-from fastcls.kernels.data.checks import as_indices, check_flag, count_of
-from fastcls.kernels.data.types import Rows
+from fastcls.kernels.data.checks import as_indices
+from fastcls.kernels.data.parameters import check_flag, count_of
+from fastcls.kernels.data.types import Matrix, Rows, Seed
 from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.bootstrap import MOST_DRAWS_A_ROW, Draws, draw_features, plan_draws
 from fastcls.kernels.trees.tree import FEATURE, Tree
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads
 
 
-def _columns(X: Any, features: np.ndarray) -> Any:
+def _columns(X: Rows, features: np.ndarray) -> Any:
     return X if np.array_equal(features, range(X.shape[1])) else X[:, features]
 
 
-def _without_weights_for(member: Any, missed: list[Any]) -> Any:
+def _without_weights_for(member: BaseEstimator, missed: list[Any]) -> Any:
     """scikit-learn refuses a `class_weight` that names a class which it does not see."""
     for name, value in member.get_params().items():
         if name.rpartition("__")[2] == "class_weight" and isinstance(value, dict):
@@ -41,8 +46,8 @@ def _without_weights_for(member: Any, missed: list[Any]) -> Any:
 
 
 def _fit_member(
-    member: Any,
-    X: Any,
+    member: BaseEstimator,
+    X: Rows,
     y: np.ndarray,
     draws: Draws,
     at: int,
@@ -82,6 +87,7 @@ def _renumbered(tree: Tree, numbers: np.ndarray) -> Tree:
     return tree._replace(links=links)
 
 
+@with_parameters
 class BaggingClassifier(Ensemble):
     """The mean of classifiers that are fitted to random rows and features.
 
@@ -114,35 +120,21 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
 
+    estimator: BaseEstimator | None = None
+    n_estimators: int = 10
+    _: KW_ONLY
+    max_samples: float | None = None
+    max_features: float = 1.0
+    bootstrap: bool = True
+    bootstrap_features: bool = False
+    oob_score: bool | Callable[..., float] = False
+    warm_start: bool = False
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+
     _editable = ("estimators_features_",)
     __metadata_request__fit: ClassVar = {"sample_weight": False}  # unless a member asks for it
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        max_samples: Any = None,
-        max_features: float = 1.0,
-        bootstrap: bool = True,
-        bootstrap_features: bool = False,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.bootstrap_features = bootstrap_features
-        self.oob_score = oob_score
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
 
     def _template(self) -> Any:
         return DecisionTreeClassifier() if self.estimator is None else self.estimator
@@ -190,7 +182,9 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         return features
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+    def fit(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **fit_params: object
+    ) -> Self:
         """Further arguments go to the members' `fit`."""
         self.estimator_ = template = self._template()
         is_ours = type(template) is DecisionTreeClassifier and not fit_params
@@ -226,7 +220,7 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
             _renumbered(*pair) for pair in zip(super()._trees(), features[: len(self)], strict=True)
         ]
 
-    def _vote(self, n: int, X: Any) -> np.ndarray:
+    def _vote(self, n: int, X: Rows) -> np.ndarray:
         """A member's probabilities, or 1 for the class that it predicts."""
         member, own = self.estimators_[n], _columns(X, self.estimators_features_[n])
         votes = np.zeros((X.shape[0], len(self.classes_)))
@@ -239,7 +233,7 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
     def _places(self, labels: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._member_classes_, labels)
 
-    def _decide(self, n: int, X: Any) -> np.ndarray:
+    def _decide(self, n: int, X: Rows) -> np.ndarray:
         """A member's decision function, in which the classes that it missed lose to all others."""
         member, n_classes = self.estimators_[n], len(self.classes_)
         own, places = _columns(X, self.estimators_features_[n]), self._places(member.classes_)
@@ -262,7 +256,7 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         return rule_out(scores, is_missed)
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """The mean of the members' probabilities, or of their votes if they have none."""
         if self._are_trees_:
             return super().predict_proba(X)
@@ -271,7 +265,7 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
 
     @available_if(lambda self: hasattr(self._template(), "decision_function"))
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """The mean of the members' own. `predict` follows `predict_proba`, not this."""
         X = check_for_members(self, X)
         return np.asarray(sum(self._decide(n, X) for n in range(len(self)))) / len(self)
@@ -282,5 +276,5 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         router = MetadataRouter(owner=self).add_self_request(self)
         return router.add(estimator=self._template(), method_mapping=methods)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return takes_what(super().__sklearn_tags__(), self._template())

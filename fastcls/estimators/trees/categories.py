@@ -5,10 +5,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastcls.kernels.data.checks import feature_positions
+from fastcls.kernels.data.parameters import feature_positions
+from fastcls.kernels.data.types import Matrix
 
 
-def find_categorical(wanted: Any, X: Any, names: Any, size: int) -> np.ndarray:
+def find_categorical(wanted: Any, X: Matrix, names: Any, size: int) -> np.ndarray:
     """The mask, from "from_dtype", None, a mask, positions or names."""
     if isinstance(wanted, str):
         if not nw.dependencies.is_into_dataframe(X):
@@ -26,7 +27,7 @@ def find_categorical(wanted: Any, X: Any, names: Any, size: int) -> np.ndarray:
     return np.isin(range(size), positions)
 
 
-def columns_of(X: Any) -> list[np.ndarray]:
+def columns_of(X: Matrix) -> list[np.ndarray]:
     """Each with its own dtype. Missing values are NaN or None."""
     if not nw.dependencies.is_into_dataframe(X):
         array = X if isinstance(X, np.ndarray) else np.array(X, object)

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 
 from fastcls.estimators.common.base import ProbabilityClassifier
 from fastcls.estimators.common.state import derived_from, reading, states_of
 from fastcls.estimators.common.targets import Targets, class_weight_array
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.trees.tree import checked_model, trees_of
-from fastcls.kernels.data.checks import check_flag, check_integer
+from fastcls.kernels.data.parameters import check_flag, check_integer
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.bootstrap import Draws, each_count, out_of_bag
 from fastcls.kernels.trees.forest import ForestModel, TreeModel, fit_forest
@@ -21,7 +22,9 @@ from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.memory import require_memory
 
 
-def _accuracy(truths: np.ndarray, winners: np.ndarray, sample_weight: Any = None) -> float:
+def _accuracy(
+    truths: np.ndarray, winners: np.ndarray, sample_weight: np.ndarray | None = None
+) -> float:
     return float(np.average(truths == winners, weights=sample_weight))
 
 
@@ -31,21 +34,19 @@ def _takes_weights(score: Callable[..., float]) -> bool:
 
 class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
     n_estimators: int
-    max_samples: Any
+    max_samples: float | None
     bootstrap: bool
-    oob_score: Any
+    oob_score: bool | Callable[..., float]
     warm_start: bool
-    random_state: Any
+    random_state: Seed
     estimator_: Any
-    estimators_: list[Any]
-    _draws_: list[tuple[Any, ...]]
+    estimators_: list[BaseEstimator]
+    _draws_: list[tuple]
 
     def _keep_members(self) -> None:
         """Take over the members of a warm start."""
-        wanted, earlier = (
-            check_integer("n_estimators", self.n_estimators, 1),
-            self._kept(self.warm_start),
-        )
+        wanted = check_integer("n_estimators", self.n_estimators, 1)
+        earlier = self._kept(self.warm_start)
         self.estimators_ = list(earlier.estimators_) if earlier else []
         self._draws_ = list(earlier._draws_) if earlier else []
         if wanted < len(self):
@@ -87,11 +88,9 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         self, targets: Targets, vote: Callable[[int, np.ndarray], np.ndarray]
     ) -> None:
         """vote(member, rows) gives a member's probabilities. Rows count by their sample weights."""
-        labels, weights, shape = (
-            targets.labels,
-            targets.weights,
-            (len(targets.labels), len(self.classes_)),
-        )
+        labels = targets.labels
+        weights = targets.weights
+        shape = (len(targets.labels), len(self.classes_))
         self.oob_decision_function_ = sums = out_of_bag(map(Draws._make, self._draws_), vote, shape)
         is_scored = sums.any(axis=1)
         if not is_scored.all():
@@ -118,7 +117,7 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         return checked_model(self, self._trees())
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """The mean of the members' probabilities."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
         return self._model.probabilities_of(rows, self._threads())

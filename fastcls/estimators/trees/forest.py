@@ -1,15 +1,20 @@
 """Random forests (Breiman, 2001)."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
-from fastcls.estimators.common.targets import Parts, check_targets, training_set
+from fastcls.estimators.common.targets import ClassWeight, Parts, check_targets, training_set
 from fastcls.estimators.common.validation import check_queries, check_training, csr
 from fastcls.estimators.trees.ensemble import Ensemble
 from fastcls.estimators.trees.tree import DecisionTreeClassifier
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.trees.forest import TreeModel
 from fastcls.runtime.memory import frozen
 
@@ -28,6 +33,7 @@ _TREE_PARAMETERS = (
 )
 
 
+@with_parameters
 class RandomForestClassifier(Ensemble):
     """The mean of trees on bootstrap samples, whose nodes each see a few random features.
 
@@ -60,48 +66,28 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: Any = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        bootstrap: bool = True,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        max_samples: Any = None,
-        monotonic_cst: Any = None,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.criterion = criterion
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.bootstrap = bootstrap
-        self.oob_score = oob_score
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.max_samples = max_samples
-        self.monotonic_cst = monotonic_cst
+    n_estimators: int = 100
+    _: KW_ONLY
+    criterion: str = "gini"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = "sqrt"
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    bootstrap: bool = True
+    oob_score: bool | Callable[..., float] = False
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+    warm_start: bool = False
+    class_weight: ClassWeight = None
+    ccp_alpha: float = 0.0
+    max_samples: float | None = None
+    monotonic_cst: ArrayLike | Mapping | None = None
+
+    _takes_nan = True
 
     def _is_each_balanced(self) -> bool:
         return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
@@ -113,7 +99,7 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         )
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """X is binned once and never copied: a bootstrap sample is a count for each row."""
         if self.max_samples is not None and not self.bootstrap:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
@@ -148,19 +134,14 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         return totals / (totals.sum() or 1)
 
     @reading
-    def apply(self, X: Any) -> np.ndarray:
+    def apply(self, X: Matrix) -> np.ndarray:
         """Each row's leaf in each tree."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
         return self._model.predictor.leaves(rows, self._threads())
 
     @reading
-    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+    def decision_path(self, X: Matrix) -> tuple[Any, np.ndarray]:
         """The trees' `decision_path` side by side, and the column where each starts."""
         rows = check_queries(self, X, allow_nan=True)
         paths = [member.decision_path(rows) for member in self.estimators_]
         return csr(scipy.sparse.hstack(paths)), np.cumsum([0, *(path.shape[1] for path in paths)])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

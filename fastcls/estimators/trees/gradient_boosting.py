@@ -1,7 +1,8 @@
 """Gradient boosting on histograms."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,18 +11,19 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
 from fastcls.estimators.common.base import Classifier, Iterative
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import check_targets, row_weights
+from fastcls.estimators.common.targets import ClassWeight, check_targets, row_weights
 from fastcls.estimators.common.validation import check_labels, check_queries, check_training
 from fastcls.estimators.trees import categories
-from fastcls.kernels.data.checks import (
+from fastcls.kernels.data.checks import refuse_infinity
+from fastcls.kernels.data.parameters import (
     check_choice,
     check_flag,
     check_integer,
     feature_positions,
-    refuse_infinity,
 )
-from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import Part
 from fastcls.kernels.trees.gradient_boosting import BoostingModel, fit_boosting
@@ -31,6 +33,7 @@ from fastcls.runtime.memory import frozen
 _MANY_ROWS = 10_000  # above which early stopping is on by default
 
 
+@with_parameters
 class HistGradientBoostingClassifier(Classifier, Iterative):
     """Gradient boosting of the log loss, by trees on binned features. NaN is a missing value.
 
@@ -75,66 +78,36 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
 
-    _seed_: int
-    _baseline_: np.ndarray
-    _trees_: list[tuple[Any, ...]]
-    _categories_: list[np.ndarray | None]
-    is_categorical_: np.ndarray | None
+    loss: str = "log_loss"
+    _: KW_ONLY
+    learning_rate: float = 0.1
+    max_iter: int = 100
+    max_leaf_nodes: int | None = 31
+    max_depth: int | None = None
+    min_samples_leaf: int = 20
+    l2_regularization: float = 0.0
+    max_features: float = 1.0
+    max_bins: int = 255
+    categorical_features: ArrayLike | None = "from_dtype"
+    monotonic_cst: ArrayLike | Mapping | None = None
+    interaction_cst: str | Sequence[Iterable[int]] | None = None
+    warm_start: bool = False
+    early_stopping: bool | str = "auto"
+    scoring: str | Callable[..., float] | None = "loss"
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int = 10
+    tol: float = 1e-7
+    verbose: int = 0
+    random_state: Seed = None
+    class_weight: ClassWeight = None
+    max_time: float | None = None
+    n_jobs: int | None = None
+
+    _takes_nan = True
 
     _fixed = "n_trees_per_iteration_", "is_categorical_"
 
-    def __init__(
-        self,
-        loss: str = "log_loss",
-        *,
-        learning_rate: float = 0.1,
-        max_iter: int = 100,
-        max_leaf_nodes: int | None = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 0.0,
-        max_features: float = 1.0,
-        max_bins: int = 255,
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        warm_start: bool = False,
-        early_stopping: Any = "auto",
-        scoring: Any = "loss",
-        validation_fraction: float | None = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-7,
-        verbose: int = 0,
-        random_state: Any = None,
-        class_weight: Any = None,
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.learning_rate = learning_rate
-        self.max_iter = max_iter
-        self.max_leaf_nodes = max_leaf_nodes
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.l2_regularization = l2_regularization
-        self.max_features = max_features
-        self.max_bins = max_bins
-        self.categorical_features = categorical_features
-        self.monotonic_cst = monotonic_cst
-        self.interaction_cst = interaction_cst
-        self.warm_start = warm_start
-        self.early_stopping = early_stopping
-        self.scoring = scoring
-        self.validation_fraction = validation_fraction
-        self.n_iter_no_change = n_iter_no_change
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.class_weight = class_weight
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-
-    def _check_training(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _check_training(self, X: Matrix, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Finds the categories, unless a warm start keeps them."""
         earlier, mask = self._derived_["earlier"], np.zeros(0, bool)
         if hasattr(X, "columns") or not isinstance(self.categorical_features, str | None):
@@ -143,7 +116,7 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         self.is_categorical_ = mask if mask.any() else None
         if not mask.any():
             rows, y = check_training(self, X, y, allow_nan=True)
-            self._categories_ = [None] * rows.shape[1]
+            self._categories_: list[np.ndarray | None] = [None] * rows.shape[1]
         else:
             validate_data(self, X, y, skip_check_array=True)
             check_consistent_length(X, y := check_labels(column_or_1d(y, warn=True)))
@@ -164,7 +137,7 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
             self._categories_ = earlier._categories_
         return self._check_queries(X) if mask.any() else rows, y
 
-    def _check_queries(self, X: Any) -> np.ndarray:
+    def _check_queries(self, X: Matrix) -> np.ndarray:
         if vars(self).get("is_categorical_") is None:
             return check_queries(self, X, check_values=False, allow_nan=True)
         columns = categories.columns_of(X)
@@ -175,13 +148,13 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
     @all_or_nothing
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
+        X_val: Matrix | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
     ) -> Self:
         """Early stopping uses `X_val` and `y_val` if they are given."""
         check_choice("loss", self.loss, "log_loss")
@@ -189,10 +162,8 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
             check_choice("categorical_features", self.categorical_features, "from_dtype")
         rows, labels = self._check_training(X, y)
         targets = check_targets(self, labels, sample_weight, self.class_weight)
-        earlier, validation = (
-            self._kept(self.warm_start),
-            self._validation(X_val, y_val, sample_weight_val),
-        )
+        earlier = self._kept(self.warm_start)
+        validation = self._validation(X_val, y_val, sample_weight_val)
         if isinstance(self.early_stopping, str):
             check_choice("early_stopping", self.early_stopping, "auto")
         is_on = (
@@ -289,35 +260,30 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         )
 
     @reading
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """The sums of the trees: shape (n, n_classes), or (n,) for two classes."""
         return self._decisions(self._scores(X))
 
     @reading
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         return self._winners(self._scores(X))
 
     @reading
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         return softmax(self._class_logits(self._scores(X)), self._threads())
 
     @reading
-    def staged_decision_function(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_decision_function(self, X: Matrix) -> Iterator[np.ndarray]:
         """After each round, as are the other staged methods."""
         return map(self._decisions, self._staged_scores(X))
 
     @reading
-    def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict(self, X: Matrix) -> Iterator[np.ndarray]:
         return map(self._winners, self._staged_scores(X))
 
     @reading
-    def staged_predict_proba(self, X: Any) -> Iterator[np.ndarray]:
+    def staged_predict_proba(self, X: Matrix) -> Iterator[np.ndarray]:
         return (
             softmax(self._class_logits(scores), self._threads())
             for scores in self._staged_scores(X)
         )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

@@ -1,23 +1,28 @@
 """A classification tree."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Bunch
 
 from fastcls.estimators.common.base import Classifier, ProbabilityClassifier
+from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
-from fastcls.estimators.common.targets import training_set
+from fastcls.estimators.common.targets import ClassWeight, training_set
 from fastcls.estimators.common.validation import check_queries, csr
-from fastcls.kernels.data.checks import check_choice
+from fastcls.kernels.data.parameters import check_choice
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.trees.forest import TreeModel, fit_tree
 from fastcls.kernels.trees.options import count_features, tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
 
 
-def trees_of(members: list[Any]) -> list[Tree]:
+def trees_of(members: list[BaseEstimator]) -> list[Tree]:
     if not members or not all(isinstance(member, DecisionTreeClassifier) for member in members):
         raise ValueError("estimators_ must hold fastcls trees.")
     return [member.tree_ for member in members]
@@ -31,6 +36,7 @@ def checked_model(ensemble: Classifier, trees: list[Tree]) -> TreeModel:
     return TreeModel(ensemble._domain, trees)
 
 
+@with_parameters
 class DecisionTreeClassifier(ProbabilityClassifier):
     """A CART tree. NaN is a missing value.
 
@@ -67,47 +73,37 @@ feature_names_in_
         As in scikit-learn.
     """
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: Any = None,
-        random_state: Any = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.criterion = criterion
-        self.splitter = splitter
-        self.max_depth = max_depth
-        self.min_samples_split = min_samples_split
-        self.min_samples_leaf = min_samples_leaf
-        self.min_weight_fraction_leaf = min_weight_fraction_leaf
-        self.max_features = max_features
-        self.random_state = random_state
-        self.max_leaf_nodes = max_leaf_nodes
-        self.min_impurity_decrease = min_impurity_decrease
-        self.class_weight = class_weight
-        self.ccp_alpha = ccp_alpha
-        self.monotonic_cst = monotonic_cst
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _: KW_ONLY
+    criterion: str = "gini"
+    splitter: str = "best"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    random_state: Seed = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    class_weight: ClassWeight = None
+    ccp_alpha: float = 0.0
+    monotonic_cst: ArrayLike | Mapping | None = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _takes_nan = True
 
     def _options(self) -> dict[str, Any]:
         check_choice("monotonic_cst", self.monotonic_cst, None)
         return self._parameters_for(tree_options)
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        check_input: bool = True,
+    ) -> Self:
         """A row of integer weight counts as that many repeats, except in the limits on rows."""
         data = training_set(self, X, y, sample_weight, self.class_weight, allow_nan=True)
         self._tree_ = tuple(self._backend(fit_tree, data, **self._options()).trees[0])
@@ -146,23 +142,23 @@ feature_names_in_
         return values, self._label(values)
 
     @reading
-    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
+    def apply(self, X: Matrix, check_input: bool = True) -> np.ndarray:
         """Each row's leaf."""
         rows = check_queries(self, X, check_values=False, allow_nan=True)
         return self._predictor.leaves(rows, self._threads())[:, 0]
 
     @reading
-    def predict_proba(self, X: Any, check_input: bool = True) -> np.ndarray:
+    def predict_proba(self, X: Matrix, check_input: bool = True) -> np.ndarray:
         leaves = self.apply(X)
         return self._answers[0].take(leaves, axis=0)
 
     @reading
-    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+    def predict(self, X: Matrix, check_input: bool = True) -> np.ndarray:
         leaves = self.apply(X)
         return self._answers[1].take(leaves)
 
     @reading
-    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+    def decision_path(self, X: Matrix, check_input: bool = True) -> Any:
         """A sparse (rows, nodes) matrix of ones, for the nodes that each row passes."""
         leaves = self.apply(X)
         columns, starts = self.tree_.paths(leaves)
@@ -178,7 +174,9 @@ feature_names_in_
     def get_n_leaves(self) -> int:
         return self.tree_.n_leaves
 
-    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+    def cost_complexity_pruning_path(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Bunch:
         """`ccp_alphas` at which the tree shrinks, and its `impurities` from each on."""
         whole = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         ccp_alphas, impurities = whole.tree_.pruning_path()
@@ -188,8 +186,8 @@ feature_names_in_
     def export_text(
         self,
         *,
-        feature_names: Any = None,
-        class_names: Any = None,
+        feature_names: Sequence[str] | None = None,
+        class_names: Sequence[str] | None = None,
         max_depth: int | None = 10,
         decimals: int | None = None,
     ) -> str:
@@ -228,11 +226,6 @@ feature_names_in_
                         (child, depth + 1, f"{names[tree.feature[node]]} {sign} {limit}{missing}")
                     )
         return "\n".join(lines) + "\n"
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _names(what: str, names: Any, count: int) -> list[str]:

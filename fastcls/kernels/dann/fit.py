@@ -1,27 +1,21 @@
 """DANN on plain arrays."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
 from fastcls.kernels.dann.shrinkage import choose_shrinkage
-from fastcls.kernels.data.checks import (
-    as_indices,
-    as_rows,
-    check_choice,
-    check_integer,
-    check_out,
-    check_real,
-)
+from fastcls.kernels.data.checks import as_indices, as_rows, check_out
+from fastcls.kernels.data.parameters import check_choice, check_integer, check_real
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.neighbors.fit import VotingModel, voting_fields
 from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.kernels.neighbors.voting import Weighting, capacity
 from fastcls.kernels.stats.training_set import Data, as_training_set
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +64,9 @@ def fit_dann(
 
 
 def dann_metric(
-    X: Any,
-    y: Any,
-    queries: Any,
+    X: Matrix,
+    y: ArrayLike,
+    queries: Matrix,
     neighborhood_size: int = 50,
     epsilon: float = 1.0,
     shrinkage: float | None = None,

@@ -1,7 +1,7 @@
 """DANN's two searches, joined: the Euclidean one for the neighbourhood, then the adaptive one."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_neighbors, without
 from fastcls.kernels.neighbors.voting import vote_shares
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 class MetricOptions(NamedTuple):
@@ -35,10 +35,8 @@ class AdaptiveIndex:
         self.euclidean = NeighborIndex(as_dtype(rows, rows.dtype))  # a loaded file may be unaligned
         self.labels = as_dtype(labels, np.intp)
         self.row_weights, self.options = row_weights, options
-        self.n_classes, self.n_members = (
-            int(labels.max()) + 1,
-            min(options.neighborhood_size, len(rows)),
-        )
+        self.n_classes = int(labels.max()) + 1
+        self.n_members = min(options.neighborhood_size, len(rows))
         is_wide = rows.shape[1] > 2 * options.neighborhood_size
         self.form = (
             metric.DIAGONAL if options.is_diagonal else metric.WIDE if is_wide else metric.FULL
@@ -90,10 +88,8 @@ class AdaptiveIndex:
         self, picks: np.ndarray, k: int, shrinkages: np.ndarray, threads: Threads
     ) -> np.ndarray:
         """(shrinkages, picks, k): the nearest to some training rows, each leaving itself out."""
-        queries, indices = (
-            frozen(self.euclidean.rows[picks]),
-            np.empty((len(shrinkages), len(picks), k), np.intp),
-        )
+        queries = frozen(self.euclidean.rows[picks])
+        indices = np.empty((len(shrinkages), len(picks), k), np.intp)
         for batch, neighborhoods in self._neighborhoods(queries, threads, picks):
             for own, shrinkage in zip(indices, shrinkages.tolist(), strict=True):
                 found = self._search(
@@ -102,7 +98,9 @@ class AdaptiveIndex:
                 own[batch] = without(found, picks[batch]).indices
         return indices
 
-    def metrics(self, queries: np.ndarray, threads: Threads, out: Any = None) -> np.ndarray:
+    def metrics(
+        self, queries: np.ndarray, threads: Threads, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """Each checked query's metric as a matrix."""
         n_queries, n_features = queries.shape
         if out is None:

@@ -15,20 +15,11 @@ import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.simd.access import clear, element, load, load_rest, own, store
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    fill,
-    fma,
-    lane_max,
-    lane_numbers,
-    lane_sum,
-    maximum,
-    sqrt,
-    where,
-)
+from fastcls.runtime.parallel import worker
+from fastcls.runtime.simd.access import element, load, load_rest, own, store
+from fastcls.runtime.simd.arrays import clear, dot
+from fastcls.runtime.simd.lanes import lane_max, lane_numbers, lane_sum
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, maximum, sqrt, where
 
 LANES = 16  # working rows are padded with zeros to a multiple of this
 FULL, WIDE, DIAGONAL = range(3)
@@ -97,14 +88,6 @@ def workspaces(neighborhoods: Neighborhoods, n_classes: int, n_threads: int) -> 
 
 
 @inline
-def _dot(x: np.ndarray, y: np.ndarray) -> float:
-    totals = fill(x, 0.0, LANES)
-    for j in range(0, len(x), LANES):
-        totals = fma(load(x, j, LANES), load(y, j, LANES), totals)
-    return lane_sum(totals)
-
-
-@inline
 def _blend(target: np.ndarray, keep: float, source: np.ndarray, take: float) -> None:
     """target = keep target + take source."""
     for j in range(0, len(target), LANES):
@@ -136,11 +119,9 @@ def _add_products(
 @inline
 def _scatter(neighborhoods: Neighborhoods, query: int, space: Workspace) -> tuple[int, float]:
     """Fill Z and M, in units of the neighbourhood's extent; return the class count and the unit."""
-    rows, members, weights = (
-        neighborhoods.rows,
-        neighborhoods.members[query],
-        neighborhoods.weights[query],
-    )
+    rows = neighborhoods.rows
+    members = neighborhoods.members[query]
+    weights = neighborhoods.weights[query]
     residuals, means, shares, classes = space.residuals, space.means, space.shares, space.classes
     extents, n_local = fill(residuals, 0.0, LANES), 0
     for j in range(0, rows.shape[1], LANES):
@@ -216,7 +197,7 @@ def _invert_within(neighborhoods: Neighborhoods, space: Workspace, between: np.n
         clear(row)
         if is_wide:
             for j in range(i, size):
-                row[j] = _dot(residuals[i], residuals[j])
+                row[j] = dot(residuals[i], residuals[j])
             for j in range(n_features):
                 row[size + j] = residuals[i, j]
         else:
@@ -251,7 +232,7 @@ def local_metric(neighborhoods: Neighborhoods, query: int, space: Workspace) -> 
         for j in range(len(row)):
             row[j] = between[local, j] * diagonal[j]
         for i in range(size):
-            _blend(row, 1.0, factor[i], sign * _dot(factor[i], between[local]))
+            _blend(row, 1.0, factor[i], sign * dot(factor[i], between[local]))
     for i in range(size):
         _blend(factor[i], sqrt(neighborhoods.epsilon), factor[i], 0.0)
     _blend(diagonal, neighborhoods.epsilon, diagonal, 0.0)

@@ -6,7 +6,7 @@ float32, a group of its rows at a time, until every partial sum is too large. Wh
 measured in float64, which alone decides the answer.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,28 +23,21 @@ from fastcls.kernels.dann.metric import (
     workspaces,
 )
 from fastcls.kernels.neighbors.ordering import kd_order
-from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load, load_rest, own, reload, store
-from fastcls.runtime.simd.vectors import (
+from fastcls.runtime.simd.lanes import (
     bits,
-    convert,
     count_bits,
-    fill,
-    fma,
     lane_max,
     lane_numbers,
     lane_sum,
     lowest_bit,
-    maximum,
-    minimum,
-    sqrt,
-    where,
 )
+from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, sqrt, where
 from fastcls.runtime.tile import Product, group_from, pack, panel_width, tile, tile_of
 
 _EPSILON_32 = float(np.finfo(np.float32).eps)
@@ -206,7 +199,7 @@ def _search_query(
     cells: Cells,
     spaces: Workspace,
     screens: _Screen,
-    best: Any,
+    best: SortedLists | Heaps,
 ) -> None:
     metric, screen = local_metric(neighborhoods, query, own(spaces, thread)), own(screens, thread)
     rows, members, width = neighborhoods.rows, neighborhoods.members[query], cells.panels.shape[2]

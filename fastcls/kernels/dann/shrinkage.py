@@ -10,7 +10,7 @@ from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
 from fastcls.kernels.neighbors.voting import vote_shares
 from fastcls.kernels.stats.samples import even_sample, ordered
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 CANDIDATES = 1.0, 0.0, 0.03, 30.0, 1e4  # the first is the default; the last is all but Euclidean
 _QUERIES = 600
@@ -47,11 +47,9 @@ def choose_shrinkage(
     samples = ordered(rows, labels, weights, int(labels.max()) + 1, threads)
     if len(samples.picks) < 3:
         return float(unit * CANDIDATES[0])
-    rows, labels, places = (
-        frozen(rows[samples.picks]),
-        samples.labels,
-        np.arange(len(samples.picks)),
-    )
+    rows = frozen(rows[samples.picks])
+    labels = samples.labels
+    places = np.arange(len(samples.picks))
     some = even_sample(samples._replace(picks=places, places=places), _QUERIES)
     index = AdaptiveIndex(rows, labels, samples.weights, options)
     found = index.search_own_rows(

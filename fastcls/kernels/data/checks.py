@@ -1,24 +1,20 @@
-"""Argument checks for the public kernels. Compiled code trusts what passes them."""
+"""Checks of arrays. Compiled code trusts what passes them."""
 
 import functools
 import math
-from collections.abc import Callable
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from fastcls.kernels.data.types import Matrix, Rows, Seed
+from fastcls.kernels.data.types import Matrix, Rows, SparseMatrix
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load_rest, store
 from fastcls.runtime.simd.vectors import fill, fma, minimum
 from fastcls.runtime.tile import panel_width, transpose
 
-MOST_SEED = 2**31 - 1
 _PROBE_CELLS = 2**17
 _REORDERED = 256  # rows of a task
 
@@ -72,7 +68,7 @@ def check_squares(size: float, largest_square: float, means: np.ndarray) -> None
         raise ValueError("The squares of X are outside float64's range: scale the data.")
 
 
-def as_csr(rows: Any, name: str, threads: Threads | None = None) -> Any:
+def as_csr(rows: SparseMatrix, name: str, threads: Threads | None = None) -> SparseMatrix:
     """A sparse matrix as finite float CSR; itself if it is that already."""
     rows = rows.tocsr()
     if rows.dtype != float_dtype(rows.dtype):
@@ -131,7 +127,7 @@ def _reorder(task: int, _: int, columns: np.ndarray, rows: np.ndarray) -> None:
 
 
 def as_dtype(
-    array: np.ndarray, dtype: Any, copy: bool = False, threads: Threads | None = None
+    array: np.ndarray, dtype: DTypeLike, copy: bool = False, threads: Threads | None = None
 ) -> np.ndarray:
     """`array` as kernels take it: read-only, aligned and C-ordered."""
     flags = array.flags
@@ -145,7 +141,7 @@ def as_dtype(
     return frozen(np.array(array, dtype, order="C"))
 
 
-def as_floats(values: Any, name: str, *shape: int | None) -> np.ndarray:
+def as_floats(values: object, name: str, *shape: int | None) -> np.ndarray:
     """A finite float64 copy; None in `shape` is any length but 0."""
     array = np.array(values, float, order="C")
     fits = array.ndim == len(shape) and all(
@@ -156,7 +152,7 @@ def as_floats(values: Any, name: str, *shape: int | None) -> np.ndarray:
     return array
 
 
-def as_indices(values: Any, name: str, stop: int, length: int | None = None) -> np.ndarray:
+def as_indices(values: object, name: str, stop: int, length: int | None = None) -> np.ndarray:
     array = np.asarray(values)
     is_list = array.ndim == 1 and array.dtype.kind in "iub" and length in (len(array), None)
     if not (is_list and len(array) and 0 <= array.min() <= array.max() < stop):
@@ -164,7 +160,7 @@ def as_indices(values: Any, name: str, stop: int, length: int | None = None) -> 
     return array.astype(np.intp)
 
 
-def as_weights(weights: Any, n_rows: int) -> np.ndarray:
+def as_weights(weights: ArrayLike | None, n_rows: int) -> np.ndarray:
     if weights is None and n_rows:
         return np.ones(n_rows)
     weights = as_floats(weights, "sample_weight", n_rows)
@@ -173,7 +169,9 @@ def as_weights(weights: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def check_out(out: Any, shape: tuple[int, ...], dtype: Any, *inputs: np.ndarray) -> Any:
+def check_out(
+    out: np.ndarray | None, shape: tuple[int, ...], dtype: DTypeLike, *inputs: np.ndarray
+) -> Any:
     """A caller's array for a result, or None."""
     if out is None:
         return None
@@ -186,91 +184,6 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: Any, *inputs: np.ndarray)
             "apart from the inputs."
         )
     return np.asarray(out)
-
-
-def check_integer(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
-    return min(int(value), 2**62)  # no budget or count could tell the difference
-
-
-def check_real(name: str, value: Any, least: float = -math.inf, strict: bool = False) -> float:
-    """A finite number of at least `least`, or above it if `strict`."""
-    number = float(value) if isinstance(value, Real) else math.nan
-    if not math.isfinite(number) or number < least or (strict and number == least):
-        bound = "" if least == -math.inf else f" {'above' if strict else 'of at least'} {least}"
-        raise ValueError(f"{name} must be a finite number{bound}, got {value!r}.")
-    return number
-
-
-def check_share(name: str, value: Any) -> float:
-    if not 0 <= check_real(name, value) <= 1:
-        raise ValueError(f"{name} must lie between 0 and 1, got {value!r}.")
-    return float(value)
-
-
-def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}.")
-    return bool(value)
-
-
-def check_choice(name: str, value: Any, *choices: Any) -> None:
-    if not isinstance(value, str | int | None) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name}={value!r} is not supported: choose from {listed}.")
-
-
-def per_class(name: str, values: object, n_classes: int) -> list:
-    """From one value for all classes, or a sequence in their order."""
-    if isinstance(values, str) or not np.iterable(values):
-        return [values] * n_classes
-    if len(listed := list(values)) != n_classes:
-        raise ValueError(f"{name} has {len(listed)} entries for {n_classes} classes.")
-    return listed
-
-
-def counts_per_class(name: str, values: object, n_classes: int) -> list[int]:
-    return [check_integer(name, count, 1) for count in per_class(name, values, n_classes)]
-
-
-def as_random_state(seed: Seed) -> np.random.RandomState:
-    """As in scikit-learn, None is NumPy's global stream."""
-    if seed is None or seed is np.random:
-        return np.random.mtrand._rand
-    if not isinstance(seed, Integral | np.random.RandomState):
-        raise ValueError(f"random_state must be None, an integer or a RandomState, got {seed!r}.")
-    return seed if isinstance(seed, np.random.RandomState) else np.random.RandomState(seed)
-
-
-def draw_seed(random_state: Seed) -> int:
-    return int(as_random_state(random_state).randint(MOST_SEED))
-
-
-def count_of(name: str, value: Any, total: float, rounding: Callable[[float], int] = int) -> int:
-    """An integer as it is, or a float as that share of the total; at least 1."""
-    if isinstance(value, Integral):
-        return check_integer(name, value, 1)
-    if not 0 < check_real(name, value) <= 1:
-        raise ValueError(
-            f"{name} must be a count, or a share above 0 and at most 1, got {value!r}."
-        )
-    return max(1, rounding(value * total))
-
-
-def feature_positions(name: str, features: Any, names: Any, size: int) -> list[int]:
-    """From positions, or from names if X had some."""
-    known = (
-        {} if names is None else {own: at for at, own in enumerate(names) if isinstance(own, str)}
-    )
-    positions: list[Any] = (
-        [known.get(f, f) for f in features] if np.iterable(features) else [features, None]
-    )
-    if not all(isinstance(at, Integral) and 0 <= int(at) < size for at in positions):
-        raise ValueError(
-            f"{name} must list names of X's columns or positions below {size}, got {features!r}."
-        )
-    return list(map(int, positions))
 
 
 def as_order(order: ArrayLike | None, n_rows: int) -> np.ndarray:

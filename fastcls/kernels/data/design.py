@@ -10,18 +10,11 @@ import numpy as np
 from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.data.types import Rows
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import CACHE_LINE, frozen
+from fastcls.runtime.memory import frozen
 from fastcls.runtime.simd.access import element, gather, load, load_rest, prefetch, store
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    fill,
-    fma,
-    lane_numbers,
-    lane_sum,
-    minimum,
-    where,
-)
+from fastcls.runtime.simd.arrays import prefetch_row
+from fastcls.runtime.simd.lanes import lane_numbers, lane_sum
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, minimum, where
 
 LANES = 8
 
@@ -77,8 +70,7 @@ class Dense(NamedTuple):
     @inline
     def fetch(self, row: int) -> None:
         """Start loading a row that is needed soon."""
-        for j in range(0, minimum(self.n_features, 128), CACHE_LINE // self.matrix.itemsize):
-            prefetch(self.matrix, (row, j))
+        prefetch_row(self.matrix, row)
 
     @inline
     def entries(self, row: int) -> range:

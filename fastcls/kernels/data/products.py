@@ -1,16 +1,13 @@
 """Products of a design X with a few vectors at once, summed over fixed blocks of rows."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcls.kernels.data.design import LANES, Design, padded_width
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.reduction import Reduction, reduction
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import clear, element
+from fastcls.runtime.parallel import Reduction, Threads, reduction, task_range, worker
+from fastcls.runtime.simd.access import element
+from fastcls.runtime.simd.arrays import clear
 from fastcls.runtime.simd.vectors import sqrt
 from fastcls.runtime.tile import OUTER_LANES, add_outer_products
 
@@ -32,7 +29,7 @@ def _project(
             out[v, row] = rows.dot(row, vectors[v])
 
 
-def project(rows: Any, vectors: np.ndarray, threads: Threads) -> np.ndarray:
+def project(rows: Design, vectors: np.ndarray, threads: Threads) -> np.ndarray:
     """vectors X', shape (vectors, rows)."""
     out = np.empty((len(vectors), rows.n_rows))
     per_task = 8 + _TASK_CELLS * rows.n_rows // (1 + _count_cells(rows) * len(vectors))
@@ -79,7 +76,7 @@ def _scatter(
             count = 0
 
 
-def scatter(rows: Any, weights: np.ndarray, threads: Threads) -> np.ndarray:
+def scatter(rows: Design, weights: np.ndarray, threads: Threads) -> np.ndarray:
     """X' diag(w) X for each row w of weights, negative ones as 0; the constant feature is last."""
     size = rows.n_features + 1
     width = max(LANES, OUTER_LANES)

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, float_dtype, require_finite
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load, load_rest, store
-from fastcls.runtime.simd.vectors import fma, lane_max, lane_min, lane_sum, maximum, minimum
+from fastcls.runtime.simd.lanes import lane_max, lane_min, lane_sum
+from fastcls.runtime.simd.vectors import fma, maximum, minimum
 
 _LANES, _COLUMN_LANES = 8, 32
 _TASK_CELLS = 2**18
@@ -48,11 +48,9 @@ def _bound_column(task: int, _: int, columns: np.ndarray, out: np.ndarray) -> No
     for at in range(part * _TASK_CELLS, last, _COLUMN_LANES):
         values = load(columns, (j, at), _COLUMN_LANES)
         low, high, probe = minimum(values, low), maximum(values, high), fma(values, 0.0, probe)
-    out[0, part, j], out[1, part, j], out[2, part, j] = (
-        lane_min(low),
-        lane_max(high),
-        lane_sum(probe),
-    )
+    out[0, part, j] = lane_min(low)
+    out[1, part, j] = lane_max(high)
+    out[2, part, j] = lane_sum(probe)
 
 
 def _bounds_by_column(rows: np.ndarray, threads: Threads) -> np.ndarray:

@@ -25,11 +25,9 @@ def select(entries: np.ndarray, rank: int) -> None:
         state = (state * 1103515245 + 12345) & 0x7FFFFFFF  # no order of the data is slow
         third = (stop - first) // 3
         at = first + (state * (stop - first - 2 * third) >> 31)
-        a, b, c = (
-            element(entries, at),
-            element(entries, at + third),
-            element(entries, at + 2 * third),
-        )
+        a = element(entries, at)
+        b = element(entries, at + third)
+        c = element(entries, at + 2 * third)
         pivot = maximum(minimum(a, b), minimum(maximum(a, b), c))
         split = np.uintp(first)
         for i in range(np.uintp(first), np.uintp(stop)):

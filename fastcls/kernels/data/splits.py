@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastcls.kernels.data.checks import check_real
+from fastcls.kernels.data.parameters import check_real
 
 
 def stratified_order(labels: np.ndarray, rows: np.ndarray, seed: int | None) -> np.ndarray:

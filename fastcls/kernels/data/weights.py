@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_floats, check_choice
+from fastcls.kernels.data.checks import as_floats
+from fastcls.kernels.data.parameters import check_choice
 
 
 def weight_unit(weights: np.ndarray, n_rows: int | None = None) -> float:

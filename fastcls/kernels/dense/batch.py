@@ -16,11 +16,10 @@ from fastcls.kernels.dense.passes import (
 )
 from fastcls.kernels.dense.scores import Answers, answers, not_finite
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.reduction import Reduction, reduction
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Reduction, Threads, reduction, worker
 from fastcls.runtime.simd.access import as_matrix, load, own
-from fastcls.runtime.simd.vectors import convert, lane_count, lane_sum, minimum
+from fastcls.runtime.simd.lanes import lane_count, lane_sum
+from fastcls.runtime.simd.vectors import convert, minimum
 
 _CHUNK = 48  # rows that go through together
 
@@ -74,10 +73,8 @@ def outputs(
     count = (
         len(picks) if picks is not None else rows.n_rows if isinstance(rows, Sparse) else len(rows)
     )
-    out, allocate = (
-        answers(count, net.sizes[-1], only_winners, threads),
-        aligned if count > _CHUNK else np.empty,
-    )
+    out = answers(count, net.sizes[-1], only_winners, threads)
+    allocate = aligned if count > _CHUNK else np.empty
     units = allocate((threads.size, min(count, _CHUNK), net.columns[-1]), net.centre.dtype)
     picks = np.arange(count) if picks is None else picks
     threads.run(_score, -(-count // _CHUNK), net, parameters, rows, picks, units, out)

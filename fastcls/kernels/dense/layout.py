@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import CACHE_LINE, aligned
@@ -78,7 +79,7 @@ def layout(
     sizes: list[int],
     activation: str,
     is_softmax: bool,
-    dtype: Any,
+    dtype: DTypeLike,
     centre: Any = 0,
     is_sparse: bool = False,
 ) -> Layout:

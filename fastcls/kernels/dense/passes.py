@@ -9,20 +9,11 @@ from fastcls.kernels.dense import sparse_inputs
 from fastcls.kernels.dense.layout import LOGISTIC, RELU, TANH, Layout, line_of
 from fastcls.kernels.stats.softmax import exponentiate
 from fastcls.runtime.compiler.jit import by_kind, inline
-from fastcls.runtime.memory import CACHE_LINE
-from fastcls.runtime.simd.access import as_matrix, load, load_rest, prefetch, store
+from fastcls.runtime.simd.access import as_matrix, load, load_rest, store
+from fastcls.runtime.simd.arrays import prefetch_row
+from fastcls.runtime.simd.lanes import lane_count, lane_numbers, lane_sum
 from fastcls.runtime.simd.maths import exp, log, tanh
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    fill,
-    lane_count,
-    lane_numbers,
-    lane_sum,
-    maximum,
-    minimum,
-    where,
-)
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, maximum, minimum, where
 from fastcls.runtime.tile import multiply
 
 
@@ -57,9 +48,7 @@ def _first_layer(
     line, size = line_of(units), net.sizes[0]
     lanes, numbers = lane_count(line), lane_numbers(line)
     for n in range(len(picks)):
-        ahead = picks[minimum(n + 4, len(picks) - 1)]
-        for j in range(0, minimum(size, 128), CACHE_LINE // rows.itemsize):
-            prefetch(rows, (ahead, j))
+        prefetch_row(rows, picks[minimum(n + 4, len(picks) - 1)])
         for j in range(0, size & -lanes, lanes):
             store(
                 units,
@@ -157,10 +146,8 @@ def backward(
                 scores, net.sizes[last], examples.targets[picks[n], 0], weight
             )
         else:
-            gap, total = (
-                _logistic_error(scores, net.sizes[last], examples.targets[picks[n]], weight),
-                1.0,
-            )
+            gap = _logistic_error(scores, net.sizes[last], examples.targets[picks[n]], weight)
+            total = 1.0
         terms[0, first + n], terms[1, first + n], terms[2, first + n] = weight, gap, total
     for layer in range(last - 1, 0, -1):
         here, there = net.columns[layer], net.columns[layer + 1]

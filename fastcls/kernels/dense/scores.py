@@ -3,28 +3,19 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import all_finite, as_csr, as_dtype, require_finite
-from fastcls.kernels.data.design import LANES, Sparse, design, padded_width
+from fastcls.kernels.data.design import LANES, Dense, Design, Sparse, design, padded_width
 from fastcls.kernels.data.products import project
+from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import load, load_rest, spill, store_rest
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    bits,
-    fill,
-    fma,
-    lane_count,
-    lane_max,
-    lane_numbers,
-    lowest_bit,
-    minimum,
-    where,
-)
+from fastcls.runtime.simd.lanes import bits, lane_count, lane_max, lane_numbers, lowest_bit
+from fastcls.runtime.simd.vectors import Lanes, fill, fma, minimum, where
 from fastcls.runtime.tile import OUTER_LANES, Product, group_from, tile, tile_of
 
 _PER_TASK = 512
@@ -64,13 +55,13 @@ class Answers(NamedTuple):
 
 def answers(n_rows: int, n_outputs: int, only_winners: bool, threads: Threads) -> Answers:
     scores = new_result((0 if only_winners else n_rows, n_outputs))
-    winners = np.empty(n_rows * only_winners, np.intp)
+    winners = np.empty(n_rows if only_winners else 0, np.intp)
     return Answers(scores, winners, np.empty((threads.size, _PER_TASK)), np.array([True]))
 
 
 @inline
 def _score_entries(
-    rows: Any, task: int, thread: int, model: tuple[np.ndarray, ...], zeros: Lanes, out: Answers
+    rows: Design, task: int, thread: int, model: tuple[np.ndarray, ...], zeros: Lanes, out: Answers
 ) -> None:
     table, intercept = model
     for row in task_range(task, _PER_TASK, rows.n_rows):
@@ -84,7 +75,7 @@ def _score_entries(
 
 @worker
 def _score_in_place(
-    task: int, thread: int, rows: Any, model: tuple[np.ndarray, ...], out: Answers
+    task: int, thread: int, rows: Design, model: tuple[np.ndarray, ...], out: Answers
 ) -> None:
     """A row at a time, from weights that are not packed. The bits are those of the tile."""
     if len(model[1]) <= LANES:
@@ -95,26 +86,22 @@ def _score_in_place(
 
 @inline
 def _score_rows(
-    rows: Any, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
+    rows: Dense, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
 ) -> None:
-    stop, n_features, width = (
-        minimum((task + 1) * _PER_TASK, rows.n_rows),
-        rows.n_features,
-        lane_count(zeros),
-    )
+    stop = minimum((task + 1) * _PER_TASK, rows.n_rows)
+    n_features = rows.n_features
+    width = lane_count(zeros)
     for row in range(task * _PER_TASK, stop, GROUP):
         for part in range(len(weights)):
-            start, group = (
-                tile_of(load(weights, (part, n_features, 0), zeros)),
-                group_from(row, stop),
-            )
+            start = tile_of(load(weights, (part, n_features, 0), zeros))
+            group = group_from(row, stop)
             scores = spill(tile(Product(), start, weights[part], rows.matrix, group, 0, n_features))
             for member in range(minimum(GROUP, stop - row)):
                 out.record_all(scores[member], row + member, part * width, thread)
 
 
 @worker
-def _score(task: int, thread: int, rows: Any, weights: np.ndarray, out: Answers) -> None:
+def _score(task: int, thread: int, rows: Dense, weights: np.ndarray, out: Answers) -> None:
     if weights.shape[2] == LANES:
         _score_rows(rows, task, thread, weights, fill(weights, 0.0, LANES), out)
     else:  # each value of a row is then read and widened once for twice the outputs
@@ -128,14 +115,14 @@ class LinearScores:
     so the rows need no check of their own.
     """
 
-    def __init__(self, coef: Any, intercept: Any, narrow: Any = None) -> None:
+    def __init__(self, coef: ArrayLike, intercept: ArrayLike, narrow: Any = None) -> None:
         """`narrow` maps rows to the columns that `coef` has, if it has only some."""
         self.table, self.narrow = as_dtype(np.asarray(coef).T, np.float64), narrow
         self.n_outputs = self.table.shape[1]
         self.intercept = np.empty(self.n_outputs)
         self.intercept[:] = intercept
 
-    def _design(self, matrix: Any) -> Any:
+    def _design(self, matrix: Rows) -> Any:
         rows = design(matrix if self.narrow is None else self.narrow(matrix))
         _require_width(rows.n_features, len(self.table))
         return rows
@@ -155,12 +142,10 @@ class LinearScores:
             target[n_whole:, :, :rest] = source[:, n_whole * width :]
         return weights
 
-    def _run(self, matrix: Any, only_winners: bool, threads: Threads) -> Answers:
+    def _run(self, matrix: Rows, only_winners: bool, threads: Threads) -> Answers:
         rows = self._design(matrix)
-        out, n_tasks = (
-            answers(rows.n_rows, self.n_outputs, only_winners, threads),
-            -(-rows.n_rows // _PER_TASK),
-        )
+        out = answers(rows.n_rows, self.n_outputs, only_winners, threads)
+        n_tasks = -(-rows.n_rows // _PER_TASK)
         n_steps = (rows.size + 10 * rows.n_rows) * -(-self.n_outputs // LANES)
         if isinstance(rows, Sparse) or rows.n_rows < _PACKED_ROWS or n_steps < _PACKED_STEPS:
             threads.run(_score_in_place, n_tasks, rows, (self.table, self.intercept), out)
@@ -170,7 +155,7 @@ class LinearScores:
             raise not_finite(matrix)
         return out
 
-    def scores(self, matrix: Any, threads: Threads) -> np.ndarray:
+    def scores(self, matrix: Rows, threads: Threads) -> np.ndarray:
         if self.n_outputs > 1:
             return self._run(matrix, False, threads).scores
         rows, weights = self._design(matrix), self.table.T
@@ -183,7 +168,7 @@ class LinearScores:
             raise not_finite(matrix)
         return scores
 
-    def winners(self, matrix: Any, threads: Threads) -> np.ndarray:
+    def winners(self, matrix: Rows, threads: Threads) -> np.ndarray:
         """The arg-max of the scores; for a single score, whether it is positive."""
         if self.n_outputs == 1:
             return (self.scores(matrix, threads)[:, 0] > 0).view(np.int8)
@@ -198,13 +183,13 @@ def _require_width(n_features: int, n_weights: int) -> None:
 class SparseWeights:
     """CSR weights as dense ones on the features in use, and a last weight of 0 for all others."""
 
-    def __init__(self, coef: Any) -> None:
+    def __init__(self, coef: SparseMatrix) -> None:
         coef, self.n_features = as_csr(coef, "coef_"), coef.shape[1]
         self.used, places = np.unique(coef.indices, return_inverse=True)
         self.coef = np.zeros((coef.shape[0], len(self.used) + 1), order="F")
         self.coef[np.repeat(np.arange(coef.shape[0]), np.diff(coef.indptr)), places] = coef.data
 
-    def _narrow(self, matrix: Any) -> Any:
+    def _narrow(self, matrix: Rows) -> Any:
         _require_width(matrix.shape[1], self.n_features)
         if isinstance(matrix, np.ndarray):
             require_finite(matrix)
@@ -215,11 +200,11 @@ class SparseWeights:
             (matrix.data, places, matrix.indptr), (matrix.shape[0], len(self.used) + 1)
         )
 
-    def scores(self, intercept: Any) -> LinearScores:
+    def scores(self, intercept: ArrayLike) -> LinearScores:
         return LinearScores(self.coef, intercept, self._narrow)
 
 
-def not_finite(matrix: Any) -> ValueError:
+def not_finite(matrix: Rows) -> ValueError:
     """Why some score is not finite."""
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     if all_finite(values):

@@ -1,13 +1,16 @@
 """The first layer on CSR rows, whose entries take no room among the activations."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.data.design import Sparse
 from fastcls.kernels.dense.layout import Layout, line_of
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.simd.access import as_matrix, clear, element, load, store
-from fastcls.runtime.simd.vectors import fma, lane_count
+from fastcls.runtime.simd.access import as_matrix, element, load, store
+from fastcls.runtime.simd.arrays import clear
+from fastcls.runtime.simd.lanes import lane_count
+from fastcls.runtime.simd.vectors import fma
 
 
 @inline
@@ -18,7 +21,7 @@ def _add_scaled(target: np.ndarray, source: np.ndarray, amount: float, width: in
 
 
 def first_layer(
-    rows: Any, net: Layout, parameters: np.ndarray, picks: np.ndarray, units: np.ndarray
+    rows: Sparse, net: Layout, parameters: np.ndarray, picks: np.ndarray, units: np.ndarray
 ) -> None:
     weights, start, width = as_matrix(parameters, net.matrix(0)), net.columns[1], net.widths[1]
     for n in range(len(picks)):
@@ -30,7 +33,7 @@ def first_layer(
 
 
 def whole_gradient(
-    rows: Any, net: Layout, picks: np.ndarray, deltas: np.ndarray, out: np.ndarray, add: bool
+    rows: Sparse, net: Layout, picks: np.ndarray, deltas: np.ndarray, out: np.ndarray, add: bool
 ) -> None:
     if not add:
         clear(out)
@@ -49,7 +52,7 @@ class Chains(NamedTuple):
     block_rows: int
 
 
-def link(rows: Any, picks: np.ndarray, chains: Chains) -> None:
+def link(rows: Sparse, picks: np.ndarray, chains: Chains) -> None:
     count = 0
     for block in range(len(chains.heads)):
         chains.heads[block] = -1
@@ -63,7 +66,7 @@ def link(rows: Any, picks: np.ndarray, chains: Chains) -> None:
 
 
 def block_gradient(
-    rows: Any, net: Layout, first: int, chains: Chains, deltas: np.ndarray, out: np.ndarray
+    rows: Sparse, net: Layout, first: int, chains: Chains, deltas: np.ndarray, out: np.ndarray
 ) -> None:
     """After `link`: of the weight rows from `first` on."""
     clear(out)

@@ -10,7 +10,7 @@ from fastcls.kernels.densities.parzen import Parzen, precision_for
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.stats.samples import Samples, even_sample
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _SAMPLE = 1000
 _RARE = 20  # times fewer rows than the largest class

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import per_class
+from fastcls.kernels.data.parameters import per_class
 from fastcls.kernels.stats.model import Domain, ProbabilityModel
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _FAR = -1e9  # a log density
 

@@ -14,8 +14,7 @@ from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.scatter import Groups, group_scatter
 from fastcls.kernels.stats.training_set import Part, TrainingSet
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads
 
 SHAPES = "full", "tied", "diag", "spherical", "shared"
 _EMPTY = 1e-9  # of a class's weight

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
+from fastcls.kernels.data.parameters import (
     as_random_state,
     check_choice,
     check_flag,
@@ -32,9 +32,7 @@ from fastcls.kernels.densities.support import steadied
 from fastcls.kernels.stats.samples import Samples, ordered
 from fastcls.kernels.stats.training_set import Data, as_training_set
 from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import NOT_RUN, Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import NOT_RUN, Outcome, Threads, blas_for
 
 _CODE_SAMPLE = 2000  # rows on which a mixture's shared values are judged
 _SCREENED_QUERIES, _SCREENED_ROWS = 100, 250  # from which Parzen's screen pays

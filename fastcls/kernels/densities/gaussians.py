@@ -11,21 +11,11 @@ from fastcls.kernels.stats.softmax import softmax_lanes
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, frozen, new_result
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load, load_rest, store, store_rest
+from fastcls.runtime.simd.lanes import lane_sum, register_min
 from fastcls.runtime.simd.maths import log
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    fill,
-    fma,
-    lane_sum,
-    maximum,
-    minimum,
-    register_min,
-    where,
-)
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, maximum, minimum, where
 from fastcls.runtime.tile import Product, group_from, panel_width, tile, tile_of, transpose
 
 _WIDTH = panel_width(np.float64)

@@ -23,7 +23,7 @@ from fastcls.kernels.prototypes.nearest import nearest_prototypes, packed, scale
 from fastcls.kernels.stats.covariance import centred_means, unit_variances
 from fastcls.kernels.stats.samples import Samples, even_sample
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel import Loop
 
 _KMEANS = KMeansOptions(n_init=1, max_iter=100, tol=1e-4)
 _SAFEGUARD = 1e-6  # a floor up to this is not meant to regularise, and gives way to real variance

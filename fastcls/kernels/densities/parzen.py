@@ -1,7 +1,7 @@
 """Parzen densities: the log of the sum of w_i N(x; x_i, h_i^2 I) over each class."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,23 +12,12 @@ from fastcls.kernels.stats.samples import Samples
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.integer_dots import add_word_dot
+from fastcls.runtime.simd.lanes import bits, lane_max, lane_sum
 from fastcls.runtime.simd.maths import exp
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    bits,
-    fill,
-    fma,
-    lane_max,
-    lane_sum,
-    maximum,
-    minimum,
-    reinterpret,
-    where,
-)
+from fastcls.runtime.simd.vectors import Lanes, fill, fma, maximum, minimum, reinterpret, where
 from fastcls.runtime.tile import Tile, group_from, pack, panel_width, tile, tile_of
 
 _CHUNK = 512  # rows whose exponents for a group of queries wait in the L1 cache
@@ -109,7 +98,7 @@ class _Rough(NamedTuple):
 def _sum_windows(
     task: int,
     thread: int,
-    windows: Any,
+    windows: _Exact | _Rough,
     cuts: np.ndarray,
     queries: np.ndarray,
     scratch: np.ndarray,
@@ -177,7 +166,9 @@ class _Layout:
         shares = samples.weights / np.bincount(samples.labels, samples.weights)[samples.labels]
         self.log_shares = np.where(is_real, np.log(shares)[self.places], -np.inf)
 
-    def log_sums(self, windows: Any, queries: np.ndarray, threads: Threads) -> np.ndarray:
+    def log_sums(
+        self, windows: _Exact | _Rough, queries: np.ndarray, threads: Threads
+    ) -> np.ndarray:
         """(queries, classes)."""
         n_segments, dtype = len(self.cuts) - 1, windows.panels.dtype
         scratch = aligned((threads.size, GROUP, _CHUNK), dtype)
@@ -185,10 +176,8 @@ class _Layout:
         def add(part: np.ndarray, threads: Threads) -> np.ndarray:
             part, out = as_dtype(part, dtype), np.empty((len(part), len(self.ends) - 1))
             tops, sums = np.zeros((2, len(part), n_segments))
-            n_batches, arguments = (
-                -(-len(part) // _PER_TASK),
-                (self.cuts, part, scratch, tops, sums),
-            )
+            n_batches = -(-len(part) // _PER_TASK)
+            arguments = (self.cuts, part, scratch, tops, sums)
             threads.run(_sum_windows, n_batches * n_segments, windows, *arguments)
             threads.run(_join_segments, n_batches, self.ends, windows.unit, tops, sums, out)
             return out

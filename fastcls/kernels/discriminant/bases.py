@@ -2,7 +2,7 @@
 
 import math
 from itertools import combinations_with_replacement
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.pairwise.gram import evaluate
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
 from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, Worker, task_range, worker
 from fastcls.runtime.simd.access import element, gather, load, load_rest, store_rest
-from fastcls.runtime.simd.vectors import bits, convert, count_bits, fill, fma, maximum, minimum
+from fastcls.runtime.simd.lanes import bits, count_bits
+from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum
 
 _LANES = 8
 _PER_TASK = 64
@@ -24,7 +24,7 @@ def _inverses(deviations: np.ndarray) -> np.ndarray:
 
 
 def _expand(
-    work: Any, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], threads: Threads
+    work: Worker, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], threads: Threads
 ) -> np.ndarray:
     out, tables = aligned((len(rows), size), float), tuple(map(frozen, tables))
     threads.run(work, -(-len(rows) // _PER_TASK), as_dtype(rows, float), tables, out)
@@ -32,7 +32,7 @@ def _expand(
 
 
 @worker
-def _multiply_factors(task: int, _: int, rows: np.ndarray, tables: Any, out: np.ndarray) -> None:
+def _multiply_factors(task: int, _: int, rows: np.ndarray, tables: tuple, out: np.ndarray) -> None:
     features, knots, slopes, floors = tables
     for row in task_range(task, _PER_TASK, len(rows)):
         for term in range(0, out.shape[1], _LANES):
@@ -73,7 +73,7 @@ def polynomial(means: np.ndarray, deviations: np.ndarray, degree: int) -> Produc
 
 
 @worker
-def _evaluate_splines(task: int, _: int, rows: np.ndarray, tables: Any, out: np.ndarray) -> None:
+def _evaluate_splines(task: int, _: int, rows: np.ndarray, tables: tuple, out: np.ndarray) -> None:
     knots, slopes, pieces = tables
     count = pieces.shape[3]
     for feature in range(rows.shape[1]):

@@ -4,12 +4,12 @@ With a covariance W shared by the classes, the Gaussian log density of a class i
 squared distance to its centroid in these coordinates, up to a term that all classes share.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
 
-from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.stats.covariance import (
     Covariance,
     centred_means,
@@ -132,7 +132,7 @@ def scored_coordinates(scores: np.ndarray, means: np.ndarray, shares: np.ndarray
     return _signed(centre, scalings, values / (1 - values) * is_real, gaps)
 
 
-def count_components(n_components: Any, most: int) -> int:
+def count_components(n_components: int | None, most: int) -> int:
     if n_components is not None and check_integer("n_components", n_components, 1) > most:
         raise ValueError(
             f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}."

@@ -7,14 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
-    as_dtype,
-    as_floats,
-    check_choice,
-    check_flag,
-    check_real,
-    check_share,
-)
+from fastcls.kernels.data.checks import as_dtype, as_floats
+from fastcls.kernels.data.parameters import check_choice, check_flag, check_real, check_share
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.bayes import BayesModel, bayes_domain, class_priors, present_shares
@@ -36,9 +30,7 @@ from fastcls.kernels.stats.model import Domain, Model, ProbabilityModel
 from fastcls.kernels.stats.scatter import Scatter
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Outcome, Threads, blas_for
 
 _BATCH_CELLS = 2**22
 

@@ -15,10 +15,11 @@ from fastcls.kernels.data.weights import weight_unit
 from fastcls.kernels.discriminant.bases import Products
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel import Loop, worker
 from fastcls.runtime.simd.access import element, load, store
-from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
+from fastcls.runtime.simd.arrays import dot
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import fill, fma, minimum
 
 N_KNOTS = 32
 _WIDE, _LANES = 16, 8
@@ -197,7 +198,7 @@ def _take_out(
     for _sweep in range(2):
         for k in range(len(basis)):
             along[k] += _project_out(basis[k], vector)
-    along[len(basis)] = np.sqrt(_dot(vector, vector))
+    along[len(basis)] = np.sqrt(dot(vector, vector))
     for at in range(0, len(vector), _WIDE):
         store(vector, at, load(vector, at, _WIDE) / (along[len(basis)] + 1e-300))
     whole = 0.0
@@ -211,16 +212,8 @@ def _take_out(
 
 
 @inline
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = fill(first, 0.0, _WIDE)
-    for at in range(0, len(first), _WIDE):
-        total = fma(load(first, at, _WIDE), load(second, at, _WIDE), total)
-    return lane_sum(total)
-
-
-@inline
 def _project_out(unit: np.ndarray, vector: np.ndarray) -> float:
-    along = _dot(unit, vector)
+    along = dot(unit, vector)
     for at in range(0, len(vector), _WIDE):
         store(vector, at, fma(load(unit, at, _WIDE), -along, load(vector, at, _WIDE)))
     return along
@@ -262,8 +255,8 @@ class _ForwardPass:
         )
         self.first_residual = -(-n_parents // _WIDE) * _WIDE
         self.first_basis = self.first_residual + n_responses
-        self.table = aligned((-(-(self.first_basis + most + 1) // _WIDE), n_rows, _WIDE), float)
-        self.table.fill(0)
+        n_planes = -(-(self.first_basis + most + 1) // _WIDE)
+        self.table = aligned((n_planes, n_rows, _WIDE), float, zeroed=True)
         self.basis, self.parents = np.zeros((most + 2, length)), np.zeros((n_parents, n_rows))
         self.residuals = np.zeros((n_responses, length))
         self.residuals[:, :n_rows] = responses * np.sqrt(weights)

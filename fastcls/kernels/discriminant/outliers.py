@@ -38,15 +38,11 @@ def tame_columns(data: TrainingSet) -> tuple[np.ndarray | None, np.ndarray, np.n
     ):
         return None, means, deviations
     rows, sample = data.sample(_SAMPLE_ROWS)
-    values, bounds = (
-        rows[:, columns].astype(float),
-        np.repeat([[-np.inf], [np.inf]], len(means), axis=1),
-    )
+    values = rows[:, columns].astype(float)
+    bounds = np.repeat([[-np.inf], [np.inf]], len(means), axis=1)
     low, high = _fences(values, sample)
-    least, most = (
-        values.min(0, where=values >= low, initial=np.inf),
-        values.max(0, where=values <= high, initial=-np.inf),
-    )
+    least = values.min(0, where=values >= low, initial=np.inf)
+    most = values.max(0, where=values <= high, initial=-np.inf)
     bounds[0, columns] = np.where(ranges[0, columns] < low, least, -np.inf)
     bounds[1, columns] = np.where(ranges[1, columns] > high, most, np.inf)
     if not len(columns := np.flatnonzero(np.isfinite(bounds).any(axis=0))):

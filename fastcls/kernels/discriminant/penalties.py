@@ -6,13 +6,14 @@ generalised cross-validation score of every alpha from one decomposition.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from scipy.optimize import brentq
 
-from fastcls.kernels.data.checks import as_rows, check_choice, check_integer
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.data.parameters import check_choice, check_integer
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.covariance import (
     Covariance,
@@ -58,7 +59,7 @@ def laplacian(shape: tuple[int, ...]) -> np.ndarray:
     return _dense(operator @ operator)
 
 
-def checked(penalty: Any, size: int) -> np.ndarray:
+def checked(penalty: Matrix, size: int) -> np.ndarray:
     """A user's matrix."""
     matrix = as_rows(_dense(penalty) if hasattr(penalty, "toarray") else penalty, "penalty").astype(
         float

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_rows, check_choice, check_integer, check_real
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.data.parameters import check_choice, check_integer, check_real
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.bayes import BayesModel, bayes_domain, class_priors
@@ -32,8 +33,7 @@ from fastcls.kernels.stats.census import PLENTY
 from fastcls.kernels.stats.scatter import Scatter
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, blas_for
 
 _TOL = 1e-6
 _BLOCK_CELLS = 2**19
@@ -158,10 +158,8 @@ def _regress(
             alpha = (
                 spectrum.best_alpha() if smoothing.df is None else spectrum.alpha_for(smoothing.df)
             )
-        within, shares = (
-            penalties.penalised(scatter, penalty, alpha),
-            scatter.counts / scatter.counts.sum(),
-        )
+        within = penalties.penalised(scatter, penalty, alpha)
+        shares = scatter.counts / scatter.counts.sum()
         found = coordinates(within, scatter.means, shares, sizes, alpha == 0, _TOL)
     return found, _Smoothing(float(alpha * unit), spectrum.df(alpha))
 
@@ -220,10 +218,8 @@ def fit_fda(
     if callable(basis):
         if alpha or df is not None:
             raise ValueError("alpha and df do not apply to a regressor: set its own penalty.")
-        (rows, labels, weights), scores = (
-            data.whole("A regressor as the basis"),
-            class_scores(data.totals),
-        )
+        rows, labels, weights = data.whole("A regressor as the basis")
+        scores = class_scores(data.totals)
         expansion = Expansion(basis(rows, scores[labels], weights))
         counts, means, _ = data.scatter(True, expansion)
         found = scored_coordinates(scores, means, counts / counts.sum())

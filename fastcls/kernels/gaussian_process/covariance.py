@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import blas
 
-from fastcls.kernels.data.checks import as_dtype, as_floats, check_real
+from fastcls.kernels.data.checks import as_dtype, as_floats
+from fastcls.kernels.data.parameters import check_real
 from fastcls.kernels.pairwise.gram import evaluate
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 Gradient = Callable[[np.ndarray], np.ndarray]
 _LOG_BOUNDS = math.log(1e-5), math.log(1e5)

@@ -8,13 +8,8 @@ import numpy as np
 import scipy.optimize
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
-    as_dtype,
-    as_random_state,
-    check_choice,
-    check_integer,
-    draw_seed,
-)
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.parameters import as_random_state, check_choice, check_integer, draw_seed
 from fastcls.kernels.data.types import Seed
 from fastcls.kernels.gaussian_process.covariance import CovarianceFunction, SquaredExponential
 from fastcls.kernels.gaussian_process.laplace import (
@@ -32,9 +27,7 @@ from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.samples import by_class, even_sample, ordered
 from fastcls.kernels.stats.training_set import Data, as_training_set
 from fastcls.runtime.memory import cached, frozen, require_memory
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import Loop, Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Outcome, Threads, blas_for
 
 _TUNING_ROWS = 2000  # on which the inducing-point mode chooses the hyperparameters
 _ROWS_A_POINT, _KMEANS = 30, KMeansOptions(n_init=1, max_iter=10, tol=1e-4)
@@ -167,10 +160,8 @@ def fit_gaussian_process(
     n_restarts = check_integer("n_restarts_optimizer", n_restarts_optimizer, 0)
     max_iter = check_integer("max_iter_predict", max_iter_predict, 1)
     data = as_training_set(X, y, sample_weight, n_jobs, verbose, n_classes=2)
-    used, kernel = (
-        np.flatnonzero(data.whole("A Gaussian process")[2]),
-        kernel or SquaredExponential(),
-    )
+    used = np.flatnonzero(data.whole("A Gaussian process")[2])
+    kernel = kernel or SquaredExponential()
     rows, labels, weights = (part[used] for part in data.part[:3])
     points = rows = frozen(rows.astype(float, copy=False))
     tuning, is_done, start, shrinker = np.arange(len(used)), True, None, None

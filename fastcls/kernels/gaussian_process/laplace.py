@@ -17,12 +17,10 @@ from scipy.special import erf, expit, log_expit
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
 from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads, blas_for, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
-from fastcls.runtime.simd.vectors import fma, lane_numbers, where
+from fastcls.runtime.simd.lanes import lane_numbers
+from fastcls.runtime.simd.vectors import fma, where
 
 # The logistic function as a sum of five error functions (Williams and Barber, 1998).
 _RATES = np.array([0.41, 0.4, 0.37, 0.44, 0.39])

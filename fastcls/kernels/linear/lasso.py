@@ -8,8 +8,7 @@ from scipy.linalg import cho_solve, lapack
 
 from fastcls.kernels.data.design import LANES
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import copysign, fma, maximum
 

@@ -8,8 +8,7 @@ from fastcls.kernels.data.checks import as_dense_or_sparse
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.stats.model import Model
-from fastcls.runtime.parallel.loop import Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Outcome, Threads
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,15 +5,16 @@ along it, and takes that for the optimum. An L2 penalty is the same after any ro
 weights; the L1 solver uses orthogonal columns for its Hessians alone.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from fastcls.kernels.data.design import design
 from fastcls.kernels.data.products import combine
+from fastcls.kernels.data.types import Rows
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _SAMPLE_ROWS, _MOST_COLUMNS = 1000, 256
 _STANDS_OUT = 1e-4  # the most curvature of a column that is left out, over the largest
@@ -29,7 +30,7 @@ class Rotation(NamedTuple):
     columns: np.ndarray
     centre: np.ndarray
     axes: np.ndarray  # with a last row for a constant feature, if that was rotated too
-    matrix: Any
+    matrix: Rows
 
     def forward(self, weights: np.ndarray) -> np.ndarray:
         """Of weights along the last axis. A constant feature's follows the others."""
@@ -46,7 +47,7 @@ class Rotation(NamedTuple):
         return np.append(self.columns, len(self.others) + len(self.columns))[: len(self.axes)]
 
 
-def _block(matrix: Any, bias: float, is_centred: bool) -> tuple[np.ndarray, np.ndarray]:
+def _block(matrix: Rows, bias: float, is_centred: bool) -> tuple[np.ndarray, np.ndarray]:
     block = (
         matrix.astype(float) if isinstance(matrix, np.ndarray) else matrix.toarray().astype(float)
     )
@@ -54,14 +55,12 @@ def _block(matrix: Any, bias: float, is_centred: bool) -> tuple[np.ndarray, np.n
     return np.c_[block - centre, np.full((len(block), int(bias > 0)), bias)], centre
 
 
-def _large_columns(matrix: Any, costs: np.ndarray, least: float, threads: Threads) -> np.ndarray:
+def _large_columns(matrix: Rows, costs: np.ndarray, least: float, threads: Threads) -> np.ndarray:
     """The largest, as far as a dense copy of them is no larger than the matrix."""
     if isinstance(matrix, np.ndarray):
         sample = matrix[:: len(matrix) // 64 + 1]
-        sizes, most = (
-            np.einsum("ij,ij->j", sample, sample, dtype=float) / len(sample),
-            _MOST_COLUMNS,
-        )
+        sizes = np.einsum("ij,ij->j", sample, sample, dtype=float) / len(sample)
+        most = _MOST_COLUMNS
         sizes *= costs.sum()
     else:
         sizes = combine(design(matrix), costs[None], threads, squared=True)[0, : matrix.shape[1]]
@@ -74,7 +73,7 @@ def _large_columns(matrix: Any, costs: np.ndarray, least: float, threads: Thread
 
 
 def collinear_columns(
-    matrix: Any, costs: np.ndarray, has_hessian: bool, has_intercept: bool, threads: Threads
+    matrix: Rows, costs: np.ndarray, has_hessian: bool, has_intercept: bool, threads: Threads
 ) -> np.ndarray:
     """The large ones, if they are collinear. `costs` are the rows' weights over the penalty's."""
     if not len(columns := _large_columns(matrix, costs, _LARGE[has_hessian], threads)):
@@ -87,7 +86,7 @@ def collinear_columns(
 
 
 def rotation_of(
-    matrix: Any, columns: np.ndarray, bias: float = 0.0, is_centred: bool = False
+    matrix: Rows, columns: np.ndarray, bias: float = 0.0, is_centred: bool = False
 ) -> Rotation:
     """An intercept is either the penalised weight of the feature `bias`, or free: `is_centred`."""
     is_dense = isinstance(matrix, np.ndarray)

@@ -5,9 +5,10 @@ machines' signed confidences agree with its signs.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.runtime.memory import require_memory
 
@@ -101,7 +102,7 @@ def random_book(n_classes: int, n_machines: int, random: np.random.RandomState) 
     return np.where(book, 1.0, -1.0)
 
 
-def check_book(given: Any, n_classes: int) -> np.ndarray:
+def check_book(given: ArrayLike, n_classes: int) -> np.ndarray:
     book = np.array(given, float)
     if book.ndim != 2 or len(book) != n_classes or not np.isin(book, [-1, 0, 1]).all():
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import check_choice, check_integer
+from fastcls.kernels.data.parameters import check_choice, check_integer
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.data.weights import weight_unit
 from fastcls.kernels.multiclass.coding import Code, all_pairs, one_against_all
@@ -16,7 +16,7 @@ from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.samples import Samples
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
 from fastcls.runtime.memory import cached, require_memory
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _LEAST_SPREAD = 1e-9  # of sd1 + sd2, relative to the gap between the means
 _BATCH_CELLS = 2**20
@@ -35,10 +35,8 @@ class Voters(NamedTuple):
         step = max(1, _BATCH_CELLS // self.genes.size)
         for at in range(0, len(rows), step):
             votes = (rows[at : at + step].take(self.genes, axis=1) - self.midpoints) * self.weights
-            sums[at : at + step], sizes[at : at + step] = (
-                votes.sum(axis=2),
-                np.abs(votes).sum(axis=2),
-            )
+            sums[at : at + step] = votes.sum(axis=2)
+            sizes[at : at + step] = np.abs(votes).sum(axis=2)
         return sums, sizes
 
 
@@ -84,7 +82,8 @@ def elect(moments: Moments, unit: float, n_genes: int, by_pairs: bool) -> Voters
     n_classes, n_features = moments.means.shape
     n_genes = min(n_genes, n_features)
     require_memory(
-        12 * n_classes**2 * by_pairs * (n_genes + 30), f"Voters for {n_classes:,} classes"
+        12 * n_classes ** (2 if by_pairs else 1) * (n_genes + 30),
+        f"Voters for {n_classes:,} classes",
     )
     machines = []
     for first, second in sides(moments, by_pairs):

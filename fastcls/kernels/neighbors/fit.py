@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_dense_or_sparse, as_dtype, check_integer
+from fastcls.kernels.data.checks import as_dense_or_sparse, as_dtype
+from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.data.sparse_rows import canonical
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.neighbors.index import MetricLike, NeighborIndex
@@ -20,7 +21,7 @@ from fastcls.kernels.neighbors.voting import (
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 @dataclass(frozen=True, eq=False)

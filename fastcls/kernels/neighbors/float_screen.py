@@ -3,14 +3,14 @@
 Its error is relative to the distance itself, so offsets and outliers cannot blunt it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, round_queries
 from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 from fastcls.runtime.simd.vectors import fill
 from fastcls.runtime.tile import Tile, pack, tile, tile_of
 
@@ -20,12 +20,12 @@ class FloatScreen(NamedTuple):
     rounded: Rounded
 
     @inline
-    def scores(self, metric: Any, panel: int, group: tuple[int, ...]) -> Tile:
+    def scores(self, metric: Norm, panel: int, group: tuple[int, ...]) -> Tile:
         zeros, depth = tile_of(fill(self.panels, 0.0)), self.panels.shape[1]
         return tile(metric, zeros, self.panels[panel], self.rounded.queries, group, 0, depth)
 
     @inline
-    def limit(self, metric: Any, query: int, radius: float) -> float:
+    def limit(self, metric: Norm, query: int, radius: float) -> float:
         return self.rounded.limit(metric, query, radius)
 
 

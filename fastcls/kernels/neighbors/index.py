@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastcls.kernels.data.checks import as_dtype, check_choice, check_real
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.parameters import check_choice, check_real
 from fastcls.kernels.data.sorting import MOST_ROWS
-from fastcls.kernels.data.sparse_rows import canonical
+from fastcls.kernels.data.sparse_rows import canonical, dense
+from fastcls.kernels.data.types import Rows
 from fastcls.kernels.neighbors import integer_screen, plain, ranking, sparse, sweep, tree
 from fastcls.kernels.neighbors.float_screen import PackedRows
 from fastcls.kernels.neighbors.metrics import Euclidean, norm
@@ -22,7 +24,7 @@ from fastcls.kernels.neighbors.shortlists import (
 )
 from fastcls.runtime.compiler.foreign import pair_address
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _POWERS = {
     "minkowski": None,
@@ -45,7 +47,7 @@ _LEAST_POWER = 0.02  # under it, distances overflow float64
 _BATCH_CELLS = 2**22  # of queries or results, which bounds a search's working memory
 
 
-def minkowski_power(metric: Any, p: Any) -> float:
+def minkowski_power(metric: MetricLike, p: float) -> float:
     if callable(metric):
         if not pair_address(metric):
             raise ValueError(
@@ -82,7 +84,7 @@ class NeighborIndex:
     For precomputed distances only the number of rows counts.
     """
 
-    def __init__(self, rows: Any, metric: Any = "euclidean", p: float = 2) -> None:
+    def __init__(self, rows: Rows, metric: MetricLike = "euclidean", p: float = 2) -> None:
         self.norm, self.metric = norm(minkowski_power(metric, p)), metric
         self.is_sparse = hasattr(rows, "tocsr")
         if self.is_sparse and (
@@ -96,13 +98,13 @@ class NeighborIndex:
         )
         self._prepared: dict[Any, Any] = {}
 
-    def _points(self, rows: Any) -> Any:
+    def _points(self, rows: Rows) -> Any:
         """In float64, sparse if the index is, and as directions for the cosine."""
         if self.is_sparse:
             return (
                 sparse.directions(canonical(rows)) if self.metric == "cosine" else canonical(rows)
             )
-        rows = rows.toarray() if hasattr(rows, "tocsr") else rows
+        rows = dense(rows)
         return _directions(rows) if self.metric == "cosine" else as_dtype(rows, np.float64)
 
     def choose_method(self, k: int, n_queries: float = math.inf) -> str:
@@ -190,7 +192,7 @@ class NeighborIndex:
     def _by_calls(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
         return plain.search_by(pair_address(self.metric), self.rows, queries, k, threads)
 
-    def _by_lists(self, queries: Any, k: int, threads: Threads) -> Neighbors:
+    def _by_lists(self, queries: Rows, k: int, threads: Threads) -> Neighbors:
         return self._prepare("lists", sparse.SparseSearch, self.rows, self.norm.p).search(
             queries, k, threads
         )

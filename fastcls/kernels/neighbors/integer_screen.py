@@ -10,29 +10,20 @@ and |a - b|^2 is exact in int32. Outliers cost nothing, as they are clipped. Fea
 most 256 steps take a byte, four to an instruction; wider ones take a 16-bit word.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.kernels.neighbors.metrics import Norm
 from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import HAS_BYTE_DOT
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import gather, load, store
 from fastcls.runtime.simd.integer_dots import add_byte_dot, add_word_dot
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    fill,
-    fma,
-    lane_sum,
-    maximum,
-    minimum,
-    rint,
-    sqrt,
-)
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, maximum, minimum, rint, sqrt
 from fastcls.runtime.tile import Tile, pack, tile, tile_of
 
 MOST_FEATURES = 60_000  # so that byte codes cannot overflow a score
@@ -167,7 +158,7 @@ class IntegerScreen(NamedTuple):
     byte_depth: int
 
     @inline
-    def scores(self, metric: Any, panel: int, group: tuple[int, ...]) -> Tile:
+    def scores(self, metric: Norm, panel: int, group: tuple[int, ...]) -> Tile:
         totals, codes = tile_of(load(self.constants, (panel, 0))), self.panels[panel]
         if HAS_BYTE_DOT:
             totals = tile(ByteProduct(), totals, codes, self.queries, group, 0, self.byte_depth)
@@ -182,7 +173,7 @@ class IntegerScreen(NamedTuple):
         )
 
     @inline
-    def limit(self, metric: Any, query: int, radius: float) -> int:
+    def limit(self, metric: Norm, query: int, radius: float) -> int:
         reach = radius * self.scale + self.slack[query]
         return int(minimum((reach * reach - self.squares[query]) / 2 + 1, 2.0**31 - 1))
 

@@ -1,23 +1,15 @@
 """The Minkowski distances, as rules for vector code and as the exact float64 measure."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import load
+from fastcls.runtime.simd.lanes import evens_and_odds, lane_sum
 from fastcls.runtime.simd.maths import exp, integer_power, log
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    convert,
-    evens_and_odds,
-    fill,
-    fma,
-    lane_sum,
-    maximum,
-    sqrt,
-)
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, maximum, sqrt
 
 
 class Norm(NamedTuple):
@@ -102,13 +94,13 @@ def norm(p: float) -> Norm:
 
 
 @inline
-def _join_pairs(metric: Any, totals: Lanes) -> Lanes:
+def _join_pairs(metric: Norm, totals: Lanes) -> Lanes:
     evens, odds = evens_and_odds(totals)
     return metric.join(evens, odds)
 
 
 @inline
-def _total(metric: Any, row: np.ndarray, query: np.ndarray, unit: float) -> float:
+def _total(metric: Norm, row: np.ndarray, query: np.ndarray, unit: float) -> float:
     """Sums in eight strands and then the rest: NumPy's order, up to 128 features."""
     whole = len(query) & -8
     totals = nothing = fill(query, -0.0, 8)
@@ -123,7 +115,7 @@ def _total(metric: Any, row: np.ndarray, query: np.ndarray, unit: float) -> floa
 
 
 @inline
-def distance(metric: Any, row: np.ndarray, query: np.ndarray) -> float:
+def distance(metric: Norm, row: np.ndarray, query: np.ndarray) -> float:
     """The distance from a float64 query, by direct subtraction in float64."""
     total = _total(metric, row, query, 1.0)
     if 1e-280 < total < 1e300 or total != total:
@@ -146,7 +138,7 @@ class Rounded(NamedTuple):
     tiny: float  # on a total, absolute
 
     @inline
-    def limit(self, metric: Any, query: int, radius: float) -> float:
+    def limit(self, metric: Norm, query: int, radius: float) -> float:
         """The largest total that a row within `radius` can show."""
         slack = self.slack[query]
         reach = metric.power(radius + slack)

@@ -4,8 +4,7 @@ import numpy as np
 
 from fastcls.kernels.data.sorting import ROW, entry, select
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element
 from fastcls.runtime.simd.vectors import maximum, minimum
 

@@ -1,15 +1,14 @@
 """Search by measuring every row: nothing to prepare, so the fastest for very few queries."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, distance
-from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
 from fastcls.runtime.compiler.foreign import call_pair
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.vectors import minimum
 
 _ROW_CELLS = 24  # what starting a row costs
@@ -49,7 +48,14 @@ class _Given(NamedTuple):
 
 
 @worker
-def _measure_all(task: int, _: int, source: Any, n_rows: int, n_parts: int, best: Any) -> None:
+def _measure_all(
+    task: int,
+    _: int,
+    source: _Measured | _Called | _Given,
+    n_rows: int,
+    n_parts: int,
+    best: SortedLists | Heaps,
+) -> None:
     part, query = divmod(task, len(best.indices) // n_parts)
     size = (n_rows + n_parts - 1) // n_parts
     best.clear(task)
@@ -62,7 +68,12 @@ def _measure_all(task: int, _: int, source: Any, n_rows: int, n_parts: int, best
 
 
 def _search(
-    source: Any, n_queries: int, n_rows: int, row_cells: int, k: int, threads: Threads
+    source: _Measured | _Called | _Given,
+    n_queries: int,
+    n_rows: int,
+    row_cells: int,
+    k: int,
+    threads: Threads,
 ) -> Neighbors:
     n_parts = n_rows * row_cells // (_MOST_CELLS * k) + 1
     if n_rows * row_cells > _LEAST_CELLS:

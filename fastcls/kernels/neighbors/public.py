@@ -1,13 +1,13 @@
 """The neighbour search with its arguments checked."""
 
-from typing import Any
-
 import numpy as np
 
-from fastcls.kernels.data.checks import as_dtype, as_rows, check_integer, check_out
-from fastcls.kernels.neighbors.index import NeighborIndex
+from fastcls.kernels.data.checks import as_dtype, as_rows, check_out
+from fastcls.kernels.data.parameters import check_integer
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.neighbors.index import MetricLike, NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -15,7 +15,7 @@ Pair = tuple[np.ndarray, np.ndarray]
 def _query(
     index: NeighborIndex,
     size: int,
-    queries: Any,
+    queries: Matrix,
     k: int,
     out: Pair | None,
     n_jobs: int | None,
@@ -36,11 +36,11 @@ def _query(
 
 
 def nearest_neighbors(
-    X: Any,
-    queries: Any,
+    X: Matrix,
+    queries: Matrix,
     k: int,
     *,
-    metric: Any = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     out: Pair | None = None,
     n_jobs: int | None = None,
@@ -84,12 +84,12 @@ def nearest_neighbors(
 class NeighborSearch:
     """`nearest_neighbors` for many calls: it keeps a copy of X, and what searches prepare."""
 
-    def __init__(self, X: Any, *, metric: Any = "euclidean", p: float = 2) -> None:
+    def __init__(self, X: Matrix, *, metric: MetricLike = "euclidean", p: float = 2) -> None:
         X = as_rows(X, "X")
         self._index = NeighborIndex(as_dtype(X, X.dtype, copy=True), metric, p)
         self._size = X.shape[int(metric != "precomputed")]
 
     def query(
-        self, queries: Any, k: int, *, out: Pair | None = None, n_jobs: int | None = None
+        self, queries: Matrix, k: int, *, out: Pair | None = None, n_jobs: int | None = None
     ) -> Pair:
         return _query(self._index, self._size, queries, k, out, n_jobs, False)

@@ -4,33 +4,35 @@ A query keeps the rough totals of all rows. Bisection finds a total with nearly 
 those are measured, and placed by counting. The other rows are offered if their totals allow.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.neighbors.float_screen import FloatScreen
 from fastcls.kernels.neighbors.metrics import Norm, distance
-from fastcls.kernels.neighbors.shortlists import NO_ROW, Neighbors, new_shortlists
+from fastcls.kernels.neighbors.shortlists import (
+    NO_ROW,
+    Heaps,
+    Neighbors,
+    SortedLists,
+    new_shortlists,
+)
 from fastcls.kernels.neighbors.sweep import scattered
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load, own, store
-from fastcls.runtime.simd.vectors import (
+from fastcls.runtime.simd.lanes import (
     bits,
     count_bits,
-    fill,
     lane_count,
     lane_max,
     lane_min,
     lane_sum,
     lowest_bit,
-    maximum,
-    minimum,
-    where,
 )
+from fastcls.runtime.simd.vectors import fill, maximum, minimum, where
 from fastcls.runtime.tile import group_from
 
 _LANES = 32
@@ -64,7 +66,7 @@ def _bracket(totals: np.ndarray, k: int) -> tuple[float, float]:
 
 
 @inline
-def _place(scratch: _Scratch, count: int, best: Any, query: int) -> None:
+def _place(scratch: _Scratch, count: int, best: SortedLists | Heaps, query: int) -> None:
     """Each measured row goes behind those that are nearer, and among its ties by number."""
     distances, zeros = scratch.distances, fill(scratch.indices, 0, _LANES)
     store(distances, count, fill(distances, np.inf, _LANES))
@@ -83,13 +85,13 @@ def _place(scratch: _Scratch, count: int, best: Any, query: int) -> None:
 def _rank(
     task: int,
     thread: int,
-    metric: Any,
+    metric: Norm,
     screen: FloatScreen,
     rows: np.ndarray,
     order: np.ndarray,
     queries: np.ndarray,
     scratches: _Scratch,
-    best: Any,
+    best: SortedLists | Heaps,
 ) -> None:
     scratch, width = own(scratches, thread), screen.panels.shape[2]
     first, stop = task * GROUP, minimum((task + 1) * GROUP, len(queries))

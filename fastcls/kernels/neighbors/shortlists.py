@@ -7,7 +7,8 @@ import numpy as np
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, require_memory
 from fastcls.runtime.simd.access import element, load, store
-from fastcls.runtime.simd.vectors import fill, minimum, shift_in, where
+from fastcls.runtime.simd.lanes import shift_in
+from fastcls.runtime.simd.vectors import fill, minimum, where
 
 NO_ROW = np.iinfo(np.intp).max
 _LANES = 8
@@ -69,10 +70,8 @@ class SortedLists(Shortlists):
     @inline
     def insert(self, at: int, distance: float, row: int) -> None:
         # Each entry passes the later of itself and the newcomer on to the next slot.
-        passed, passed_rows = (
-            fill(self.distances, distance, _LANES),
-            fill(self.indices, row, _LANES),
-        )
+        passed = fill(self.distances, distance, _LANES)
+        passed_rows = fill(self.indices, row, _LANES)
         for slot in range(0, self.distances.shape[1], _LANES):
             distances = load(self.distances, (at, slot), _LANES)
             rows = load(self.indices, (at, slot), _LANES)

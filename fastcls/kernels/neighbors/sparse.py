@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fastcls.kernels.data.design import design
+from fastcls.kernels.data.design import Sparse, design
 from fastcls.kernels.data.sparse_rows import canonical, row_sums
-from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.kernels.data.types import SparseMatrix
+from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load_rest
-from fastcls.runtime.simd.vectors import bits, fma, lowest_bit, minimum, sqrt
+from fastcls.runtime.simd.lanes import bits, lowest_bit
+from fastcls.runtime.simd.vectors import fma, minimum, sqrt
 
 _SHRINK = 1 - 1e-9  # covers the rounding of the screen
 _LANES = 16
@@ -30,14 +31,19 @@ class _Rows(NamedTuple):
 
 
 @inline
-def _distance(own: _Rows, row: int, queries: Any, query: int) -> float:
+def _distance(own: _Rows, row: int, queries: Sparse, query: int) -> float:
     total = own.rows.gaps(row, queries, query, own.is_squared)
     return sqrt(total) if own.is_squared else total
 
 
 @worker
 def _search(
-    query: int, thread: int, own: _Rows, queries: Any, scratch: np.ndarray, best: Any
+    query: int,
+    thread: int,
+    own: _Rows,
+    queries: Sparse,
+    scratch: np.ndarray,
+    best: SortedLists | Heaps,
 ) -> None:
     overlaps, lists, size = scratch[thread], own.by_feature, 0.0
     for row in range(len(overlaps)):
@@ -66,7 +72,7 @@ def _search(
     best.finish(query)
 
 
-def directions(rows: Any) -> Any:
+def directions(rows: SparseMatrix) -> SparseMatrix:
     """Unit rows, half of whose squared distances are cosine distances.
 
     A zero row points along an extra axis, which puts it at distance 1 from the others.
@@ -80,12 +86,12 @@ def directions(rows: Any) -> Any:
 
 
 class SparseSearch:
-    def __init__(self, rows: Any, power: float) -> None:
+    def __init__(self, rows: SparseMatrix, power: float) -> None:
         """For canonical rows, and a power of 1 or 2."""
         totals, by_feature = row_sums(rows, np.abs(rows.data) ** power), rows.T.tocsr()
         self.rows = _Rows(design(rows), design(by_feature), totals, power == 2)
 
-    def search(self, queries: Any, k: int, threads: Threads) -> Neighbors:
+    def search(self, queries: SparseMatrix, k: int, threads: Threads) -> Neighbors:
         count = queries.shape[0]
         best, scratch = new_shortlists(count, k), np.empty((threads.size, len(self.rows.totals)))
         threads.run(_search, count, self.rows, design(queries), scratch, best)

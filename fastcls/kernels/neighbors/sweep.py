@@ -17,14 +17,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, distance
-from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import CACHE_LINE, frozen
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import element, load, prefetch, spill
-from fastcls.runtime.simd.vectors import bits, lowest_bit, minimum, register_min, sqrt
+from fastcls.runtime.memory import frozen
+from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime.simd.access import element, load, spill
+from fastcls.runtime.simd.arrays import prefetch_row
+from fastcls.runtime.simd.lanes import bits, lowest_bit, register_min
+from fastcls.runtime.simd.vectors import minimum, sqrt
 from fastcls.runtime.tile import Tile, group_from
 
 _QUEUE = 512  # a power of two with room for a whole tile and the lag
@@ -45,7 +46,7 @@ class _Plan(NamedTuple):
 
 
 class _Work(NamedTuple):
-    best: Any
+    best: SortedLists | Heaps
     radii: np.ndarray  # (parts, queries), as are the next two
     limits: np.ndarray
     budgets: np.ndarray  # how many more rows may pass in vain; the query is given up under 0
@@ -111,8 +112,7 @@ def _enqueue(
             queue[slot, 1] = row
             queue[slot, 2] = element(scores, (member, lane))
             tail += 1
-            for feature in range(0, minimum(rows.shape[1], 128), CACHE_LINE // rows.itemsize):
-                prefetch(rows, (row, feature))
+            prefetch_row(rows, int(row))
     return tail
 
 
@@ -120,7 +120,7 @@ def _enqueue(
 def _sweep(
     task: int,
     thread: int,
-    metric: Any,
+    metric: Norm,
     screen: Any,
     rows: np.ndarray,
     queries: np.ndarray,

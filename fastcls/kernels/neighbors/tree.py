@@ -4,31 +4,19 @@ Level 0 holds the rows in k-d order, WIDTH to a node. Each higher level holds th
 nodes below. A query always enters the nearest child that could still hold a neighbour.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, distance, round_queries
 from fastcls.kernels.neighbors.ordering import kd_order
-from fastcls.kernels.neighbors.shortlists import Neighbors, new_shortlists
+from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import element, load, prefetch, store
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    bits,
-    by_precision,
-    fill,
-    lane_max,
-    lane_min,
-    lane_numbers,
-    lowest_bit,
-    maximum,
-    minimum,
-    where,
-)
+from fastcls.runtime.simd.lanes import bits, lane_max, lane_min, lane_numbers, lowest_bit
+from fastcls.runtime.simd.vectors import Lanes, by_precision, fill, maximum, minimum, where
 
 WIDTH = 32
 _PER_TASK = 128  # nodes or queries
@@ -82,7 +70,7 @@ def build(rows: np.ndarray, threads: Threads) -> KDTree:
 
 
 @inline
-def _child_bounds(metric: Any, tree: KDTree, level: int, node: int, query: np.ndarray) -> Lanes:
+def _child_bounds(metric: Norm, tree: KDTree, level: int, node: int, query: np.ndarray) -> Lanes:
     """A total for each child that nothing in it undercuts; infinity only for missing children."""
     corners, low, high = tree.corners, tree.lows[level] + node, tree.highs[level] + node
     totals = fill(corners, 0.0, WIDTH)
@@ -100,12 +88,12 @@ def _child_bounds(metric: Any, tree: KDTree, level: int, node: int, query: np.nd
 
 @inline
 def _search_one(
-    metric: Any,
+    metric: Norm,
     tree: KDTree,
     queries: np.ndarray,
     rounded: Rounded,
     query: int,
-    best: Any,
+    best: SortedLists | Heaps,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> None:
     (waiting, point), top = scratch, len(tree.counts) - 1
@@ -144,12 +132,12 @@ def _search_one(
 def _search_block(
     task: int,
     thread: int,
-    metric: Any,
+    metric: Norm,
     tree: KDTree,
     queries: np.ndarray,
     rounded: Rounded,
     order: np.ndarray,
-    best: Any,
+    best: SortedLists | Heaps,
     scratch: tuple[np.ndarray, np.ndarray],
 ) -> None:
     own = scratch[0][thread], scratch[1][thread, : queries.shape[1]]

@@ -7,11 +7,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import check_choice
+from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 
 Weighting: TypeAlias = str | Callable[[np.ndarray], ArrayLike] | None
 _PER_TASK = 1024

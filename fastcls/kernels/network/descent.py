@@ -23,20 +23,10 @@ from fastcls.kernels.dense.passes import (
 from fastcls.kernels.dense.sparse_inputs import Chains
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import driver, parallel_for
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, driver, parallel_for
 from fastcls.runtime.simd.access import as_matrix, load, prefetch, store
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    by_precision,
-    fma,
-    lane_count,
-    lane_sum,
-    minimum,
-    sqrt,
-    where,
-)
+from fastcls.runtime.simd.lanes import lane_count, lane_sum
+from fastcls.runtime.simd.vectors import Lanes, by_precision, fma, minimum, sqrt, where
 from fastcls.runtime.tile import transpose
 
 _WEIGHT_ROWS = 4 * GROUP
@@ -124,10 +114,8 @@ def _update(
     for i in range(len(gradients)):
         is_weight, start = first + i < size, net.starts[layer] + (first + i) * width
         for j in range(0, width, lane_count(line)):
-            weights, velocity = (
-                load(state.parameters, start + j, line),
-                load(state.velocities, start + j, line),
-            )
+            weights = load(state.parameters, start + j, line)
+            velocity = load(state.velocities, start + j, line)
             gradient = fma(weights, rule.alpha * is_weight, load(gradients, (i, j), line)) * share
             norm = fma(weights, weights, norm) if is_weight else norm
             if rule.is_adam:

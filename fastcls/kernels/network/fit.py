@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from fastcls.kernels.data.checks import (
+from fastcls.kernels.data.design import design
+from fastcls.kernels.data.parameters import (
     as_random_state,
     check_choice,
     check_flag,
@@ -16,7 +17,6 @@ from fastcls.kernels.data.checks import (
     check_share,
     draw_seed,
 )
-from fastcls.kernels.data.design import design
 from fastcls.kernels.data.types import Rows, Seed
 from fastcls.kernels.dense.layout import ACTIVATIONS
 from fastcls.kernels.dense.passes import Examples
@@ -25,7 +25,7 @@ from fastcls.kernels.network.model import History, NetworkModel
 from fastcls.kernels.network.training import MLPOptions, by_epochs, by_lbfgs
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _AUTOMATIC_BATCH = 200
 

@@ -15,8 +15,7 @@ from fastcls.kernels.dense.layout import Layout, layout
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.loop import NOT_RUN, Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import NOT_RUN, Outcome, Threads
 
 
 class History(NamedTuple):
@@ -47,10 +46,8 @@ class NetworkModel(ProbabilityModel):
         return len(self.domain.is_absent) > 2 and not self.is_multilabel
 
     def layout(self, is_sparse: bool = False) -> Layout:
-        sizes, n_classes = (
-            [self.domain.n_features, *map(len, self.intercepts)],
-            len(self.domain.is_absent),
-        )
+        sizes = [self.domain.n_features, *map(len, self.intercepts)]
+        n_classes = len(self.domain.is_absent)
         n_outputs = n_classes if self.is_softmax or self.is_multilabel else 1
         if list(map(np.shape, self.coefs)) != list(pairwise(sizes)) or sizes[-1] != n_outputs:
             raise ValueError("coefs_ and intercepts_ do not lead from the features to the outputs.")

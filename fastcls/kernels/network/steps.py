@@ -1,19 +1,22 @@
 """A network's forward pass and its gradient, on plain arrays."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_floats, as_indices, as_rows, as_weights, check_choice
+from fastcls.kernels.data.checks import as_floats, as_indices, as_rows, as_weights
+from fastcls.kernels.data.parameters import check_choice
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense import batch
 from fastcls.kernels.dense.layout import ACTIVATIONS, Layout, layout
 from fastcls.kernels.dense.passes import Examples
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 def _network(
-    rows: np.ndarray, coefs: Any, intercepts: Any, activation: str
+    rows: np.ndarray, coefs: Sequence[ArrayLike], intercepts: Sequence[ArrayLike], activation: str
 ) -> tuple[Layout, np.ndarray]:
     check_choice("activation", activation, *ACTIVATIONS)
     biases = [as_floats(bias, "intercepts", None) for bias in intercepts]
@@ -28,7 +31,12 @@ def _network(
 
 
 def mlp_forward(
-    X: Any, coefs: Any, intercepts: Any, activation: str = "relu", *, n_jobs: int | None = None
+    X: Matrix,
+    coefs: Sequence[ArrayLike],
+    intercepts: Sequence[ArrayLike],
+    activation: str = "relu",
+    *,
+    n_jobs: int | None = None,
 ) -> np.ndarray:
     """The last layer's scores, before the softmax, for weights laid out as in `MLPClassifier`."""
     rows = as_rows(X, "X", threads=Threads(n_jobs))
@@ -36,13 +44,13 @@ def mlp_forward(
 
 
 def mlp_gradient(
-    X: Any,
-    y: Any,
-    coefs: Any,
-    intercepts: Any,
+    X: Matrix,
+    y: ArrayLike,
+    coefs: Sequence[ArrayLike],
+    intercepts: Sequence[ArrayLike],
     activation: str = "relu",
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
     """The summed cross-entropy and its gradients. A single output is the log-odds of label 1."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.data.checks import draw_seed
 from fastcls.kernels.data.design import Sparse
+from fastcls.kernels.data.parameters import draw_seed
 from fastcls.kernels.data.splits import hold_out
 from fastcls.kernels.dense import batch
 from fastcls.kernels.dense.layout import Layout
@@ -15,8 +15,7 @@ from fastcls.kernels.network.descent import Descent, Optimiser, State
 from fastcls.kernels.network.model import History, NetworkModel
 from fastcls.kernels.solvers.lbfgs import LBFGS, inner
 from fastcls.kernels.solvers.plateau import Plateau
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads
 
 _LEAST_RELATIVE_GAIN = 2.2e-9  # of an L-BFGS step, as in SciPy
 _LEAST_RATE, _RATE_CUT = 1e-6, 5  # of the adaptive schedule
@@ -61,10 +60,8 @@ def by_lbfgs(
             break
     flat[:] = solver.x
     coefs, intercepts = net.unpacked(flat)
-    history, outcome = (
-        model.history._replace(loss_curve=tuple(curve)),
-        loop.outcome(len(curve) - 1, is_converged),
-    )
+    history = model.history._replace(loss_curve=tuple(curve))
+    outcome = loop.outcome(len(curve) - 1, is_converged)
     return replace(model, coefs=coefs, intercepts=intercepts, history=history, outcome=outcome)
 
 

@@ -1,14 +1,15 @@
 """From a kernel as a user names it to the function and rows that a solver takes."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastcls.kernels.data.checks import as_dtype, check_choice
+from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.data.design import design
+from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.data.sparse_rows import canonical, row_sums, summed_variance
-from fastcls.kernels.data.types import Rows
+from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.kernels.pairwise.kernel_functions import (
     Gaussian,
     KernelFunction,
@@ -30,7 +31,7 @@ from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.samples import Samples
 from fastcls.runtime.compiler.foreign import pair_address
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 KernelLike: TypeAlias = str | Callable[..., float]
 
@@ -105,11 +106,13 @@ def choose_kernel(
     )
 
 
-def sparse_kernel(function: KernelFunction, columns: Any) -> Any:
+def sparse_kernel(
+    function: KernelFunction, columns: SparseMatrix
+) -> Callable[[SparseMatrix, int], SparseProducts]:
     """From canonical queries to the numbered kernel between them and these canonical rows."""
     own, squares = design(columns), row_sums(columns, columns.data**2)
 
-    def against(queries: Any, n_threads: int) -> SparseProducts:
+    def against(queries: SparseMatrix, n_threads: int) -> SparseProducts:
         spread = aligned((n_threads, columns.shape[1] + 1, LANES), float, zeroed=True)
         extras = SparseExtras(
             isinstance(function, Gaussian),

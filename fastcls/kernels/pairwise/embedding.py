@@ -9,10 +9,10 @@ from fastcls.kernels.pairwise.grid import GridCoder, on_grid
 from fastcls.kernels.pairwise.kernel_functions import ExpandedGaussian, Gaussian, Linear
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
-from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum, maximum, minimum
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum
 
 _LANES = 16
 _PER_TASK = 32
@@ -50,7 +50,12 @@ class FloatCoder(NamedTuple):
 
 @worker
 def _embed(
-    task: int, _: int, coder: Any, rows: np.ndarray, picks: np.ndarray, out: np.ndarray
+    task: int,
+    _: int,
+    coder: FloatCoder | GridCoder,
+    rows: np.ndarray,
+    picks: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for at in task_range(task, _PER_TASK, len(picks)):
         coder.write(rows[picks[at]], out[at])
@@ -66,12 +71,10 @@ class Embedding:
         self.kernel, self.mean, self.form, self.dtype = kernel, mean, form, np.dtype(form.dtype)
         self.function, self.row_dtype, self.depth = kernel, self.dtype, len(mean)
         self.centre, scale, is_gaussian = np.zeros(len(mean)), 1.0, isinstance(kernel, Gaussian)
-        self.coder: Any
+        self.coder: FloatCoder | GridCoder
         if form.grid:
-            self.function, self.coder = (
-                on_grid(kernel, len(mean), *form.grid, self.dtype),
-                GridCoder(*form.grid),
-            )
+            self.function = on_grid(kernel, len(mean), *form.grid, self.dtype)
+            self.coder = GridCoder(*form.grid)
             self.row_dtype, self.depth = np.dtype(np.int32), -(-len(mean) // 4) + 2
             self.centre += form.grid[0] * isinstance(kernel, Linear)
             return

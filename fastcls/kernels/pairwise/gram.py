@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_dtype, as_floats, as_rows, check_out
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.pairwise.embedding import Embedding, Form
 from fastcls.kernels.pairwise.kernel_functions import (
     Gaussian,
@@ -16,10 +18,10 @@ from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load, spill, store_rest
-from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import fill, fma, minimum
 from fastcls.runtime.tile import group_from, pack, transpose
 
 _TASK_BYTES = 2**31  # of features, times the pairs that take them
@@ -28,7 +30,7 @@ BLOCK = 192  # the side of a task's square: whole groups and whole panels, withi
 
 @inline
 def _fill_block(
-    function: Any,
+    function: KernelFunction,
     rows: np.ndarray,
     panels: np.ndarray,
     top: int,
@@ -56,7 +58,7 @@ def _fill_block(
 def _fill_strip(
     task: int,
     _: int,
-    function: Any,
+    function: KernelFunction,
     rows: np.ndarray,
     panels: np.ndarray,
     length: int,
@@ -81,9 +83,7 @@ def _fill_strip(
                     out[j, i] = out[i, j]
 
 
-def _expanded(
-    function: Gaussian, X: np.ndarray, Y: np.ndarray, threads: Threads
-) -> tuple[Any, ...]:
+def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, threads: Threads) -> tuple:
     """The function and both sides in expanded form, where that pays and is accurate."""
     if min(len(X), len(Y)) >= 256 and X.shape[1] >= 8:
         mean = X[:: len(X) // 256].mean(axis=0, dtype=float)
@@ -101,7 +101,7 @@ def evaluate(
     Y: np.ndarray,
     threads: Threads,
     may_expand: bool = True,
-    out: Any = None,
+    out: np.ndarray | None = None,
 ) -> np.ndarray:
     """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X.
 
@@ -128,8 +128,8 @@ def evaluate(
 
 
 def gram_matrix(
-    X: Any,
-    Y: Any = None,
+    X: Matrix,
+    Y: Matrix | None = None,
     kernel: str = "rbf",
     gamma: float | None = None,
     degree: int = 3,
@@ -161,7 +161,9 @@ def gram_matrix(
     ndarray of shape (n, m)
         float32 if all input is float32, else float64.
     """
-    given = [np.asarray(a) if not hasattr(a, "tocsr") else a for a in (X, Y) if a is not None]
+    given: list[Any] = [
+        np.asarray(a) if not hasattr(a, "tocsr") else a for a in (X, Y) if a is not None
+    ]
     X = as_rows(given[0], "X")
     Y = X if Y is None else as_rows(given[1], "Y", X.shape[1])
     function = kernel_function(kernel, 1 / X.shape[1] if gamma is None else gamma, degree, coef0)
@@ -181,9 +183,9 @@ def gram_matrix(
 
 
 def kernel_product(
-    X: Any,
-    coef: Any,
-    queries: Any,
+    X: Matrix,
+    coef: ArrayLike,
+    queries: Matrix,
     kernel: str = "rbf",
     gamma: float | None = None,
     degree: int = 3,

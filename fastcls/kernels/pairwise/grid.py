@@ -4,23 +4,26 @@ With x = origin + step a for bytes a, every kernel here is a function of a.b, |a
 The 8-bit tile finds a.b exactly, at four times the speed of float32.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.pairwise.kernel_functions import ExpandedGaussian, Gaussian, Linear
+from fastcls.kernels.pairwise.kernel_functions import (
+    ExpandedGaussian,
+    Gaussian,
+    KernelFunction,
+    Linear,
+)
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import HAS_BYTE_DOT
 from fastcls.runtime.simd.access import element, load, load_rest, store_rest
 from fastcls.runtime.simd.integer_dots import add_byte_dot
+from fastcls.runtime.simd.lanes import lane_max, lane_numbers, lane_sum
 from fastcls.runtime.simd.vectors import (
     Lanes,
     convert,
     fill,
     fma,
-    lane_max,
-    lane_numbers,
-    lane_sum,
     maximum,
     minimum,
     pack_bytes,
@@ -64,11 +67,9 @@ class GridCoder(NamedTuple):
             exact = (convert(load_rest(row, j, _LANES), sums) - self.origin) * (1 / self.step)
             exact = where(lane_numbers(exact) < len(row) - j, exact, 0.0)
             code = rint(minimum(maximum(exact, 0.0), 255.0))
-            squares, sums, errors = (
-                fma(code, code, squares),
-                sums + code,
-                maximum(errors, abs(code - exact)),
-            )
+            squares = fma(code, code, squares)
+            sums = sums + code
+            errors = maximum(errors, abs(code - exact))
             store_rest(out, j // 4, pack_bytes(convert(code, out)))
         out[len(out) - 2] = lane_sum(squares)
         out[len(out) - 1] = lane_sum(sums) if lane_max(errors) <= TOLERANCE else -1
@@ -77,7 +78,7 @@ class GridCoder(NamedTuple):
 class OnGrid(NamedTuple):
     """`inner` of dot a.b + t(a) + t(b), for t(a) = square |a|^2 + linear sum(a) + constant."""
 
-    inner: Any
+    inner: KernelFunction
     dot: float
     square: float
     linear: float
@@ -114,7 +115,9 @@ class OnGrid(NamedTuple):
         return self.inner.finish(total)
 
 
-def on_grid(kernel: Any, n_features: int, origin: float, step: float, dtype: np.dtype) -> OnGrid:
+def on_grid(
+    kernel: KernelFunction, n_features: int, origin: float, step: float, dtype: np.dtype
+) -> OnGrid:
     example, square = np.empty(0, dtype), step * step
     if isinstance(kernel, Gaussian):
         scale = kernel.gamma * square

@@ -3,11 +3,12 @@
 `totals` folds the features of a tile of pairs, and `finish` turns a total into the kernel's value.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from fastcls.kernels.data.checks import check_choice, check_integer, check_real
+from fastcls.kernels.data.parameters import check_choice, check_integer, check_real
 from fastcls.kernels.pairwise.numbered import (
     Called,
     Numbered,
@@ -23,8 +24,16 @@ from fastcls.runtime.simd.maths import exp, integer_power, tanh
 from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, minimum
 from fastcls.runtime.tile import Tile, tile, tile_of
 
-# A NamedTuple whose class says how a kernel is computed: one below, `OnGrid`, or a `Numbered`.
-TileRule: TypeAlias = Any
+
+class Tiled(Protocol):
+    """A NamedTuple whose class says how the register tile computes a kernel."""
+
+    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile: ...
+
+    def finish(self, total: Lanes, /) -> Lanes: ...
+
+
+TileRule: TypeAlias = Tiled | Numbered
 
 
 class KernelFunction(NamedTuple):
@@ -40,11 +49,13 @@ class KernelFunction(NamedTuple):
     def fold(self, total: Lanes, x: Lanes, y: float) -> Lanes:
         return fma(x, y, total)
 
+    @inline
+    def finish(self, total: Lanes) -> Lanes:
+        return total
+
 
 class Linear(KernelFunction):
-    @inline
-    def finish(self, dot: Lanes) -> Lanes:
-        return dot
+    pass
 
 
 class Polynomial(KernelFunction):
@@ -141,7 +152,7 @@ def write_values(
                 store(out, addresses[member] + number * panels.shape[2], values)
 
 
-def largest_value(function: Any, rows: np.ndarray) -> float:
+def largest_value(function: TileRule, rows: np.ndarray) -> float:
     """A bound on the kernel's size over these rows."""
     if isinstance(function, Lookup):
         return float(np.abs(function.cells[:: int(function.n_columns) + 1]).max())
@@ -163,7 +174,7 @@ def largest_value(function: Any, rows: np.ndarray) -> float:
         )
 
 
-def overflow(function: Any, dtype: Any) -> ValueError:
+def overflow(function: Any, dtype: DTypeLike) -> ValueError:
     if isinstance(function, Called):
         return ValueError("The kernel function raised an error, or gave NaN or infinity.")
     function = function.function if isinstance(function, Numbered) else function
@@ -185,7 +196,7 @@ _BY_NAME = {
 }
 
 
-def kernel_function(kernel: Any, gamma: Any, degree: Any, coef0: Any) -> KernelFunction:
+def kernel_function(kernel: str, gamma: float, degree: int, coef0: float) -> KernelFunction:
     check_choice("kernel", kernel, *_BY_NAME)
     gamma, coef0 = check_real("gamma", gamma, 0), check_real("coef0", coef0)
     return _BY_NAME[kernel](gamma, coef0, check_integer("degree", degree, 0))

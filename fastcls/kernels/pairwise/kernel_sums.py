@@ -1,17 +1,18 @@
 """Kernel values times coefficients, without storing the kernel matrix."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.pairwise.embedding import Embedding
-from fastcls.kernels.pairwise.kernel_functions import write_values
+from fastcls.kernels.pairwise.embedding import Embedding, FloatCoder
+from fastcls.kernels.pairwise.grid import GridCoder
+from fastcls.kernels.pairwise.kernel_functions import TileRule, write_values
 from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load
-from fastcls.runtime.simd.vectors import fill, fma, lane_sum, minimum
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import fill, fma, minimum
 from fastcls.runtime.tile import group_from, pack, panel_width
 
 _CHUNK = 512  # rows whose kernel values for a group of queries wait in the L1 cache
@@ -30,8 +31,8 @@ def pad_blocks(starts: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarra
 
 
 class _Terms(NamedTuple):
-    function: Any
-    coder: Any
+    function: TileRule
+    coder: FloatCoder | GridCoder
     panels: np.ndarray
     starts: np.ndarray
     coefs: np.ndarray
@@ -47,23 +48,17 @@ def _sum_block(
     scratch: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    rows, values, coefs, width = (
-        embedded[thread],
-        scratch[thread],
-        terms.coefs,
-        terms.panels.shape[2],
-    )
+    rows = embedded[thread]
+    values = scratch[thread]
+    coefs = terms.coefs
+    width = terms.panels.shape[2]
     first, block = divmod(task, len(terms.starts) - 1)
     first *= len(rows)
-    count, chunk, end = (
-        minimum(len(rows), len(queries) - first),
-        len(values) // GROUP,
-        terms.starts[block + 1],
-    )
-    addresses, lanes = (
-        (0, chunk, 2 * chunk, 3 * chunk, 4 * chunk, 5 * chunk),
-        PANEL_BYTES // values.itemsize,
-    )
+    count = minimum(len(rows), len(queries) - first)
+    chunk = len(values) // GROUP
+    end = terms.starts[block + 1]
+    addresses = (0, chunk, 2 * chunk, 3 * chunk, 4 * chunk, 5 * chunk)
+    lanes = PANEL_BYTES // values.itemsize
     for n in range(count):
         terms.coder.write(queries[first + n], rows[n])
     for left in range(terms.starts[block], end, chunk):
@@ -92,10 +87,8 @@ class KernelSums:
         coefs: np.ndarray,
         threads: Threads,
     ) -> None:
-        width, row_bytes = (
-            panel_width(embedding.row_dtype),
-            embedding.depth * embedding.row_dtype.itemsize,
-        )
+        width = panel_width(embedding.row_dtype)
+        row_bytes = embedding.depth * embedding.row_dtype.itemsize
         starts, places, is_real = pad_blocks(starts, width)
         panels = pack(embedding.apply(rows, threads, picks), threads, places)
         padded = aligned((len(coefs), len(places)), embedding.dtype)
@@ -106,14 +99,14 @@ class KernelSums:
         groups = _TASK_BYTES * (len(starts) - 1) / n_bytes / GROUP
         self.per_task = GROUP * min(32, max(8, int(groups)))
 
-    def __call__(self, queries: np.ndarray, threads: Threads, function: Any = None) -> np.ndarray:
+    def __call__(
+        self, queries: np.ndarray, threads: Threads, function: TileRule | None = None
+    ) -> np.ndarray:
         """Shape (queries, blocks, outputs), in float64. `function` replaces the embedding's."""
         terms = self.terms if function is None else self.terms._replace(function=function)
-        n_queries, n_blocks, per_task = (
-            len(queries),
-            len(terms.starts) - 1,
-            min(len(queries), self.per_task),
-        )
+        n_queries = len(queries)
+        n_blocks = len(terms.starts) - 1
+        per_task = min(len(queries), self.per_task)
         out = np.zeros((n_queries, n_blocks, len(terms.coefs)))
         embedded = np.empty((threads.size, per_task, terms.panels.shape[1]), terms.panels.dtype)
         scratch = np.empty((threads.size, GROUP * self.chunk), terms.coefs.dtype)

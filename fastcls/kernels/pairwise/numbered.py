@@ -13,7 +13,8 @@ from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import frozen
 from fastcls.runtime.simd.access import element, fetch_add, load, spill, store
-from fastcls.runtime.simd.vectors import bits, fill, fma, lane_numbers, maximum, where
+from fastcls.runtime.simd.lanes import bits, lane_numbers, lowest_bit
+from fastcls.runtime.simd.vectors import fill, fma, maximum, where
 
 LANES = 8
 _MOST_EXPANDED = 4096.0  # of gamma (|x|^2 + |y|^2), for a distance from dot products
@@ -21,7 +22,7 @@ _UNDERFLOW = 750.0  # exp of minus this is 0
 
 
 class Numbered(NamedTuple):
-    function: Any
+    function: Any  # an address, or a `KernelFunction`
     columns: Any
     queries: Any
     extras: Any
@@ -69,9 +70,7 @@ class SparseProducts(Numbered):
     ) -> None:
         columns, queries, extras = self.columns, self.queries, self.extras
         slot = 0
-        while fetch_add(
-            extras.users, (slot, 0), np.intp(1)
-        ):  # one is free: there is one for each thread
+        while fetch_add(extras.users, (slot, 0), np.intp(1)):  # each thread has one, so one is free
             fetch_add(extras.users, (slot, 0), np.intp(-1))
             slot = (slot + 1) % len(extras.users)
         spread, last = extras.spread[slot], queries.n_features
@@ -92,8 +91,9 @@ class SparseProducts(Numbered):
                 gamma = self.function.gamma
                 is_far_out = squares * gamma > _MOST_EXPANDED
                 lanes = bits(is_far_out & (fma(squares, -1e-10, total) * gamma < _UNDERFLOW))
-                for member in range(GROUP if lanes else 0):
-                    if lanes >> member & 1:  # the squares would drown the distance
+                while lanes:  # the squares would drown the distance
+                    member, lanes = lowest_bit(lanes), lanes & (lanes - 1)
+                    if member < GROUP:
                         exact = columns.gaps(row, queries, members[member], True)
                         total = where(lane_numbers(total) == member, exact, total)
             values = spill((self.function.finish(total),))
@@ -106,7 +106,7 @@ class SparseProducts(Numbered):
 
 
 def write_numbered(
-    function: Any,
+    function: "Called | SparseProducts",
     panels: np.ndarray,
     rows: np.ndarray,
     group: tuple[int, ...],

@@ -3,15 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_dtype, check_choice, check_share
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.parameters import check_choice, check_share
 from fastcls.kernels.stats.covariance import in_units
 from fastcls.kernels.stats.samples import by_class
 from fastcls.kernels.stats.scatter import class_scatter, matrix_of
 from fastcls.kernels.stats.training_set import Data, without_labels
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads, task_range, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import convert
 
@@ -150,10 +149,8 @@ def uncorrelated_columns(
 ) -> np.ndarray:
     """The mask of the columns that `CorrelationFilter` keeps."""
     check_choice("method", method, "pearson", "spearman")
-    data, threshold = (
-        without_labels(X, sample_weight, n_jobs, verbose),
-        check_share("threshold", threshold),
-    )
+    data = without_labels(X, sample_weight, n_jobs, verbose)
+    threshold = check_share("threshold", threshold)
     rows, _, weights = data.whole("A correlation filter")
     with data.loop() as loop:
         rows = ranks(rows, weights, loop.threads) if method == "spearman" else rows

@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import check_choice, require_finite
+from fastcls.kernels.data.checks import require_finite
+from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.data.weights import weight_unit
 from fastcls.kernels.multiclass.golub import sides, signal_to_noise
 from fastcls.kernels.stats.covariance import centred_means
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.training_set import Data, as_training_set
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import gather, load_rest, store_rest
 from fastcls.runtime.simd.vectors import fill, fma
 from fastcls.runtime.tile import panel_width

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_floats, as_rows, check_flag, check_real, require_finite
+from fastcls.kernels.data.checks import as_floats, as_rows, require_finite
+from fastcls.kernels.data.parameters import check_flag, check_real
 from fastcls.kernels.data.ranges import rows_to_fold
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.training_set import Data, widest, without_labels
 from fastcls.runtime.memory import aligned, cached
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
-from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum, maximum, minimum
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum
 
 _LANES, _TASK_CELLS = 8, 2**18
 

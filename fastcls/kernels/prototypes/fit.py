@@ -7,9 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
-    as_indices,
-    as_rows,
+from fastcls.kernels.data.checks import as_indices, as_rows
+from fastcls.kernels.data.parameters import (
     check_choice,
     check_flag,
     check_integer,
@@ -24,7 +23,7 @@ from fastcls.kernels.prototypes.model import PrototypeModel
 from fastcls.kernels.stats.model import Domain
 from fastcls.kernels.stats.samples import Samples, ordered
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.parallel.loop import NOT_RUN
+from fastcls.runtime.parallel import NOT_RUN
 
 _RATES = {"lvq1": 0.03, "olvq1": 0.3, "glvq": 0.1}
 _ROUGH_START = KMeansOptions(n_init=1, max_iter=20, tol=1e-3)
@@ -159,10 +158,8 @@ def fit_lvq(
                 )[:2]
             model = _joined(model, *found, rate)
         points, n_updates, n_iter = model.prototypes, model.n_updates, 0
-        credits, box = (
-            model.rates_and_credits.copy(),
-            lvq.bounding_box(rows, weights, np.r_[model.box, points]),
-        )
+        credits = model.rates_and_credits.copy()
+        box = lvq.bounding_box(rows, weights, np.r_[model.box, points])
         for n_iter in loop.rounds(n_epochs):
             rates = rate * (1 - np.array([n_iter - 1, n_iter]) / n_epochs)
             if is_stream:

@@ -12,7 +12,6 @@ from fastcls.kernels.prototypes.nearest import (
     LANES,
     Prototypes,
     Scratch,
-    fetch,
     least,
     measure,
     nearest_prototypes,
@@ -28,23 +27,20 @@ from fastcls.kernels.stats.training_set import Part, TrainingSet
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.loop import Loop, Outcome
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.reduction import Reduction, reduction
-from fastcls.runtime.parallel.tasks import driver, parallel_for
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import clear, element, load, own, store
-from fastcls.runtime.simd.vectors import (
-    copysign,
-    fill,
-    fma,
-    lane_min,
-    lane_numbers,
-    maximum,
-    minimum,
-    sqrt,
-    where,
+from fastcls.runtime.parallel import (
+    Loop,
+    Outcome,
+    PoolHandle,
+    Reduction,
+    Threads,
+    driver,
+    parallel_for,
+    reduction,
 )
+from fastcls.runtime.simd.access import element, load, own, store
+from fastcls.runtime.simd.arrays import clear, prefetch_row
+from fastcls.runtime.simd.lanes import lane_min, lane_numbers
+from fastcls.runtime.simd.vectors import copysign, fill, fma, maximum, minimum, sqrt, where
 
 _LOOK_AHEAD = 256  # rows whose margins are tested, and which start loading, before any is measured
 
@@ -106,7 +102,7 @@ def _assign(
             count = minimum(GROUP, n_due - first)
             for member in range(count):
                 stage(rows, due[first + member], centres.scale, scratch, member)
-                fetch(rows, due[minimum(first + member + 2 * GROUP, n_due - 1)])
+                prefetch_row(rows, due[minimum(first + member + 2 * GROUP, n_due - 1)])
             measure(centres.blocks, 0, len(centres.blocks), scratch, count)
             for member in range(count):
                 row, squares = due[first + member], scratch.squares[member]
@@ -246,7 +242,9 @@ def cluster_classes(
         return kmeans(members, samples.weights[own], counts[label], options, random, loop)
 
     present = np.flatnonzero(np.diff(samples.starts))
-    centres, _, n_iters, flags = zip(*loop.each(cluster, present, len(present)), strict=True)
+    centres, _, n_iters, flags = zip(
+        *loop.each(cluster, present.tolist(), len(present)), strict=True
+    )
     labels = present.repeat(list(map(len, centres)))
     return np.concatenate(centres), labels, loop.outcome(max(n_iters), all(flags))
 

@@ -24,7 +24,6 @@ from fastcls.kernels.prototypes.nearest import (
     LANES,
     Prototypes,
     Scratch,
-    fetch,
     least,
     measure,
     packed,
@@ -35,10 +34,11 @@ from fastcls.kernels.prototypes.nearest import (
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load, own, prefetch, store
-from fastcls.runtime.simd.vectors import fill, fma, lane_numbers, maximum, minimum, where
+from fastcls.runtime.simd.arrays import prefetch_row
+from fastcls.runtime.simd.lanes import lane_numbers
+from fastcls.runtime.simd.vectors import fill, fma, maximum, minimum, where
 
 RULES = "lvq1", "olvq1", "glvq"
 _OLVQ1, _GLVQ = 1, 2
@@ -103,7 +103,7 @@ def _present(
         for member in range(count):
             stage(rows, order[first + member], book.prototypes.scale, scratch, member)
             ahead = order[minimum(first + member + 2 * GROUP, len(order) - 1)]
-            fetch(rows, ahead)
+            prefetch_row(rows, ahead)
             prefetch(labels, ahead)
         measure(book.prototypes.blocks, 0, len(book.prototypes.blocks), scratch, count)
         for member in range(count):

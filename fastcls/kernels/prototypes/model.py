@@ -13,8 +13,7 @@ from fastcls.kernels.prototypes.nearest import (
 )
 from fastcls.kernels.stats.model import Model
 from fastcls.runtime.memory import cached, new_result
-from fastcls.runtime.parallel.loop import Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Outcome, Threads
 
 _BATCH_CELLS = 2**21
 

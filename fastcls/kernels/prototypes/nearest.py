@@ -8,11 +8,11 @@ import numpy as np
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import CACHE_LINE, aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import load, load_rest, own, prefetch, store, store_rest
-from fastcls.runtime.simd.vectors import convert, fill, lane_min, lane_numbers, minimum, where
+from fastcls.runtime.memory import aligned
+from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime.simd.access import load, load_rest, own, store, store_rest
+from fastcls.runtime.simd.lanes import lane_min, lane_numbers
+from fastcls.runtime.simd.vectors import convert, fill, minimum, where
 from fastcls.runtime.tile import group_from, tile, tile_of
 
 LANES = 8
@@ -49,12 +49,6 @@ def packed(points: np.ndarray, scale: float) -> Prototypes:
 def scratch_for(n_features: int, n_prototypes: int, n_threads: int) -> Scratch:
     widths = (-(-n // LANES) * LANES for n in (n_features, n_prototypes))
     return Scratch(*(aligned((n_threads, GROUP, width), float) for width in widths))
-
-
-@inline
-def fetch(rows: np.ndarray, row: int) -> None:
-    for j in range(0, minimum(rows.shape[1], 64), CACHE_LINE // rows.itemsize):
-        prefetch(rows, (row, j))
 
 
 @inline

@@ -16,10 +16,7 @@ from fastcls.kernels.prototypes.nearest import (
 )
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.reduction import Reduction, reduction
-from fastcls.runtime.parallel.tasks import driver, parallel_for
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import PoolHandle, Reduction, Threads, driver, parallel_for, reduction
 from fastcls.runtime.simd.access import element, load, own, store
 from fastcls.runtime.simd.vectors import fill, fma, minimum
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
-from fastcls.runtime.simd.vectors import fill, fma, lane_sum
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import fill, fma
 
 _LANES = 32
+_MOST_TRIALS, _MOST_HALVINGS = 100, 60
+_ARMIJO = 1e-4  # the share of the tangent's fall that a step must reach
 
 
 @inline
@@ -93,11 +95,9 @@ class LBFGS:
         return np.where(self.x == 0, at_kink, self.gradient + self.l1 * np.sign(self.x))
 
     def _direction(self, slope: np.ndarray) -> np.ndarray:
-        vector, slots, amounts = (
-            -slope,
-            np.array(self._slots, np.intp),
-            np.zeros(len(self._curvatures)),
-        )
+        vector = -slope
+        slots = np.array(self._slots, np.intp)
+        amounts = np.zeros(len(self._curvatures))
         run, history = Threads(1).run, (self._moves, self._changes)
         run(_recurse, 1, *history, slots[::-1].copy(), self._curvatures, amounts, vector)
         vector = self.precondition(vector) * self._scale
@@ -112,9 +112,9 @@ class LBFGS:
         direction = self._direction(slope)
         self.gain, length = -inner(slope, direction), 1.0
         first_stop = self._first_stop(direction)
-        for _ in range(100 if self.gain > 0 else 0):
+        for _ in range(_MOST_TRIALS) if self.gain > 0 else ():
             x, value, gradient = self._try(length, direction)
-            if value < self.value and value <= self.value + 1e-4 * inner(slope, x - self.x):
+            if value < self.value and value <= self.value + _ARMIJO * inner(slope, x - self.x):
                 self._remember(x - self.x, gradient - self.gradient, x)
                 self.x, self.value, self.gradient = x, value, gradient
                 return True
@@ -148,9 +148,11 @@ class LBFGS:
         self.gain = -inner(self.gradient, move) - inner(
             self.l1, np.abs(self.x + move) - np.abs(self.x)
         )
-        for length in 0.5 ** np.arange(60 if self.gain > 1e-15 * abs(self.value) else 0):
+        if not self.gain > 1e-15 * abs(self.value):
+            return False
+        for length in 0.5 ** np.arange(_MOST_HALVINGS):
             value, gradient = self._evaluate(x := self.x + length * move)
-            if value <= self.value - 1e-4 * length * self.gain and value < self.value:
+            if value <= self.value - _ARMIJO * length * self.gain and value < self.value:
                 self.x, self.value, self.gradient = x, value, gradient
                 return True
         return False

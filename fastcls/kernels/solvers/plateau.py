@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastcls.kernels.data.checks import check_integer, check_real
-from fastcls.runtime.parallel.loop import Loop, Outcome
+from fastcls.kernels.data.parameters import check_integer, check_real
+from fastcls.runtime.parallel import Loop, Outcome
 
 
 class Plateau:
@@ -18,7 +18,7 @@ class Plateau:
         self.tol, self.patience, self.is_window = tol, patience, is_window
         self.best: float | np.ndarray = 1e308
         self.n_idle: int | np.ndarray = 0
-        self._recent: list[float | np.ndarray] = []
+        self._recent: list = []
 
     def update(self, loss: float | np.ndarray) -> np.ndarray:
         """Take in a round, and say whether `patience` rounds have gained nothing."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, float_dtype
 from fastcls.kernels.stats.samples import KEY_BITS, row_keys
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 PLENTY = 16  # distinct rows a feature, from which the total weight serves as their number
 _SLAB_CELLS = 2**21

@@ -12,7 +12,7 @@ from fastcls.kernels.stats.scatter import (
     spread_of,
     weighted_sum,
 )
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 # The least variance within the classes, over the squared gaps between them. Under it, one
 # direction's scores would drown all the others' in rounding.

@@ -9,7 +9,7 @@ import numpy as np
 from fastcls.kernels.data.checks import as_rows
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel.threads import Threads, with_n_jobs
+from fastcls.runtime.parallel import Threads, with_n_jobs
 
 
 class Domain(NamedTuple):

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load, load_rest, store
 from fastcls.runtime.simd.vectors import convert, fill, fma, minimum
 

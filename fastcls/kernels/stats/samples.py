@@ -9,10 +9,10 @@ from fastcls.kernels.data.checks import check_squares
 from fastcls.kernels.data.design import design
 from fastcls.kernels.data.products import project
 from fastcls.kernels.stats.moments import Moments, class_moments
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import load_rest
-from fastcls.runtime.simd.vectors import convert, fill, lane_numbers, lane_sum, reinterpret
+from fastcls.runtime.simd.lanes import lane_numbers, lane_sum
+from fastcls.runtime.simd.vectors import convert, fill, reinterpret
 
 KEY_BITS = 40
 _PER_TASK = 512

@@ -12,12 +12,10 @@ import numpy as np
 from fastcls.kernels.data.checks import as_dtype, check_squares, float_dtype, require_finite
 from fastcls.kernels.data.weights import weight_unit
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import CACHE_LINE, aligned, frozen, require_memory
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.reduction import count_parts
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store, store_rest
+from fastcls.runtime.memory import aligned, frozen, require_memory
+from fastcls.runtime.parallel import Threads, blas_for, count_parts, worker
+from fastcls.runtime.simd.access import element, load, load_rest, store, store_rest
+from fastcls.runtime.simd.arrays import prefetch_row
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, sqrt
 from fastcls.runtime.tile import OUTER_LANES, add_outer_products, transpose
 
@@ -115,8 +113,7 @@ def _accumulate(
         first, stop, mass = pieces.ranges[piece, 0], pieces.ranges[piece, 1], 0.0
         for at in range(first, stop):
             row, later = element(pieces.picks, at), pieces.picks[minimum(at + _AHEAD, stop - 1)]
-            for j in range(0, minimum(size, 128), CACHE_LINE // rows.itemsize):
-                prefetch(rows, (later, j))
+            prefetch_row(rows, later)
             weight = element(pieces.weights, (lines[piece], row))
             if weight == 0:
                 continue
@@ -180,7 +177,9 @@ def group_scatter(rows: np.ndarray, groups: Groups, pooled: bool, threads: Threa
         runs = np.array(sorted({0, *runs.tolist(), len(owners)}))
     origins, sums = np.zeros((len(owners), width)), np.zeros((len(owners), width + _LANES))
     origins[:, :size] = groups.origins[owners]
-    require_memory(8 * (len(runs) + 3 * len(firsts) ** (not pooled)) * width**2, "The covariances")
+    require_memory(
+        8 * (len(runs) + (3 if pooled else 3 * len(firsts))) * width**2, "The covariances"
+    )
     totals = aligned((len(runs) - 1, size + GROUP, width), float)
     stages = aligned((threads.size, 64 if size < 128 else 128, width | _LANES), float)
     totals.fill(0)

@@ -3,21 +3,11 @@
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load, load_rest, store, store_rest
+from fastcls.runtime.simd.lanes import lane_count, lane_max, lane_numbers, lane_sum
 from fastcls.runtime.simd.maths import exp, log
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    fill,
-    lane_count,
-    lane_max,
-    lane_numbers,
-    lane_sum,
-    maximum,
-    minimum,
-    where,
-)
+from fastcls.runtime.simd.vectors import Lanes, fill, maximum, minimum, where
 from fastcls.runtime.tile import transpose
 
 _PER_TASK, _LANES = 1024, 32

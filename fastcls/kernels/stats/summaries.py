@@ -1,23 +1,24 @@
 """The public function for class moments."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_indices, as_rows, as_weights, check_flag, check_integer
+from fastcls.kernels.data.checks import as_indices, as_rows, as_weights
+from fastcls.kernels.data.parameters import check_flag, check_integer
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.scatter import matrix_of
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 def class_moments(
-    X: Any,
-    y: Any,
+    X: Matrix,
+    y: ArrayLike,
     n_classes: int | None = None,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     full: bool = False,
     n_jobs: int | None = None,
 ) -> Moments:
@@ -46,7 +47,7 @@ def class_moments(
     )
     count = int(labels.max()) + 1 if n_classes is None else int(n_classes)
     require_memory(
-        48 * count * (rows.shape[1] + 16) ** (1 + check_flag("full", full)),
+        48 * count * (rows.shape[1] + 16) ** (2 if check_flag("full", full) else 1),
         f"Moments of {count:,} classes",
     )
     data = TrainingSet(rows, labels, as_weights(sample_weight, len(rows)), count, Threads(n_jobs))

@@ -16,11 +16,9 @@ from fastcls.kernels.data.checks import (
     as_indices,
     as_rows,
     as_weights,
-    check_flag,
-    check_integer,
-    check_real,
     float_dtype,
 )
+from fastcls.kernels.data.parameters import check_flag, check_integer, check_real
 from fastcls.kernels.data.ranges import column_ranges
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.stats.census import Census, take_census
@@ -29,9 +27,7 @@ from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.samples import Samples, by_class, even_sample, ordered, projections
 from fastcls.kernels.stats.scatter import Scatter, class_scatter
 from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.pool import Result
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Result, Threads
 
 _PREVIEW_CELLS = 2**22  # of the sample on which a fit by passes finds its start
 

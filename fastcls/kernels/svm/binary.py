@@ -1,15 +1,17 @@
 """The solver for one two-class problem, on plain arrays."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_rows, check_integer
-from fastcls.kernels.pairwise.kernel_functions import Linear, kernel_function, lookup
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.data.parameters import check_integer
+from fastcls.kernels.data.types import Matrix
+from fastcls.kernels.pairwise.kernel_functions import Linear, TileRule, kernel_function, lookup
 from fastcls.kernels.stats.samples import by_class
 from fastcls.kernels.svm.training import Trainer, smo_options
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads
 
 
 class SVMSolution(NamedTuple):
@@ -22,9 +24,9 @@ class SVMSolution(NamedTuple):
 
 
 def solve_svm(
-    X: Any,
-    y: Any,
-    C: Any = 1.0,
+    X: Matrix,
+    y: ArrayLike,
+    C: ArrayLike = 1.0,
     kernel: str = "rbf",
     gamma: float | None = None,
     degree: int = 3,
@@ -34,7 +36,7 @@ def solve_svm(
     max_iter: int | None = None,
     shrinking: bool = True,
     cache_size: float = 200,
-    start: Any = None,
+    start: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> SVMSolution:
     """Solve the dual of the soft-margin support vector machine by SMO.
@@ -59,7 +61,7 @@ def solve_svm(
     costs = _per_row(C, "C", len(rows))
     if not costs.any() or costs.min() < 0:
         raise ValueError("C must not be negative, nor zero for every row.")
-    function: Any
+    function: TileRule
     if kernel != "precomputed":
         function = kernel_function(
             kernel, 1 / rows.shape[1] if gamma is None else gamma, degree, coef0
@@ -69,10 +71,8 @@ def solve_svm(
     else:
         raise ValueError(f"A precomputed kernel matrix must be square, got shape {rows.shape}.")
     budget = None if max_iter is None else check_integer("max_iter", max_iter, 0)
-    options, samples = (
-        smo_options(tol, budget, shrinking, cache_size),
-        by_class(1 * (signs < 0), costs, 2),
-    )
+    options = smo_options(tol, budget, shrinking, cache_size)
+    samples = by_class(1 * (signs < 0), costs, 2)
     first = None if start is None else _per_row(start, "start", len(rows))[None, samples.picks]
     trainer = Trainer(rows, samples, samples.weights, True, options, Loop(threads))
     machines = trainer.train(function, samples.moments(rows, threads).pooled(), first)
@@ -86,7 +86,7 @@ def solve_svm(
     )
 
 
-def _per_row(values: Any, name: str, n_rows: int) -> np.ndarray:
+def _per_row(values: ArrayLike, name: str, n_rows: int) -> np.ndarray:
     array = np.asarray(values, float)
     if array.shape not in ((), (n_rows,)) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite number, or one for each of the {n_rows} rows.")

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
+from fastcls.kernels.data.parameters import (
     check_choice,
     check_flag,
     check_integer,
@@ -101,16 +101,12 @@ def fit_svm(
     options, name = smo_options(tol, budget, shrinking, cache_size), kernel_name(kernel)
     check_choice("multiclass", multiclass, "ovo", "ovr")
     check_choice("decode", decode, "vote", "sum")
-    probability, break_ties = (
-        check_flag("probability", probability),
-        check_flag("break_ties", break_ties),
-    )
+    probability = check_flag("probability", probability)
+    break_ties = check_flag("break_ties", break_ties)
     data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="sparse")
     (rows, labels, weights), n_classes = data.whole("An SVM"), data.n_classes
-    factors, by_pairs = (
-        class_factors(class_weight, data.totals),
-        multiclass == "ovo" or n_classes == 2,
-    )
+    factors = class_factors(class_weight, data.totals)
+    by_pairs = multiclass == "ovo" or n_classes == 2
     weights, is_sparse = weights * (factors > 0)[labels], not isinstance(rows, np.ndarray)
     rows = canonical(rows) if is_sparse else rows
     with data.loop(max_time) as loop:
@@ -135,11 +131,9 @@ def fit_svm(
     is_used, sign = np.asarray(machines.coefs.any(axis=0)), public_sign(n_classes)
     support = np.flatnonzero((samples.places >= 0) & is_used[samples.places])
     support = support[np.argsort(labels[support], kind="stable")]
-    places, used, positions = (
-        samples.places[support],
-        np.flatnonzero(is_used),
-        np.empty(len(labels), np.intp),
-    )
+    places = samples.places[support]
+    used = np.flatnonzero(is_used)
+    positions = np.empty(len(labels), np.intp)
     positions[support] = np.arange(len(support))
     is_absent = data.totals * factors == 0
     model = SVMModel(
@@ -198,22 +192,16 @@ def fit_kernel_perceptron(
     """As `KernelPerceptron`."""
     bias = float(check_flag("fit_intercept", fit_intercept))
     data = as_training_set(X, y, sample_weight, n_jobs, verbose)
-    (rows, labels, weights), factors = (
-        data.whole("A perceptron"),
-        class_factors(class_weight, data.totals),
-    )
-    samples, rates = (
-        by_class(labels, weights * (factors > 0)[labels], data.n_classes),
-        weights * factors[labels],
-    )
+    rows, labels, weights = data.whole("A perceptron")
+    factors = class_factors(class_weight, data.totals)
+    samples = by_class(labels, weights * (factors > 0)[labels], data.n_classes)
+    rates = weights * factors[labels]
     order = np.flatnonzero(rates)
     if check_flag("shuffle", shuffle):
         order = shuffled(order, draw_seed(random_state))
     is_positive = labels[order] == positive_classes(data.n_classes)[:, None]
-    updates, mistakes = (
-        np.where(is_positive, rates[order], -rates[order]),
-        np.ones(len(is_positive)),
-    )
+    updates = np.where(is_positive, rates[order], -rates[order])
+    mistakes = np.ones(len(is_positive))
 
     def present(live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mistakes[live] = machines.epoch(np.isin(np.arange(len(updates)), live))[live]

@@ -3,16 +3,13 @@
 The sum runs in float64 in the order of the moves, so the cache and the threads change no bit.
 """
 
-from typing import Any
-
 import numpy as np
 
-from fastcls.kernels.pairwise.kernel_functions import write_values
-from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, KernelRowCache
+from fastcls.kernels.pairwise.kernel_functions import TileRule, write_values
+from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, Duals, KernelRowCache
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.tasks import parallel_for
+from fastcls.runtime.parallel import PoolHandle, parallel_for
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.vectors import convert, fma, maximum, minimum
 
@@ -68,7 +65,7 @@ def _look_up(
 def _update_chunk(
     task: int,
     thread: int,
-    function: Any,
+    function: TileRule,
     rows: np.ndarray,
     panels: np.ndarray,
     moves: tuple[np.ndarray, np.ndarray],
@@ -121,7 +118,7 @@ def _pushed(group: tuple[int, ...], value: int, is_first: bool) -> tuple[int, ..
 @inline
 def update(
     pool: PoolHandle,
-    duals: Any,
+    duals: Duals,
     panels: np.ndarray,
     block: tuple[int, int],
     moves: tuple[np.ndarray, np.ndarray],

@@ -12,7 +12,7 @@ from fastcls.kernels.stats.model import ProbabilityModel, rule_out
 from fastcls.kernels.svm.calibration import couple, normalise
 from fastcls.kernels.svm.prediction import KernelModel
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 @dataclass(frozen=True, eq=False)

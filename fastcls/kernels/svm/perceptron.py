@@ -4,23 +4,23 @@ Rows are visited in one fixed order, a block at a time. On arrival a block's sco
 the last epoch's worth of updates, by the tile on all cores. Only the block itself is sequential.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_floats, as_indices, as_rows
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.multiclass.coding import problem_classes
 from fastcls.kernels.pairwise.embedding import Embedding, Form
 from fastcls.kernels.pairwise.kernel_functions import (
     Linear,
+    TileRule,
     kernel_function,
     overflow,
     write_values,
 )
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import load, store
 from fastcls.runtime.simd.vectors import fma
 from fastcls.runtime.tile import pack
@@ -32,7 +32,7 @@ _BLOCK = 768
 def _present(
     task: int,
     _: int,
-    function: Any,
+    function: TileRule,
     rows: np.ndarray,
     panels: np.ndarray,
     moves: np.ndarray,
@@ -71,7 +71,7 @@ class KernelPerceptrons:
 
     def __init__(
         self,
-        kernel: Any,
+        kernel: TileRule,
         rows: np.ndarray,
         order: np.ndarray,
         mean: np.ndarray,
@@ -80,13 +80,11 @@ class KernelPerceptrons:
         threads: Threads,
     ) -> None:
         require_memory(32 * updates.size, f"Training {len(updates):,} kernel perceptrons")
-        self.rows, self.order, self.updates, self.bias, self.threads = (
-            rows,
-            order,
-            updates,
-            bias,
-            threads,
-        )
+        self.rows = rows
+        self.order = order
+        self.updates = updates
+        self.bias = bias
+        self.threads = threads
         if isinstance(kernel, Linear):  # the rule depends on the origin, so it is not centred
             mean = np.zeros_like(mean)
         for expand in True, False:
@@ -123,10 +121,8 @@ class KernelPerceptrons:
                 self._scores[:, block] += self._sums(self._recent, used, frozen(self.rows[picks]))
             moves = self.updates[:, block] * is_live[:, None]
             if ((moves * self._scores[:, block] <= 0) & (moves != 0)).any():
-                rows, scores[:, : len(picks)] = (
-                    self.embedding.apply(self.rows, self.threads, picks),
-                    self._scores[:, block],
-                )
+                rows = self.embedding.apply(self.rows, self.threads, picks)
+                scores[:, : len(picks)] = self._scores[:, block]
                 arguments = (
                     self.embedding.function,
                     rows,
@@ -147,9 +143,9 @@ class KernelPerceptrons:
 
 
 def kernel_perceptron_epoch(
-    X: Any,
-    y: Any,
-    dual_coef: Any,
+    X: Matrix,
+    y: ArrayLike,
+    dual_coef: ArrayLike,
     kernel: str = "rbf",
     gamma: float | None = None,
     degree: int = 3,

@@ -20,7 +20,7 @@ from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.svm.primal import has_primal
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Solution
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 EXACT = [Form("float64", expand=True), Form("float64")]
 _FINISH_ROUNDINGS = 9  # of exp or tanh, in units of the roundoff

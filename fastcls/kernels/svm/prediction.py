@@ -12,13 +12,12 @@ from fastcls.kernels.data.checks import as_dense_or_sparse, as_dtype, as_rows
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.pairwise.choice import KernelChoice
 from fastcls.kernels.pairwise.embedding import Embedding, Form
-from fastcls.kernels.pairwise.kernel_functions import lookup, overflow
+from fastcls.kernels.pairwise.kernel_functions import TileRule, lookup, overflow
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.kernels.pairwise.numbered import row_numbers
 from fastcls.kernels.stats.model import Model
 from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel.loop import Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Outcome, Threads
 
 _FEW_ROWS, _BATCH_CELLS, _SPARSE_CELLS = 64, 2**21, 500
 
@@ -47,10 +46,8 @@ class SVMPredictor:
         self._rebuild: Any = partial(
             SVMPredictor, rows=rows, picks=picks, starts=starts, coefs=coefs, intercepts=intercepts
         )
-        self.sums, self.intercepts = (
-            KernelSums(embedding, rows, picks, starts, coefs, threads),
-            intercepts,
-        )
+        self.sums = KernelSums(embedding, rows, picks, starts, coefs, threads)
+        self.intercepts = intercepts
         n_classes = len(starts) - 1
         self.cells = pair_cells(n_classes) if len(coefs) < n_classes else None
 
@@ -69,7 +66,7 @@ class SVMPredictor:
         function, numbers = lookup(matrix)
         return self._collect(self.sums(numbers, threads, function))
 
-    def by_number(self, function: Any, count: int, threads: Threads) -> np.ndarray:
+    def by_number(self, function: TileRule, count: int, threads: Threads) -> np.ndarray:
         """The same from a `Numbered` kernel between the support vectors and `count` queries."""
         if not np.isfinite(sums := self.sums(row_numbers(count), threads, function)).all():
             raise overflow(function, np.float64)

@@ -3,20 +3,17 @@
 SMO needs steps in proportion to the kernel matrix's condition, which raw columns make enormous.
 """
 
-from typing import Any
-
 import numpy as np
 
 from fastcls.kernels.data.design import design, padded_width
 from fastcls.kernels.linear.svm.solver import Fit, LinearSVMOptions, newton
-from fastcls.kernels.pairwise.kernel_functions import Linear
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.kernels.pairwise.kernel_functions import Linear, TileRule
+from fastcls.runtime.parallel import Loop, blas_for
 
 MOST_FEATURES = 500
 
 
-def has_primal(function: Any, rows: np.ndarray) -> bool:
+def has_primal(function: TileRule, rows: np.ndarray) -> bool:
     return isinstance(function, Linear) and rows.shape[1] <= MOST_FEATURES
 
 

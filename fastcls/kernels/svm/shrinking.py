@@ -19,7 +19,8 @@ from fastcls.kernels.svm.state import (
 from fastcls.kernels.svm.working_set import movable_gradients, padded
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import load
-from fastcls.runtime.simd.vectors import bits, count_bits, lowest_bit, minimum
+from fastcls.runtime.simd.lanes import bits, count_bits, lowest_bit
+from fastcls.runtime.simd.vectors import minimum
 
 
 @inline

@@ -24,9 +24,7 @@ from fastcls.kernels.svm.state import (
 )
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.loop import Loop, closeness
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import driver
+from fastcls.runtime.parallel import SERIAL, Loop, PoolHandle, closeness, driver
 from fastcls.runtime.simd.access import element, own
 from fastcls.runtime.simd.vectors import maximum, minimum
 from fastcls.runtime.tile import pack_panels
@@ -212,10 +210,8 @@ def _advance(
             if duals.shrinking and shrinking_pays(solver, low, high, duals.entry_cost):
                 shrink(solver, low, high)
                 gradient.forget(cache, everyone)
-                picks, panels = (
-                    solver.members[SHRUNK, : progress.size],
-                    solver.panels[: progress.size // width],
-                )
+                picks = solver.members[SHRUNK, : progress.size]
+                panels = solver.panels[: progress.size // width]
                 pack_panels(helpers, duals.rows, picks, solver.staging, panels)
                 if high - low < progress.recheck_at:
                     progress.recheck_at = 0.0
@@ -223,10 +219,8 @@ def _advance(
                 helpers, duals, solution.n_iter, solver, work, cache, (low, high), budget
             )
 
-        moves, gradients = (
-            (solver.moved[:n_moved], solver.steps[:n_moved]),
-            solver.vectors[progress.level, GRADIENT],
-        )
+        moves = (solver.moved[:n_moved], solver.steps[:n_moved])
+        gradients = solver.vectors[progress.level, GRADIENT]
         first = 0
         while n_moved and first < progress.size:  # a block at a time, or all the shrunken rows
             stop, block, panels = progress.size, (0, 0), solver.panels[: progress.size // width]

@@ -117,10 +117,8 @@ def allocate(
 
     # Each ring takes what it could ever need, or a share of the budget. Only pages in use count.
     sizes, slack = np.diff(duals.starts).astype(float), 2 * (set_size + 1) * longest
-    budget, needs = (
-        cache_bytes / dtype.itemsize / n_solvers,
-        (sizes @ sizes + slack, longest**2 + slack),
-    )
+    budget = cache_bytes / dtype.itemsize / n_solvers
+    needs = (sizes @ sizes + slack, longest**2 + slack)
     second = int(min(needs[1], max(budget / 2, budget - needs[0]))) // ALIGN * ALIGN
     first, scratch = int(min(needs[0], budget - second)) // ALIGN * ALIGN, n_threads * GROUP * CHUNK
     require_memory(

@@ -1,14 +1,15 @@
 """From samples to support vector machines, in the least precision that is shown to serve."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.data.checks import all_finite, as_dtype, check_flag, check_real
+from fastcls.kernels.data.checks import all_finite, as_dtype
+from fastcls.kernels.data.parameters import check_flag, check_real
 from fastcls.kernels.data.splits import stratified_folds
 from fastcls.kernels.pairwise.embedding import Embedding
 from fastcls.kernels.pairwise.gram import evaluate
-from fastcls.kernels.pairwise.kernel_functions import largest_value, lookup, overflow
+from fastcls.kernels.pairwise.kernel_functions import TileRule, largest_value, lookup, overflow
 from fastcls.kernels.pairwise.numbered import Called, Numbered
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.samples import Samples
@@ -19,7 +20,7 @@ from fastcls.kernels.svm.primal import has_primal, primal_start
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Duals, Solution
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel import Loop
 from fastcls.runtime.tile import pack
 
 _N_FOLDS = 5
@@ -48,7 +49,7 @@ class Machines(NamedTuple):
     is_converged: np.ndarray
 
 
-def smo_options(tol: Any, max_iter: int | None, shrinking: Any, cache_size: Any) -> SMOOptions:
+def smo_options(tol: float, max_iter: int | None, shrinking: bool, cache_size: float) -> SMOOptions:
     cache_bytes = check_real("cache_size", cache_size, 0, strict=True) * 2**20
     tol, shrinking = check_real("tol", tol, 0, strict=True), check_flag("shrinking", shrinking)
     return SMOOptions(tol, max_iter, shrinking, cache_bytes)
@@ -168,13 +169,13 @@ class Trainer:
             self.loop.threads,
         )
 
-    def train(self, function: Any, pooled: Moments, start: np.ndarray | None = None) -> Machines:
+    def train(
+        self, function: TileRule, pooled: Moments, start: np.ndarray | None = None
+    ) -> Machines:
         """`start` has coefficients, laid out as in the result, that need not be feasible."""
         start, tol = None if start is None else self.problems.padded(start), self.options.tol
-        n_iter, costs = (
-            np.zeros(len(self.problems.table), np.intp),
-            self.costs[self.problems.is_real],
-        )
+        n_iter = np.zeros(len(self.problems.table), np.intp)
+        costs = self.costs[self.problems.is_real]
         for forms in shortcuts(function, self.rows, pooled, costs, tol), EXACT:
             if not any(self._prepare(Embedding(function, pooled.means[0], form)) for form in forms):
                 continue

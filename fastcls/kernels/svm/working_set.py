@@ -1,31 +1,23 @@
 """Choosing a working set, and SMO within it."""
 
-from typing import Any
-
 import numpy as np
 
 from fastcls.kernels.data.sorting import ROW, entry, select
-from fastcls.kernels.pairwise.kernel_functions import write_values
+from fastcls.kernels.pairwise.kernel_functions import TileRule, write_values
 from fastcls.kernels.svm.state import ALIGN, COEF, GRADIENT, LANES, LOWER, UPPER, WorkingSet
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel.tasks import parallel_for
+from fastcls.runtime.parallel import parallel_for
 from fastcls.runtime.simd.access import element, load, store
-from fastcls.runtime.simd.vectors import (
-    Lanes,
+from fastcls.runtime.simd.lanes import (
     bits,
-    by_precision,
     count_bits,
-    fill,
-    fma,
     lane_max,
     lane_min,
     lane_numbers,
     lowest_bit,
-    maximum,
-    minimum,
-    where,
 )
+from fastcls.runtime.simd.vectors import Lanes, by_precision, fill, fma, maximum, minimum, where
 from fastcls.runtime.tile import group_from
 
 # The rows of `WorkingSet.rough`. A barrier is 0 where a row may move that way, else infinite.
@@ -108,7 +100,7 @@ def choose(
 def fill_gram(
     task: int,
     _: int,
-    function: Any,
+    function: TileRule,
     rows: np.ndarray,
     ids: np.ndarray,
     slots: np.ndarray,

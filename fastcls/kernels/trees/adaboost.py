@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_random_state, check_integer, check_real, draw_seed
+from fastcls.kernels.data.parameters import as_random_state, check_integer, check_real, draw_seed
 from fastcls.kernels.data.types import Seed
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
@@ -19,8 +19,7 @@ from fastcls.kernels.trees.options import tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import VALUES, Tree
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.loop import Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Outcome, Threads
 
 Member = TypeVar("Member")
 
@@ -40,7 +39,7 @@ def samme(
     count, random = check_integer("n_estimators", n_estimators, 1), as_random_state(random_state)
     rate = check_real("learning_rate", learning_rate, 0, strict=True)
     weights = data.part.weights / data.part.weights.sum()
-    n_rivals, floors = max(1, np.count_nonzero(data.totals) - 1), weights * np.finfo(float).eps
+    n_rivals, floors = max(1, int(np.count_nonzero(data.totals)) - 1), weights * np.finfo(float).eps
     members, alphas, errors, is_over = [], [], [], False
     with data.loop(max_time) as loop:
         for number in loop.rounds(count):

@@ -7,10 +7,10 @@ import numpy as np
 from fastcls.kernels.data.sorting import sort_values
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import task_range, worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import element, load, own
-from fastcls.runtime.simd.vectors import bits, count_bits, minimum
+from fastcls.runtime.simd.lanes import bits, count_bits
+from fastcls.runtime.simd.vectors import minimum
 
 MISSING = 255  # the code of NaN, and the most bins
 QUAD = 4  # rows of codes are padded to a multiple of this

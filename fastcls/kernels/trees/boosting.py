@@ -14,21 +14,11 @@ from fastcls.kernels.trees.gradients import Constraints, GradientRule
 from fastcls.kernels.trees.grower import Grower, Limits, schedule_trees
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import ONE_PROBLEM, Threads
+from fastcls.runtime.parallel import ONE_PROBLEM, Threads, worker
 from fastcls.runtime.simd.access import load, load_rest, store, store_rest
+from fastcls.runtime.simd.lanes import interleave, lane_sum
 from fastcls.runtime.simd.maths import exp, log
-from fastcls.runtime.simd.vectors import (
-    convert,
-    fill,
-    fma,
-    interleave,
-    lane_sum,
-    maximum,
-    minimum,
-    rint,
-    where,
-)
+from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, rint, where
 
 # Newton's step for a class of chance p is about 1 / p, and overshoots without bound if p is small.
 _MOST_STEP = 10.0

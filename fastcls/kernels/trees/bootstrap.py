@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.kernels.data.checks import MOST_SEED, as_random_state, count_of
+from fastcls.kernels.data.parameters import MOST_SEED, as_random_state, count_of
 from fastcls.kernels.data.types import Seed
 from fastcls.kernels.data.weights import weight_unit
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element
 

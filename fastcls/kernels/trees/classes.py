@@ -40,12 +40,11 @@ from fastcls.kernels.trees.tree import (
 )
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import parallel_for
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, parallel_for
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element, load, own, store
-from fastcls.runtime.simd.vectors import Lanes, bits, fill, lane_numbers, maximum, minimum, where
+from fastcls.runtime.simd.lanes import bits, lane_numbers
+from fastcls.runtime.simd.vectors import Lanes, fill, maximum, minimum, where
 
 _FEW = 40  # rows, up to which comparing all pairs is the fastest
 
@@ -162,11 +161,9 @@ class ClassRule(NamedTuple):
         self, pool: PoolHandle, nodes: Nodes, number: int, thread: int, first: int, stop: int
     ) -> None:
         """A node draws further features while none has a split."""
-        scratch, options, features = (
-            own(self.scratch, thread),
-            self.options,
-            self.features[number],
-        )
+        scratch = own(self.scratch, thread)
+        options = self.options
+        features = self.features[number]
         for node in range(first, stop):
             members = self._describe(nodes, node, self.weights[number], scratch)
             if len(members.totals) < 2 or not nodes.may_split(node):
@@ -270,10 +267,8 @@ def _search(
         store(out, (BELOW, 0), limits)
         store(out, (ABOVE, 0), limits)
     elif is_lossy:
-        marks, floors = (
-            rule.scratch.marks[thread, batch, :n_bins],
-            _floors(rule, node, features, out),
-        )
+        marks = rule.scratch.marks[thread, batch, :n_bins]
+        floors = _floors(rule, node, features, out)
         bounds = mark_bins(criterion, node, scratch.table, scores, floors, scratch.sums, marks)
         # A threshold lies midway between the values beside it, not the bins.
         contenders = load(out, (SCORE, 0), LANES) > floors

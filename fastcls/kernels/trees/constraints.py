@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import check_choice, check_real, feature_positions
+from fastcls.kernels.data.parameters import check_choice, check_real, feature_positions
 from fastcls.kernels.trees.bins import QUAD
 from fastcls.kernels.trees.gradients import Constraints
 

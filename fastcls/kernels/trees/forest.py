@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
+from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.data.parameters import (
     as_random_state,
-    as_rows,
     check_flag,
     check_integer,
     count_of,
@@ -25,7 +25,7 @@ from fastcls.kernels.trees.options import tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 _MOST_SAMPLES = 16  # of rows that lie elsewhere: each costs a task's result from every part
 
@@ -116,10 +116,8 @@ def fit_forest(
     Each node draws `max_features` of the `tree_features` that its tree has drawn, as in bagging.
     `class_weight` applies within each tree's sample. The trees before number `first` are left out.
     """
-    count, replaces = (
-        check_integer("n_estimators", n_estimators, 1),
-        check_flag("bootstrap", bootstrap),
-    )
+    count = check_integer("n_estimators", n_estimators, 1)
+    replaces = check_flag("bootstrap", bootstrap)
     data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan")
     if not data.is_in_memory:
         if first or not replaces or tree_features is not None:
@@ -127,7 +125,8 @@ def fit_forest(
         size = None if max_samples is None else count_of("max_samples", max_samples, data.n_rows)
         options |= {"max_features": max_features, "class_weight": class_weight}
         return _on_samples(data, count, size, as_random_state(random_state), options)
-    (rows, labels, weights), features, trees = data.whole("A forest"), None, []
+    (rows, labels, weights), features = data.whole("A forest"), None
+    trees: list[Tree] = []
     draws = plan_draws(
         weights, count, check_integer("first", first, 0), max_samples, replaces, random_state
     )

@@ -8,17 +8,8 @@ from fastcls.kernels.trees.bins import MISSING, QUAD
 from fastcls.kernels.trees.grower import BY_CATEGORY, UNSEEN
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import load, store
-from fastcls.runtime.simd.vectors import (
-    Lanes,
-    bits,
-    convert,
-    evens_and_odds,
-    fill,
-    lane_sum,
-    maximum,
-    minimum,
-    where,
-)
+from fastcls.runtime.simd.lanes import bits, evens_and_odds, lane_sum
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, maximum, minimum, where
 
 GAIN, CHOICE, SIDE = range(3)  # the lines of a result
 GRADIENT, HESSIAN = range(2)
@@ -110,7 +101,7 @@ def scan_quad(
     best = cut = side = fill(signs, 0.0, QUAD)
     best_gradient = best_hessian = fill(table, 0, QUAD)
     has_missing = evens_and_odds(missing)[1] > 0
-    for is_left in range(1 + (bits(has_missing) != 0)):
+    for is_left in range(2 if bits(has_missing) else 1):
         sums = missing if is_left else missing - missing
         for code in range(top):
             sums += load(table, (code, 0), LINE)
@@ -153,7 +144,7 @@ def scan_categories(
                 keys[at], ranked[at], at = keys[at - 1], ranked[at - 1], at - 1
             keys[at], ranked[at], count = key, code, count + 1
     found[GAIN, feature], found[CHOICE, feature], first, stop = 0, BY_CATEGORY, 0, 0
-    for is_from_top in range(2 * (count > 1)):
+    for is_from_top in range(2 if count > 1 else 0):
         sums = fill(table, 0, 2)
         for taken in range(1, (count + 1) // 2 + 1 - is_from_top):
             sums += load(table, (ranked[count - taken if is_from_top else taken - 1], lane), 2)

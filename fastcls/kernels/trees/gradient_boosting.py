@@ -7,7 +7,8 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_indices, check_flag, check_integer, check_real, draw_seed
+from fastcls.kernels.data.checks import as_indices
+from fastcls.kernels.data.parameters import check_flag, check_integer, check_real, draw_seed
 from fastcls.kernels.data.splits import hold_out
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.solvers.plateau import Plateau
@@ -22,8 +23,7 @@ from fastcls.kernels.trees.grower import size_limits
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
 from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel.loop import NOT_RUN, Outcome
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import NOT_RUN, Outcome, Threads
 
 _SCORED_ROWS = 10_000  # of the training rows, for a caller's scorer
 

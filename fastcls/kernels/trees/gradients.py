@@ -36,8 +36,7 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
 )
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import parallel_for
+from fastcls.runtime.parallel import SERIAL, PoolHandle, parallel_for
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store
 from fastcls.runtime.simd.vectors import fill, maximum, minimum
@@ -303,9 +302,8 @@ def _search(
         if sibling >= 0:
             at = links[sibling, _SLOT], quad, code, 0
             store(slots, at, load(slots, at, LINE) - sums)
-    for turn in range(1 + (sibling >= 0)):
-        node = sibling if turn else counted
-        if nodes.may_split(node):
+    for node in counted, sibling:
+        if node >= 0 and nodes.may_split(node):
             table = slots[links[node, _SLOT], quad]
             numbers = nodes.numbers[node]
             side = node - first

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastcls.kernels.data.checks import check_integer
+from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.trees.bins import MISSING, Bins
 from fastcls.kernels.trees.tree import (
     COUNT,
@@ -26,9 +26,15 @@ from fastcls.kernels.trees.tree import (
 )
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import new_result, require_memory
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import driver, parallel_for, worker
-from fastcls.runtime.parallel.threads import Schedule, Threads
+from fastcls.runtime.parallel import (
+    SERIAL,
+    PoolHandle,
+    Schedule,
+    Threads,
+    driver,
+    parallel_for,
+    worker,
+)
 from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store, store_rest
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -327,7 +333,7 @@ class Grower:
         trees = Tree(
             np.empty((starts[-1], N_LINKS), np.int32),
             new_result((starts[-1], self.n_columns)),
-            np.empty((starts[-1] * has_categories, 4), np.int64),
+            np.empty((starts[-1] if has_categories else 0, 4), np.int64),
         )
         threads.run(_copy_out, n_trees, self.batch, np.array(starts), trees)
         return [Tree(*(table[a:b] for table in trees)) for a, b in pairwise(starts)]

@@ -5,14 +5,15 @@ classes are numbered afresh, and its rows come class by class.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.maths import log
-from fastcls.runtime.simd.vectors import Lanes, fill, lane_sum, maximum, minimum, where
+from fastcls.runtime.simd.vectors import Lanes, fill, maximum, minimum, where
 
 LANES = 8
 TIE = 1e-12  # of the node's weight: a later split must be better by this, which rounding is not
@@ -47,7 +48,7 @@ class Gini(Criterion):
         return terms / maximum(weight, 1e-300)
 
     @inline
-    def reach(self, moved: Lanes, node: Any) -> Lanes:
+    def reach(self, moved: Lanes, node: "Members") -> Lanes:
         return moved + moved
 
     @inline
@@ -73,7 +74,7 @@ class Entropy(Criterion):
         return terms - self.term(weight)
 
     @inline
-    def reach(self, moved: Lanes, node: Any) -> Lanes:
+    def reach(self, moved: Lanes, node: "Members") -> Lanes:
         return moved * (1 + math.log(node.weight * len(node.totals))) - self.term(moved)
 
     @inline
@@ -98,7 +99,9 @@ class Members(NamedTuple):
 
 
 @inline
-def compare_pairs(criterion: Any, node: Members, values: np.ndarray, out: np.ndarray) -> None:
+def compare_pairs(
+    criterion: Gini | Entropy, node: Members, values: np.ndarray, out: np.ndarray
+) -> None:
     """For few rows, whose `values` are (rows, LANES) with the weights after: try each as the limit.
 
     That is quadratic, but has no sorting and no branch on the data.
@@ -141,7 +144,7 @@ def compare_pairs(criterion: Any, node: Members, values: np.ndarray, out: np.nda
 
 @inline
 def scan_bins(
-    criterion: Any,
+    criterion: Gini | Entropy,
     node: Members,
     table: np.ndarray,
     n_bins: int,
@@ -160,7 +163,7 @@ def scan_bins(
     best, below, above, side, missing = zeros - np.inf, zeros, zeros, zeros, zeros
     for c in range(n_classes):
         missing += load(table, (n_bins * width + c, 0), LANES)
-    for is_last in range(lane_sum(missing) == 0, 2):
+    for is_last in range(1 if lane_sum(missing) == 0 else 0, 2):
         previous, clears = zeros - 1.0, is_last == 1 and len(scores) == 0
         for c in range(width):
             store(sums, (c, 0), zeros if is_last else load(table, (n_bins * width + c, 0), LANES))

@@ -16,10 +16,22 @@ import numpy as np
 from fastcls.kernels.data.sorting import shell_sort, sort_values
 from fastcls.kernels.trees.bins import MISSING
 from fastcls.kernels.trees.grower import INSIDE_BIN
-from fastcls.kernels.trees.impurity import ABOVE, BELOW, HOW, LANES, SCORE, SIDE, TIE, Members
+from fastcls.kernels.trees.impurity import (
+    ABOVE,
+    BELOW,
+    HOW,
+    LANES,
+    SCORE,
+    SIDE,
+    TIE,
+    Entropy,
+    Gini,
+    Members,
+)
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import element, load, prefetch, store
-from fastcls.runtime.simd.vectors import Lanes, bits, fill, fma, lane_sum, maximum, minimum, where
+from fastcls.runtime.simd.lanes import bits, lane_sum
+from fastcls.runtime.simd.vectors import Lanes, fill, fma, maximum, minimum, where
 
 _AHEAD = 16
 _RADIX_ROWS = 80  # of a bin, from which a radix sort is the faster
@@ -37,7 +49,9 @@ class Sorting(NamedTuple):
 
 
 @inline
-def _bound(criterion: Any, node: Members, table: np.ndarray, line: int, sums: np.ndarray) -> Lanes:
+def _bound(
+    criterion: Gini | Entropy, node: Members, table: np.ndarray, line: int, sums: np.ndarray
+) -> Lanes:
     """Of the bin that starts at this line of the table. `sums` is L."""
     inside = left = right = left_terms = right_terms = total = fill(table, 0.0, LANES)
     for c in range(len(node.totals)):
@@ -62,7 +76,7 @@ def _bound(criterion: Any, node: Members, table: np.ndarray, line: int, sums: np
 
 @inline
 def mark_bins(
-    criterion: Any,
+    criterion: Gini | Entropy,
     node: Members,
     table: np.ndarray,
     scores: np.ndarray,
@@ -99,8 +113,9 @@ def mark_bins(
             for c in range(n_classes):
                 at = b * width + c, 0
                 store(sums, (c, 0), load(sums, (c, 0), LANES) + load(table, at, LANES))
-            for c in range(width if is_last else 0):
-                store(table, (b * width + c, 0), zeros)
+            if is_last:
+                for c in range(width):
+                    store(table, (b * width + c, 0), zeros)
     for c in range(width):
         store(table, (n_bins * width + c, 0), zeros)
     return highest
@@ -153,7 +168,7 @@ def _sort_bins(n_marked: int, sorting: Sorting) -> None:
 
 
 @inline
-def _score(criterion: Any, node: Members, sums: np.ndarray) -> float:
+def _score(criterion: Gini | Entropy, node: Members, sums: np.ndarray) -> float:
     """Of a split with these class weights on the left, and after them the count."""
     left = right = left_terms = right_terms = fill(sums, 0.0, 1)
     for c in range(len(node.totals)):
@@ -194,7 +209,7 @@ def search_inside(
     _sort_bins(n_marked, sorting)
     values, picks, tie = sorting.values[1], sorting.picks[1], TIE * node.weight
     has_missing, best, chosen, side = cells[(missing + 1) * width - 1] > 0, -np.inf, 0, 0
-    for is_last in range(not has_missing, 2):
+    for is_last in range(0 if has_missing else 1, 2):
         for c in range(width):
             sums[c] = 0.0 if is_last else cells[missing * width + c]
         first = run = 0

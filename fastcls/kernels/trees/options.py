@@ -3,7 +3,7 @@
 import math
 from numbers import Integral
 
-from fastcls.kernels.data.checks import check_choice, check_integer, check_real, count_of
+from fastcls.kernels.data.parameters import check_choice, check_integer, check_real, count_of
 from fastcls.kernels.trees.classes import TreeOptions
 from fastcls.kernels.trees.grower import size_limits
 from fastcls.kernels.trees.impurity import Entropy, Gini

@@ -13,10 +13,10 @@ from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, VALUE
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import PANEL_BYTES
 from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store
-from fastcls.runtime.simd.vectors import convert, fill, fma, lane_sum, maximum, minimum, where
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, where
 from fastcls.runtime.tile import panel_width, transpose
 
 _PAIRS = 512

@@ -8,22 +8,13 @@ match, is given. Under NUMBA_BOUNDSCHECK=1 every access is checked.
 import functools
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import models, register_model
 
 from fastcls.runtime.compiler.internals import value_of
-from fastcls.runtime.compiler.jit import Lowering, inline, primitive
-from fastcls.runtime.simd.vectors import (
-    Vector,
-    call_llvm,
-    fill,
-    shuffle,
-    spread,
-    suffix,
-    vector_type,
-)
+from fastcls.runtime.compiler.jit import Lowering, primitive
+from fastcls.runtime.simd.vectors import Vector, call_llvm, shuffle, spread, suffix, vector_type
 
 _INT = ir.IntType(32)
 
@@ -244,10 +235,8 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     sizes = [cgutils.intp_t(context.get_abi_sizeof(view.data.type.pointee))]
     for length in shape[:0:-1]:
         sizes.insert(0, builder.mul(sizes[0], length))
-    view.shape, view.strides = (
-        cgutils.pack_array(builder, shape),
-        cgutils.pack_array(builder, sizes),
-    )
+    view.shape = cgutils.pack_array(builder, shape)
+    view.strides = cgutils.pack_array(builder, sizes)
     view.itemsize, view.nitems = sizes[-1], functools.reduce(builder.mul, shape)
     return value_of(view)
 
@@ -311,11 +300,3 @@ def own(stacks: Any, index: Any) -> Lowering:
         return context.make_tuple(builder, result, views)
 
     return result, emit
-
-
-@inline
-def clear(array: np.ndarray) -> None:
-    """Zero a contiguous array whose size is a multiple of 8."""
-    cells = array.reshape(-1)
-    for at in range(0, len(cells), 8):
-        store(cells, at, fill(cells, 0, 8))

@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.extending import models, register_model
 
 from fastcls.runtime.compiler.jit import Lowering, define, primitive
-from fastcls.runtime.compiler.target import PANEL_BYTES, VECTOR_BYTES
+from fastcls.runtime.compiler.target import PANEL_BYTES
 
 Lanes = Any  # annotates a vector value, which exists only in compiled code
 
@@ -100,7 +100,7 @@ def _operator(function: Any, instruction: Callable[..., Any], mask: bool = False
     define(function, resolve, [Vector], [Vector, types.Any], [types.Number, Vector])
 
 
-def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
+def by_type(for_floats: str, for_integers: str) -> Callable[..., Any]:
     return lambda builder, is_float, *values: getattr(
         builder, for_floats if is_float else for_integers
     )(*values)
@@ -118,7 +118,7 @@ def _function(name: str) -> Callable[..., Any]:
     )
 
 
-def _pick(symbol: str) -> Callable[..., Any]:
+def pick(symbol: str) -> Callable[..., Any]:
     return lambda builder, is_float, x, y: builder.select(
         _comparison(symbol)(builder, is_float, x, y), x, y
     )
@@ -136,23 +136,23 @@ for _name, _for_floats, _for_integers in [
     ("rshift", "", "ashr"),
 ]:
     for _form in f"__{_name}__", f"__i{_name}__":
-        _operator(getattr(operator, _form), _instruction(_for_floats, _for_integers))
+        _operator(getattr(operator, _form), by_type(_for_floats, _for_integers))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _operator(getattr(operator, _name), _comparison(_symbol), mask=True)
-_operator(operator.neg, _instruction("fneg", "neg"))
+_operator(operator.neg, by_type("fneg", "neg"))
 _operator(abs, _function("fabs"))
 
 
 @primitive
 def minimum(x: Any, y: Any) -> Lowering:
     """The lesser of vectors or scalars; `y` if either is NaN."""
-    return _lanewise((x, y), _pick("<"))
+    return _lanewise((x, y), pick("<"))
 
 
 @primitive
 def maximum(x: Any, y: Any) -> Lowering:
     """The greater of vectors or scalars; `y` if either is NaN."""
-    return _lanewise((x, y), _pick(">"))
+    return _lanewise((x, y), pick(">"))
 
 
 @primitive
@@ -194,17 +194,6 @@ def fill(like: Any, scalar: Any, lanes: Any = None) -> Lowering:
 
 
 @primitive
-def lane_count(like: Any) -> Lowering:
-    return types.intp, lambda context, builder, _: cgutils.intp_t(like.lanes)
-
-
-@primitive
-def lane_numbers(like: Any) -> Lowering:
-    """0, 1, 2, ... in a vector like `like`."""
-    return like, lambda context, builder, x: x.type(list(range(like.lanes)))
-
-
-@primitive
 def convert(x: Any, like: Any) -> Lowering:
     """`x` with the lane type of `like`. Floats become integers by dropping the fraction."""
     source, target = x.dtype, like.dtype
@@ -243,80 +232,3 @@ def by_precision(x: Any, single: Any, double: Any) -> Lowering:
     """`single` if the vector or array `x` holds 32-bit values, else `double`, at compile time."""
     choice = int(x.dtype.bitwidth == 64)
     return (single, double)[choice], lambda context, builder, _, *values: values[choice]
-
-
-@primitive
-def shift_in(before: Any, x: Any) -> Lowering:
-    """`x` moved up a lane, with the last lane of `before` entering first."""
-    picks = range(x.lanes - 1, 2 * x.lanes - 1)
-    return x, lambda context, builder, *values: shuffle(builder, values[0], values[1], picks)
-
-
-@primitive
-def evens_and_odds(x: Any) -> Lowering:
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        halves = [shuffle(builder, value, value, range(first, x.lanes, 2)) for first in (0, 1)]
-        return cgutils.pack_array(builder, halves)
-
-    return types.UniTuple(Vector(x.dtype, x.lanes // 2), 2), emit
-
-
-@primitive
-def interleave(x: Any, y: Any) -> Lowering:
-    """x[0], y[0], x[1], y[1], ..."""
-    picks = [lane // 2 + lane % 2 * x.lanes for lane in range(2 * x.lanes)]
-    return Vector(x.dtype, 2 * x.lanes), lambda context, builder, *values: shuffle(
-        builder, values[0], values[1], picks
-    )
-
-
-def _halve(builder: Any, x: Any, value: Any, instruction: Callable[..., Any], lanes: int) -> Any:
-    """Combine the two halves of `value` until `lanes` are left: the same order on every CPU."""
-    while (count := value.type.count) > lanes:
-        low, high = (
-            shuffle(builder, value, value, range(at, at + count // 2)) for at in (0, count // 2)
-        )
-        value = instruction(builder, isinstance(x.dtype, types.Float), low, high)
-    return value
-
-
-def _reduction(instruction: Callable[..., Any]) -> Callable[..., Any]:
-    def resolve(x: Any) -> Lowering:
-        return x.dtype, lambda context, builder, value: builder.extract_element(
-            _halve(builder, x, value, instruction, 1), ir.IntType(32)(0)
-        )
-
-    return primitive(resolve)
-
-
-lane_sum = _reduction(_instruction("fadd", "add"))
-lane_min = _reduction(_pick("<"))
-lane_max = _reduction(_pick(">"))
-
-
-@primitive
-def register_min(x: Any) -> Lowering:
-    """One register's worth of lanes that includes the least of `x`: a cheap start for a test."""
-    lanes = min(x.lanes, VECTOR_BYTES * 8 // x.dtype.bitwidth)
-    return Vector(x.dtype, lanes), lambda context, builder, value: _halve(
-        builder, x, value, _pick("<"), lanes
-    )
-
-
-@primitive
-def bits(mask: Any) -> Lowering:
-    """A mask of up to 64 lanes as an integer, lane 0 in the lowest bit."""
-    return types.int64, lambda context, builder, value: builder.zext(
-        builder.bitcast(value, ir.IntType(mask.lanes)), ir.IntType(64)
-    )
-
-
-@primitive
-def lowest_bit(word: Any) -> Lowering:
-    """The position of the lowest set bit."""
-    return types.int64, lambda context, builder, value: builder.cttz(value, cgutils.false_bit)
-
-
-@primitive
-def count_bits(word: Any) -> Lowering:
-    return types.int64, lambda context, builder, value: builder.ctpop(value)

@@ -4,14 +4,15 @@ They act on (outputs, weights) arrays: weights on centred columns, the intercept
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
+from fastcls.kernels.data.types import Rows
 from fastcls.kernels.stats.scatter import Groups, group_scatter
 from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 Inverse = Callable[[np.ndarray], np.ndarray]
 
@@ -42,7 +43,7 @@ def _thinned(curvatures: np.ndarray, count: int) -> np.ndarray:
 
 
 def sampled_blocks(
-    rows: Any,
+    rows: Rows,
     columns: np.ndarray,
     curvatures: np.ndarray,
     centre: np.ndarray | None,
@@ -105,7 +106,7 @@ def block_inverse(blocks: Blocks, columns: np.ndarray, has_intercept: bool) -> I
     return apply
 
 
-def typical_spreads(rows: Any, spreads: np.ndarray) -> np.ndarray:
+def typical_spreads(rows: Rows, spreads: np.ndarray) -> np.ndarray:
     """Each column's variance as it would be without a few wild values."""
     if rows.shape[1] > 5000 and not isinstance(rows, np.ndarray):
         return spreads

@@ -12,12 +12,12 @@ from fastcls.kernels.data.design import LANES
 from fastcls.kernels.stats.softmax import softmax_lanes
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel.reduction import Reduction, reduction
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import clear, element, load, load_rest, store
+from fastcls.runtime.parallel import Reduction, Threads, reduction, worker
+from fastcls.runtime.simd.access import element, load, load_rest, store
+from fastcls.runtime.simd.arrays import clear
+from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.maths import log
-from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, lane_sum, minimum, where
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, minimum, where
 
 _ROWS = 16
 
@@ -43,10 +43,8 @@ class _Examples(NamedTuple):
 @inline
 def _errors(examples: _Examples, first: int, scores: np.ndarray) -> Lanes:
     """Turn the scores into weight (probability - target), and return the rows' losses."""
-    labels, weights = (
-        load_rest(examples.labels, first, _ROWS),
-        load_rest(examples.weights, first, _ROWS),
-    )
+    labels = load_rest(examples.labels, first, _ROWS)
+    weights = load_rest(examples.weights, first, _ROWS)
     own = zeros = fill(weights, 0.0)
     store(scores, (0, 0), zeros)
     for c in range(1, len(scores)):

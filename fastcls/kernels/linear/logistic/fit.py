@@ -1,21 +1,13 @@
 """Logistic regression on plain arrays."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
-    as_dense_or_sparse,
-    as_floats,
-    as_indices,
-    as_weights,
-    check_flag,
-    check_integer,
-    check_real,
-    check_share,
-)
+from fastcls.kernels.data.checks import as_dense_or_sparse, as_floats, as_indices, as_weights
+from fastcls.kernels.data.parameters import check_flag, check_integer, check_real, check_share
+from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.linear.logistic import solver
 from fastcls.kernels.linear.logistic.loss import Passes, log_loss
 from fastcls.kernels.linear.logistic.solver import LogisticOptions
@@ -23,7 +15,7 @@ from fastcls.kernels.linear.model import LinearModel
 from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 class LogisticModel(LinearModel, ProbabilityModel):
@@ -62,10 +54,8 @@ def fit_logistic(
         rows, sample, _ = data.preview(8 * size)
         labels, weights, whole = sample.labels, sample.weights, Passes(data, present)
     # A column for each class, in which a pair's single column belongs to its second.
-    table, columns = (
-        np.zeros((size + 1, data.n_classes)),
-        present[1:] if len(present) == 2 else present,
-    )
+    table = np.zeros((size + 1, data.n_classes))
+    columns = present[1:] if len(present) == 2 else present
     own, first = positive_classes(data.n_classes), None
     if start is not None:
         coef = as_floats(start[0], "start", len(own), size)
@@ -82,12 +72,12 @@ def fit_logistic(
 
 
 def logistic_gradient(
-    X: Any,
-    y: Any,
-    coef: Any,
-    intercept: Any,
+    X: Matrix,
+    y: ArrayLike,
+    coef: ArrayLike,
+    intercept: ArrayLike,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The summed multinomial log loss, and its gradients in (classes, d) `coef` and `intercept`."""

@@ -3,18 +3,19 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastcls.kernels.data.design import LANES, design
+from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.kernels.dense.batch import Loss
 from fastcls.kernels.dense.layout import layout
 from fastcls.kernels.dense.passes import Examples, softmax_error
 from fastcls.kernels.linear.logistic.few_classes import FewClassLoss, are_few
 from fastcls.kernels.stats.training_set import Part, TrainingSet
 from fastcls.runtime.memory import CACHE_LINE, aligned, frozen
-from fastcls.runtime.parallel.reduction import Reduction, reduction
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
-from fastcls.runtime.simd.access import clear, element, load, store
+from fastcls.runtime.parallel import Reduction, Threads, reduction, worker
+from fastcls.runtime.simd.access import element, load, store
+from fastcls.runtime.simd.arrays import clear
 from fastcls.runtime.simd.vectors import fill, fma
 
 
@@ -55,7 +56,7 @@ def _sparse_pass(
 
 
 def log_loss(
-    rows: Any,
+    rows: Rows,
     labels: np.ndarray,
     weights: np.ndarray,
     n_classes: int,
@@ -71,7 +72,7 @@ def log_loss(
     return kind(rows, labels, weights, n_classes, centre, threads)
 
 
-def _padded_table(n_features: int, n_classes: int, dtype: Any) -> np.ndarray:
+def _padded_table(n_features: int, n_classes: int, dtype: DTypeLike) -> np.ndarray:
     lanes = CACHE_LINE // np.dtype(dtype).itemsize
     return aligned((n_features + 1, -(-n_classes // lanes) * lanes), dtype, zeroed=True)
 
@@ -87,7 +88,7 @@ class NetworkLoss:
         n_classes: int,
         centre: np.ndarray,
         threads: Threads,
-        dtype: Any = float,
+        dtype: DTypeLike = float,
     ) -> None:
         net = layout([rows.shape[1], n_classes], "identity", True, dtype, centre)
         self._loss = Loss(
@@ -105,7 +106,7 @@ class NetworkLoss:
 class _SparseLoss:
     def __init__(
         self,
-        rows: Any,
+        rows: SparseMatrix,
         labels: np.ndarray,
         weights: np.ndarray,
         n_classes: int,

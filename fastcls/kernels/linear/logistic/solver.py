@@ -14,6 +14,7 @@ import numpy as np
 
 from fastcls.kernels.data.design import design
 from fastcls.kernels.data.products import combine
+from fastcls.kernels.data.types import Rows
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.linear.lasso import solve_lasso
 from fastcls.kernels.linear.logistic.curvature import (
@@ -32,9 +33,7 @@ from fastcls.kernels.solvers.lbfgs import LBFGS, inner
 from fastcls.kernels.stats.moments import class_moments
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.runtime.memory import cached, frozen, require_memory
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import Loop, closeness
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Loop, Threads, blas_for, closeness
 
 _MOST_BLOCK_CELLS = 2**24
 _ROUGH_GOAL = 1e-6  # the relative gain at which float32 hands over
@@ -50,7 +49,7 @@ class LogisticOptions(NamedTuple):
 
 
 def _column_moments(
-    rows: Any, weights: np.ndarray, threads: Threads
+    rows: Rows, weights: np.ndarray, threads: Threads
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weighted means and variances."""
     if isinstance(rows, np.ndarray):
@@ -70,7 +69,7 @@ class _Problem:
 
     def __init__(
         self,
-        rows: Any,
+        rows: Rows,
         labels: np.ndarray,
         weights: np.ndarray,
         n_classes: int,
@@ -150,10 +149,8 @@ class _Problem:
         if not self.options.l1:
             return np.flatnonzero(self.spreads[:-1]) if self.has_blocks else None
         excess = (np.abs(gradient) - self.options.l1) / np.sqrt(self.rest[:-1] + 1e-300)
-        used, idle = (
-            np.flatnonzero(weights),
-            np.flatnonzero((weights == 0) & (self.spreads[:-1] > 0)),
-        )
+        used = np.flatnonzero(weights)
+        idle = np.flatnonzero((weights == 0) & (self.spreads[:-1] > 0))
         columns = np.union1d(used, idle[np.argsort(-excess[idle])[: 64 + len(used) // 2]])
         is_cheap = self._block_cost(len(columns)) < 60 * self.loss.cost + 6e7
         return columns if is_cheap else None
@@ -255,7 +252,7 @@ def _row_space_start(
 
 @blas_for(0, 1)
 def train(
-    rows: Any,
+    rows: Rows,
     labels: np.ndarray,
     weights: np.ndarray,
     n_classes: int,
@@ -289,7 +286,7 @@ def train(
 
 
 def _minimise(
-    rows: Any,
+    rows: Rows,
     labels: np.ndarray,
     weights: np.ndarray,
     n_classes: int,
@@ -299,10 +296,8 @@ def _minimise(
     whole: Passes | None,
 ) -> tuple[np.ndarray, int, bool]:
     problem = _Problem(rows, labels, weights, n_classes, options, loop.threads, whole)
-    table, l1 = (
-        np.zeros(problem.shape),
-        options.l1 * problem.is_penalised.ravel() if options.l1 else None,
-    )
+    table = np.zeros(problem.shape)
+    l1 = options.l1 * problem.is_penalised.ravel() if options.l1 else None
     if options.has_intercept:
         logs = np.log(np.bincount(labels, weights, n_classes))
         table[-1] = logs - logs.mean() if n_classes > 2 else logs[1] - logs[0]
@@ -319,10 +314,11 @@ def _minimise(
     if start is not None:
         table = start * (problem.spreads[:, None] > 0)
         table[-1] += problem.centre @ start[:-1]
-        table -= table.mean(axis=1, keepdims=True) * (n_classes > 2 and not options.l1)
+        if n_classes > 2 and not options.l1:
+            table -= table.mean(axis=1, keepdims=True)
         solver = min(solver, LBFGS(problem, table.ravel(), l1), key=lambda each: each.value)
     # Separable data has no finite optimum: stop once no row's error can exceed tol.
-    enough = options.tol * weights[weights > 0].min() * (not (options.l1 or options.l2))
+    enough = 0.0 if options.l1 or options.l2 else options.tol * weights[weights > 0].min()
     rounding = 2e-16 * weights.sum()  # of the loss: under a faint penalty, it is all that is left
     enough = max(enough, 10 * rounding)
     n_iter, is_converged, refreshed_at, goal = 0, False, -np.inf, max(options.tol**2, 1e-15)
@@ -364,5 +360,6 @@ def _minimise(
             break
     table = solver.x.reshape(problem.shape).copy()
     table[-1] -= np.einsum("j,jc->c", problem.centre, table[:-1])
-    table[-1] -= table[-1].mean() * (n_classes > 2)
+    if n_classes > 2:
+        table[-1] -= table[-1].mean()
     return table, n_iter, is_converged

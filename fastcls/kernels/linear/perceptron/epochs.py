@@ -4,16 +4,14 @@ Penalties act as in stochastic gradient descent: L2 by a running scale on the we
 cumulative truncation (Tsuruoka, Tsujii and Ananiadou, 2009), so that a step touches only its row.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.data.design import Design
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.tasks import driver
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import PoolHandle, Threads, driver
 from fastcls.runtime.simd.access import element, prefetch
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -56,7 +54,7 @@ def new_perceptrons(count: int, width: int, l1: bool, average: bool, pocket: boo
 
 @inline
 def _penalise(
-    rows: Any,
+    rows: Design,
     row: int,
     problems: Problems,
     scalars: np.ndarray,
@@ -129,7 +127,7 @@ def _present(
 
 
 def epoch(
-    rows: Any,
+    rows: Design,
     problems: Problems,
     live: np.ndarray,
     order: np.ndarray,

@@ -1,25 +1,21 @@
 """The linear perceptron on plain arrays."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
-    as_dense_or_sparse,
-    as_floats,
-    as_indices,
-    as_order,
+from fastcls.kernels.data.checks import as_dense_or_sparse, as_floats, as_indices, as_order
+from fastcls.kernels.data.design import design, padded_width
+from fastcls.kernels.data.parameters import (
     check_choice,
     check_flag,
     check_real,
     check_share,
     draw_seed,
 )
-from fastcls.kernels.data.design import design, padded_width
 from fastcls.kernels.data.splits import hold_out
-from fastcls.kernels.data.types import Seed
+from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.data.weights import class_factors
 from fastcls.kernels.linear.model import LinearModel
 from fastcls.kernels.linear.perceptron.epochs import (
@@ -36,7 +32,7 @@ from fastcls.kernels.linear.perceptron.pocket import ErrorRate, Pocket
 from fastcls.kernels.multiclass.coding import positive_classes, problem_classes
 from fastcls.kernels.solvers.plateau import run_to_plateaus
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 from fastcls.runtime.random import shuffled
 
 
@@ -166,13 +162,13 @@ def fit_perceptron(
 
 
 def perceptron_epoch(
-    X: Any,
-    y: Any,
-    coef: Any,
-    intercept: Any,
+    X: Matrix,
+    y: ArrayLike,
+    coef: ArrayLike,
+    intercept: ArrayLike,
     rate: float = 1.0,
     *,
-    order: Any = None,
+    order: ArrayLike | None = None,
     n_jobs: int | None = None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The new coef and intercept, and each problem's mistakes. X may be sparse.
@@ -185,10 +181,8 @@ def perceptron_epoch(
     models = new_perceptrons(count, padded_width(rows), False, False, False)
     models.weights[:, : rows.n_features] = coef
     models.scalars[:, INTERCEPT] = as_floats(intercept, "intercept", count)
-    labels, rates = (
-        as_indices(y, "y", max(2, count), rows.n_rows),
-        np.full(rows.n_rows, check_real("rate", rate, 0)),
-    )
+    labels = as_indices(y, "y", max(2, count), rows.n_rows)
+    rates = np.full(rows.n_rows, check_real("rate", rate, 0))
     problems = Problems(
         labels=labels,
         rates=rates,

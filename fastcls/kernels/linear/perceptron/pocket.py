@@ -1,9 +1,8 @@
 """Keeping the perceptron's best weights, for classes that no plane separates."""
 
-from typing import Any
-
 import numpy as np
 
+from fastcls.kernels.data.types import Rows
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.linear.perceptron.epochs import (
     BEST_RUN,
@@ -12,14 +11,14 @@ from fastcls.kernels.linear.perceptron.epochs import (
     Perceptrons,
     Problems,
 )
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads
 
 
 class ErrorRate:
     """Weighted error rates on some rows; `picks` says which of the problems' rows they are."""
 
     def __init__(
-        self, matrix: Any, problems: Problems, picks: np.ndarray | None, threads: Threads
+        self, matrix: Rows, problems: Problems, picks: np.ndarray | None, threads: Threads
     ) -> None:
         chosen = slice(None) if picks is None else picks
         self.matrix, self.threads = matrix, threads
@@ -36,11 +35,9 @@ class Pocket:
 
     def __init__(self, error_rate: ErrorRate, n_features: int) -> None:
         count = error_rate.is_positive.shape[1]
-        self.error_rate, self.table, self.errors = (
-            error_rate,
-            np.zeros((count, n_features + 1)),
-            np.full(count, np.inf),
-        )
+        self.error_rate = error_rate
+        self.table = np.zeros((count, n_features + 1))
+        self.errors = np.full(count, np.inf)
 
     def review(self, models: Perceptrons) -> None:
         size = self.table.shape[1] - 1

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fastcls.kernels.data.design import design, padded_width
+from fastcls.kernels.data.design import Design, design, padded_width
 from fastcls.kernels.data.products import combine, project, scatter
+from fastcls.kernels.data.types import Rows
 from fastcls.kernels.linear.lasso import (
     best_change,
     solve_factored_lasso,
@@ -14,14 +15,13 @@ from fastcls.kernels.linear.lasso import (
     solve_positive,
 )
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.tasks import worker
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import Threads, worker
 
 MOST_FACTORED = 1500
 _FEW_CELLS = 20_000  # of data whose Hessians are quicker to form afresh
 
 
-def can_factor(rows: Any) -> bool:
+def can_factor(rows: Design) -> bool:
     """Whether a Hessian costs few enough passes over the data to be worth forming."""
     size = rows.n_features + 1
     is_dense_enough = size**2 * rows.n_rows <= 2000 * rows.size
@@ -31,7 +31,7 @@ def can_factor(rows: Any) -> bool:
 class Hessians:
     """Each problem's X' diag(h) X, which follows h through the few rows where it changes."""
 
-    def __init__(self, rows: Any, threads: Threads) -> None:
+    def __init__(self, rows: Design, threads: Threads) -> None:
         self.rows, self.threads = rows, threads
         self.curvatures: Any = None
 
@@ -78,16 +78,14 @@ def factored_direction(hessians: np.ndarray, gradients: np.ndarray) -> np.ndarra
 
 
 def conjugate_direction(
-    rows: Any, curvatures: np.ndarray, gradients: np.ndarray, threads: Threads
+    rows: Design, curvatures: np.ndarray, gradients: np.ndarray, threads: Threads
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same roughly, by conjugate gradients; and a bound on what any step could gain.
 
     The penalty's curvature is 1, so the bound is |gradient|^2 / 2, less the gradient's rounding.
     """
-    directions, diagonal = (
-        np.zeros_like(gradients),
-        1 + combine(rows, curvatures, threads, squared=True),
-    )
+    directions = np.zeros_like(gradients)
+    diagonal = 1 + combine(rows, curvatures, threads, squared=True)
     most_gain = (gradients**2 / (1 + 1e-18 * diagonal)).sum(axis=1) / 2
     residual = -gradients
     path = residual / diagonal
@@ -125,13 +123,13 @@ def _descend(
 
 
 class Columns(NamedTuple):
-    matrix: Any  # the transposed data, dense or CSR
+    matrix: Rows  # the transposed data, dense or CSR
     large: np.ndarray  # those that are collinear: see `rotation`
 
 
 def lasso_direction(
     columns: Any,
-    rows: Any,
+    rows: Design,
     curvatures: np.ndarray,
     hessian: np.ndarray | None,
     gradient: np.ndarray,
@@ -150,10 +148,8 @@ def lasso_direction(
             hessian[np.ix_(chosen, chosen)], gradient[chosen], weights[chosen]
         )
     else:
-        root, start = (
-            _weighted_columns(columns.matrix, rows.bias, chosen, curvatures),
-            weights[chosen],
-        )
+        root = _weighted_columns(columns.matrix, rows.bias, chosen, curvatures)
+        start = weights[chosen]
         if np.isin(chosen, columns.large).any():
             factor = _factor_of(root, np.isin(chosen, [*columns.large, rows.n_features]))
             direction[chosen] = solve_factored_lasso(factor, gradient[chosen], start) - start
@@ -166,7 +162,7 @@ def _by_hessian(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) ->
     return solve_lasso(hessian + 1e-12 * np.eye(len(start)), gradient, start) - start
 
 
-def _factor_of(root: Any, is_large: np.ndarray) -> np.ndarray:
+def _factor_of(root: Rows, is_large: np.ndarray) -> np.ndarray:
     """F with F'F = root root', to the digits that forming this would lose in the large rows."""
     require_memory(64 * len(is_large) ** 2, "An L1 step on collinear columns")
     root = scipy.sparse.csr_array(root)
@@ -179,7 +175,7 @@ def _factor_of(root: Any, is_large: np.ndarray) -> np.ndarray:
     return np.r_[factor, 1e-6 * np.eye(len(is_large))[is_large]]
 
 
-def _by_root(root: Any, gradient: np.ndarray, start: np.ndarray, threads: Threads) -> np.ndarray:
+def _by_root(root: Rows, gradient: np.ndarray, start: np.ndarray, threads: Threads) -> np.ndarray:
     """The Hessian is root root'. It is formed only if coordinate descent crawls."""
     features = design(root)
     norms = np.maximum(np.asarray((root * root).sum(axis=1)), 1e-12)

@@ -7,14 +7,12 @@ The hinge has D = 0 and U = C; the squared hinge has D = 1 / (2 C) and no U. A s
 row, which suits wide, sparse data.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.kernels.data.design import Design, padded_width
-from fastcls.runtime.parallel.loop import Loop
-from fastcls.runtime.parallel.pool import PoolHandle
-from fastcls.runtime.parallel.tasks import driver, task_range, worker
+from fastcls.runtime.parallel import Loop, PoolHandle, driver, task_range, worker
 from fastcls.runtime.random import shuffle
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -40,7 +38,7 @@ class Descent(NamedTuple):
 
 
 @worker
-def _measure_rows(task: int, _: int, rows: Any, norms: np.ndarray) -> None:
+def _measure_rows(task: int, _: int, rows: Design, norms: np.ndarray) -> None:
     for row in task_range(task, _PER_TASK, rows.n_rows):
         norms[row] = rows.squared_norm(row)
 
@@ -57,11 +55,9 @@ def _run_epochs(
     descent: Descent,
 ) -> bool:
     is_hinge, tol, seed, most_epochs = options
-    weights, alphas, active = (
-        descent.weights[problem],
-        descent.alphas[problem],
-        descent.active[problem],
-    )
+    weights = descent.weights[problem]
+    alphas = descent.alphas[problem]
+    active = descent.active[problem]
     progress = descent.progress[problem]
     while progress.epochs < most_epochs and not progress.is_converged:
         count, kept, highest, lowest = progress.n_active, 0, 0.0, 0.0
@@ -98,7 +94,7 @@ def _run_epochs(
 
 
 def descend(
-    rows: Any,
+    rows: Design,
     costs: np.ndarray,
     is_hinge: bool,
     tol: float,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import (
+from fastcls.kernels.data.parameters import (
     check_choice,
     check_flag,
     check_integer,

@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
-from fastcls.runtime.parallel.tasks import driver, parallel_for
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, driver, parallel_for
 from fastcls.runtime.simd.access import load_rest, store_rest
-from fastcls.runtime.simd.vectors import fill, fma, lane_sum, maximum, minimum, sqrt, where
+from fastcls.runtime.simd.lanes import lane_sum
+from fastcls.runtime.simd.vectors import fill, fma, maximum, minimum, sqrt, where
 
 _LANES = 16
 _PER_TASK = 2**13
@@ -116,10 +115,8 @@ def _search(
             step, low, high = steps[problem], brackets[1, problem], brackets[2, problem]
             slope, curvature = _penalty_slope(weights[problem], directions[problem], step, is_l1)
             for block in range(out.shape[2]):
-                slope, curvature = (
-                    slope + out[0, problem, block],
-                    curvature + out[1, problem, block],
-                )
+                slope = slope + out[0, problem, block]
+                curvature = curvature + out[1, problem, block]
             low, high = step if slope <= 0 else low, step if slope > 0 else high
             if abs(slope) > 1e-3 * step * curvature and high - low > 1e-3 * step:
                 guess = step - slope / maximum(curvature, 1e-150)

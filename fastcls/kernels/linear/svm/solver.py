@@ -18,6 +18,7 @@ import scipy.linalg
 from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.data.design import design, padded_width
 from fastcls.kernels.data.products import combine, project
+from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.kernels.linear.rotation import collinear_columns, rotation_of
 from fastcls.kernels.linear.svm.directions import (
     MOST_FACTORED,
@@ -31,8 +32,7 @@ from fastcls.kernels.linear.svm.directions import (
 from fastcls.kernels.linear.svm.dual_descent import descend
 from fastcls.kernels.linear.svm.margins import Margins, Totals, line_search, move
 from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel.blas import blas_for
-from fastcls.runtime.parallel.loop import Loop
+from fastcls.runtime.parallel import Loop, blas_for
 
 _MOST_CELLS = 2**23  # of rows x problems that are solved side by side
 _MOST_STIFFNESS = 1e6
@@ -54,7 +54,7 @@ class Fit(NamedTuple):
 
 
 def newton(
-    matrix: Any,
+    matrix: Rows,
     costs: np.ndarray,
     alphas: np.ndarray,
     fit: Fit,
@@ -135,12 +135,12 @@ def newton(
                 hessians.keep(~is_done)
 
 
-def _used_columns(matrix: Any) -> np.ndarray:
+def _used_columns(matrix: SparseMatrix) -> np.ndarray:
     return np.flatnonzero(np.bincount(matrix.indices))
 
 
 def _newton_in_row_space(
-    matrix: Any,
+    matrix: Rows,
     costs: np.ndarray,
     alphas: np.ndarray,
     fit: Fit,
@@ -163,7 +163,7 @@ def _newton_in_row_space(
 
 
 def _newton_along_path(
-    matrix: Any,
+    matrix: Rows,
     costs: np.ndarray,
     alphas: np.ndarray,
     fit: Fit,
@@ -183,15 +183,15 @@ def _newton_along_path(
 
 
 def train(
-    matrix: Any,
+    matrix: Rows,
     labels: np.ndarray,
     positives: np.ndarray,
-    costs: Any,
+    costs: Callable[[int], np.ndarray],
     options: LinearSVMOptions,
     loop: Loop,
 ) -> Fit:
     """One problem for each positive label. `costs(label)` gives the rows' C in that problem."""
-    if not getattr(matrix, "has_canonical_format", True):
+    if not (isinstance(matrix, np.ndarray) or matrix.has_canonical_format):
         matrix = matrix.copy()
         matrix.sum_duplicates()
     rows = design(matrix, options.bias)
@@ -210,10 +210,10 @@ def train(
 
 
 def _train(
-    matrix: Any,
+    matrix: Rows,
     labels: np.ndarray,
     positives: np.ndarray,
-    costs: Any,
+    costs: Callable[[int], np.ndarray],
     options: LinearSVMOptions,
     loop: Loop,
     large: np.ndarray,
@@ -229,28 +229,26 @@ def _train(
     is_short = not can_factor(rows) and rows.n_rows < MOST_FACTORED
     if is_short and not isinstance(matrix, np.ndarray):
         is_short = rows.n_rows * len(_used_columns(matrix)) <= _MOST_CELLS + 4 * matrix.nnz
-    size = max(1, _MOST_CELLS // (cells + is_short * rows.n_rows**2))
+    size = max(1, _MOST_CELLS // (cells + rows.n_rows**2 if is_short else cells))
     for first in range(0, len(positives), size):
         fit = Fit(*(part[first : first + size] for part in whole))
         signed = np.array(
             [np.where(labels == c, 1, -1) * costs(c) for c in positives[first : first + size]]
         )
-        alphas = np.zeros((len(signed), rows.n_rows * options.is_hinge))
+        alphas = np.zeros((len(signed), rows.n_rows if options.is_hinge else 0))
         if not (options.is_l1 or can_factor(rows) or len(large)):
             most = options.max_iter // 2
             descent = descend(rows, signed, options.is_hinge, options.tol, most, options.seed, loop)
             fit.weights[:], fit.n_iter[:] = descent.weights, descent.progress["epochs"]
-            fit.is_converged[:], alphas = (
-                descent.progress["is_converged"],
-                descent.alphas[:, : alphas.shape[1]],
-            )
+            fit.is_converged[:] = descent.progress["is_converged"]
+            alphas = descent.alphas[:, : alphas.shape[1]]
         solve: Callable[..., None] = newton
         if options.is_l1 and (len(large) or not can_factor(rows)):
             solve = partial(_newton_along_path, large=large)
         elif is_short and not fit.is_converged.all():
             solve = _newton_in_row_space
         with (
-            blas_for(rows.n_features * can_factor(rows), loop.threads.allowed()),
+            blas_for(rows.n_features if can_factor(rows) else 0, loop.threads.allowed()),
             np.errstate(over="ignore", invalid="ignore"),
         ):
             solve(matrix, signed, alphas, fit, options, loop)
