@@ -15,8 +15,8 @@ from sklearn.model_selection import cross_val_score
 
 import fastcls
 from fastcls import distributed
-from tests.estimators import test_contract
-from tests.estimators.test_contract import scores
+from tests.estimators.common import test_contract
+from tests.estimators.common.test_contract import scores
 
 X, y = make_classification(
     4000, 7, n_informative=5, n_redundant=0, n_classes=3, class_sep=2, random_state=0

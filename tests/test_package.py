@@ -13,6 +13,7 @@ PACKAGE = Path(fastcls.__file__).parent
 # A module imports only its own package, and those before it.
 ORDER = """
     extras runtime.compiler runtime.memory runtime.simd runtime.parallel runtime.random runtime.tile
+    runtime
     kernels.data kernels.stats kernels.solvers kernels.dense kernels.pairwise kernels.multiclass
     kernels.neighbors kernels.dann kernels.linear kernels.svm kernels.network kernels.prototypes
     kernels.densities kernels.discriminant kernels.preparation kernels.trees

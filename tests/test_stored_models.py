@@ -19,7 +19,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import fastcls
 from fastcls.estimators.common.migrations import STATE_VERSION
-from tests.estimators.test_contract import ESTIMATORS, TRANSFORMERS, X, queries, scores, y
+from tests.estimators.common.test_contract import ESTIMATORS, TRANSFORMERS, X, queries, scores, y
 
 FOLDER = Path(__file__).parent / "stored"
 METHODS = "predict", "predict_proba", "decision_function", "transform"

@@ -14,8 +14,8 @@ import fastcls
 from fastcls import kernels
 from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.neighbors.index import METHODS, NeighborIndex
+from fastcls.runtime import Threads
 from fastcls.runtime.compiler import cache
-from fastcls.runtime.parallel import Threads
 from fastcls.runtime.parallel.pool import start_helpers
 from fastcls.runtime.parallel.threads import available_threads
 

@@ -13,8 +13,7 @@ from fastcls.estimators.common.targets import Parts
 from fastcls.estimators.common.validation import check_labels
 from fastcls.kernels.data.checks import as_rows
 from fastcls.kernels.stats.training_set import Part, TrainingSet
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Result, Threads
+from fastcls.runtime import Result, Threads, frozen
 
 _SAMPLE_CELLS = 2**24
 

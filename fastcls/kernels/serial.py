@@ -11,8 +11,8 @@ from fastcls.kernels.neighbors.metrics import Euclidean, distance
 from fastcls.kernels.neighbors.shortlists import NO_ROW, heap_sort, precedes, replace_root
 from fastcls.kernels.pairwise.kernel_functions import Gaussian, Polynomial, Sigmoid
 from fastcls.kernels.stats.softmax import exponentiate
+from fastcls.runtime import Array, inline
 from fastcls.runtime.compiler.foreign import can_raise
-from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.simd.access import any_stride, load_rest, store_rest
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import convert, fill, fma
@@ -22,7 +22,7 @@ _LANES = 8
 
 
 @inline
-def _refuse(result: np.ndarray) -> None:
+def _refuse(result: Array) -> None:
     for at in range(len(result)):
         result[at] = np.nan
     if can_raise():
@@ -30,9 +30,7 @@ def _refuse(result: np.ndarray) -> None:
 
 
 @inline
-def nearest_rows(
-    X: np.ndarray, query: np.ndarray, distances: np.ndarray, indices: np.ndarray
-) -> None:
+def nearest_rows(X: Array, query: Array, distances: Array, indices: Array) -> None:
     """Fill the two arrays with the Euclidean nearest rows to a float64 query, the nearest first.
 
     Where NaN leaves too few rows with a distance, the rest are NaN and -1.
@@ -55,13 +53,7 @@ def nearest_rows(
 
 @inline
 def kernel_row(
-    X: np.ndarray,
-    x: np.ndarray,
-    kernel: int,
-    gamma: float,
-    degree: int,
-    coef0: float,
-    out: np.ndarray,
+    X: Array, x: Array, kernel: int, gamma: float, degree: int, coef0: float, out: Array
 ) -> None:
     """out[i] = K(X[i], x), for LINEAR, POLYNOMIAL, RBF or SIGMOID, as in `gram_matrix`."""
     if X.shape != (len(out), len(x)) or not (LINEAR <= kernel <= SIGMOID and degree >= 0):
@@ -90,7 +82,7 @@ def kernel_row(
 
 
 @inline
-def softmax_row(scores: np.ndarray) -> float:
+def softmax_row(scores: Array) -> float:
     """Turn scores into probabilities in place, and return their log-sum-exp."""
     row = any_stride(scores)
     top, total = exponentiate(row, len(row), fill(scores, 0.0, _LANES))
@@ -100,9 +92,7 @@ def softmax_row(scores: np.ndarray) -> float:
 
 
 @inline
-def add_to_moments(
-    x: np.ndarray, weight: float, count: float, mean: np.ndarray, squares: np.ndarray
-) -> float:
+def add_to_moments(x: Array, weight: float, count: float, mean: Array, squares: Array) -> float:
     """Take a row into a float64 mean and sum of squared deviations. Returns the new count."""
     if not len(x) == len(mean) == len(squares):
         _refuse(mean)

@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import psutil
 
+Array: TypeAlias = np.ndarray
 Value = TypeVar("Value")
 CACHE_LINE = 64
 _TRIFLE = 2**27  # bytes that are not worth a question to the system

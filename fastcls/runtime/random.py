@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime.parallel.tasks import worker
+from fastcls.runtime.parallel.threads import Threads
 
 _GOLDEN, _MIX_1, _MIX_2 = map(
     np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)

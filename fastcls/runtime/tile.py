@@ -14,8 +14,10 @@ import numpy as np
 
 from fastcls.runtime.compiler.jit import inline
 from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES, VECTOR_BYTES
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, parallel_for, worker
+from fastcls.runtime.memory import Array, aligned, frozen
+from fastcls.runtime.parallel.pool import SERIAL, PoolHandle
+from fastcls.runtime.parallel.tasks import parallel_for, worker
+from fastcls.runtime.parallel.threads import Threads
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store, transpose_square
 from fastcls.runtime.simd.lanes import lane_count, register_min
 from fastcls.runtime.simd.vectors import Lanes, by_precision, fill, fma, minimum
@@ -41,8 +43,8 @@ class Product(NamedTuple):
 def tile(
     rule: Any,
     totals: Tile,
-    panel: np.ndarray,
-    rows: np.ndarray,
+    panel: Array,
+    rows: Array,
     group: tuple[int, ...],
     first: int,
     stop: int,
@@ -89,7 +91,7 @@ assert GROUP == 6, "the three functions above spell out the group"
 
 @inline
 def _multiply_columns(
-    left: np.ndarray, block: Block, right: np.ndarray, zeros: Lanes, out: np.ndarray, add: bool
+    left: Array, block: Block, right: Array, zeros: Lanes, out: Array, add: bool
 ) -> None:
     top, bottom, first, stop, has_room = block
     for row in range(top, bottom, GROUP):
@@ -107,7 +109,7 @@ def _multiply_columns(
 
 
 @inline
-def multiply(left: np.ndarray, block: Block, right: np.ndarray, out: np.ndarray, add: bool) -> None:
+def multiply(left: Array, block: Block, right: Array, out: Array, add: bool) -> None:
     """Set the corner of `out` to a block of `left` times `right`, or add that.
 
     `right` is whole registers wide. `left` is passed whole, as a slice would hide its unit stride.
@@ -123,7 +125,7 @@ def multiply(left: np.ndarray, block: Block, right: np.ndarray, out: np.ndarray,
 
 @inline
 def add_outer_products(
-    rows: np.ndarray, count: int, size: int, band: tuple[int, int], total: np.ndarray
+    rows: Array, count: int, size: int, band: tuple[int, int], total: Array
 ) -> None:
     """Add to the lower triangle of `total`, and a little beyond it, that of rows[:count]' rows.
 
@@ -142,10 +144,10 @@ def add_outer_products(
 
 @inline
 def transpose(
-    source: np.ndarray,
+    source: Array,
     corner: tuple[int, int],
     shape: tuple[int, int],
-    target: np.ndarray,
+    target: Array,
     target_corner: tuple[int, int],
 ) -> None:
     """Copy the block of `source` at `corner` into `target` at `target_corner`, transposed."""
@@ -162,14 +164,7 @@ def transpose(
                     target[target_top + b, target_left + a] = element(source, (top + a, left + b))
 
 
-def _pack(
-    task: int,
-    thread: int,
-    rows: np.ndarray,
-    picks: np.ndarray,
-    staging: np.ndarray,
-    panels: np.ndarray,
-) -> None:
+def _pack(task: int, thread: int, rows: Array, picks: Array, staging: Array, panels: Array) -> None:
     (_, depth, width), stage, last = panels.shape, staging[thread], len(picks) - 1
     for first in range(0, depth, width):
         for lane in range(width):
@@ -184,9 +179,7 @@ _pack_panel = worker(_pack)
 
 
 @inline
-def pack_panels(
-    pool: PoolHandle, rows: np.ndarray, picks: np.ndarray, staging: np.ndarray, panels: np.ndarray
-) -> None:
+def pack_panels(pool: PoolHandle, rows: Array, picks: Array, staging: Array, panels: Array) -> None:
     """`pack` for compiled code. `staging` is (threads, width, width)."""
     helpers = pool if panels.size > 2**15 else SERIAL
     _pack_shared(helpers, len(panels), (rows, picks, staging, panels))
@@ -197,8 +190,8 @@ def panel_width(dtype: Any) -> int:
 
 
 def pack(
-    rows: np.ndarray, threads: Threads, picks: np.ndarray | None = None, depth: int | None = None
-) -> np.ndarray:
+    rows: Array, threads: Threads, picks: Array | None = None, depth: int | None = None
+) -> Array:
     """rows[picks, :depth] as (panels, features, width). The last row fills the last panel."""
     width, picks = panel_width(rows.dtype), np.arange(len(rows)) if picks is None else picks
     panels = aligned((-(-len(picks) // width), depth or rows.shape[1], width), rows.dtype)

@@ -16,7 +16,7 @@ from fastcls.kernels.data.parameters import check_flag, check_integer
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.model import Domain, class_logits, rule_out
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel import Outcome, Result, Threads
+from fastcls.runtime import Outcome, Result, Threads
 
 _ADVICE = (
     "Scaling the features, as StandardScaler does, usually helps most; or raise {budget} or tol."

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter, validate_data
 from fastcls.estimators.common.base import Estimator
 from fastcls.estimators.common.validation import check_labels
 from fastcls.kernels.data.types import Matrix
-from fastcls.runtime.parallel import Loop, Result
+from fastcls.runtime import Loop, Result
 
 _WORTH_PROCESSES = 4.0  # seconds of work left: starting workers takes one or two
 

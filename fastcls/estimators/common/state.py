@@ -18,8 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastcls
 from fastcls.estimators.common.migrations import STATE_VERSION, migrated
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import with_n_jobs
+from fastcls.runtime import frozen, with_n_jobs
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Names = tuple[str, ...]

@@ -13,7 +13,7 @@ from fastcls.estimators.common.validation import check_rows, check_training
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.data.weights import class_factors
 from fastcls.kernels.stats.training_set import Data, TrainingSet
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Threads
 
 ClassWeight: TypeAlias = dict | str | None
 

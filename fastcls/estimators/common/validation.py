@@ -19,7 +19,7 @@ from fastcls.kernels.data.checks import (
     float_dtype,
     refuse_infinity,
 )
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Threads
 
 
 def _plain_rows(

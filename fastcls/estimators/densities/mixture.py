@@ -12,9 +12,9 @@ from fastcls.estimators.common.bayes import DensityClassifier
 from fastcls.estimators.common.parameters import in_class_order, warn_if_set, with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived_from, reading
 from fastcls.estimators.common.targets import training_set
+from fastcls.kernels import MixtureModel, fit_mixture
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.densities.em import Mixture
-from fastcls.kernels.densities.fit import MixtureModel, fit_mixture
 
 
 @with_parameters

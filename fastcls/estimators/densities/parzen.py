@@ -12,8 +12,8 @@ from fastcls.estimators.common.parameters import in_class_order, warn_if_set, wi
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import ParzenModel, fit_parzen
 from fastcls.kernels.data.types import Matrix
-from fastcls.kernels.densities.fit import ParzenModel, fit_parzen
 
 
 @with_parameters

@@ -21,7 +21,7 @@ from fastcls.estimators.common.validation import check_training
 from fastcls.kernels.data.parameters import per_class
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.densities.bayes import DensityModel, class_priors
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Threads
 
 _BATCH_ROWS = 2**16
 _METHODS = "score_samples", "logpdf", "logpmf", "__call__"

@@ -11,7 +11,8 @@ from sklearn.utils import get_tags
 from fastcls.estimators.common.members import fit_weighted
 from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
-from fastcls.kernels.discriminant.scoring import ScoringModel, Transform, fit_fda
+from fastcls.kernels import ScoringModel, fit_fda
+from fastcls.kernels.discriminant.scoring import Transform
 from fastcls.kernels.stats.training_set import TrainingSet
 
 

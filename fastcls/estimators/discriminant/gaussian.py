@@ -14,12 +14,13 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing, derived, reading, sealed
 from fastcls.estimators.common.targets import next_batch, training_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import LDAModel, QDAModel, fit_lda, fit_qda
 from fastcls.kernels.data.parameters import check_choice, check_flag
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.gaussians import Gaussians
 from fastcls.kernels.discriminant.fisher import count_components, projection
-from fastcls.kernels.discriminant.gaussian import LDAModel, QDAModel, Summary, fit_lda, fit_qda
+from fastcls.kernels.discriminant.gaussian import Summary
 from fastcls.kernels.stats.census import Census
 from fastcls.kernels.stats.covariance import Covariance
 from fastcls.kernels.stats.scatter import Scatter

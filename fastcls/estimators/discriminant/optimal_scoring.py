@@ -11,10 +11,11 @@ from fastcls.estimators.common.parameters import warn_if_set
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import ScoringModel
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.discriminant.bases import BASES
 from fastcls.kernels.discriminant.fisher import Coordinates
-from fastcls.kernels.discriminant.scoring import Expansion, ScoringModel
+from fastcls.kernels.discriminant.scoring import Expansion
 from fastcls.kernels.stats.training_set import TrainingSet
 
 _USERS = {

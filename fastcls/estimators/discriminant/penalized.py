@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, clone
 from fastcls.estimators.common.members import fit_weighted
 from fastcls.estimators.common.parameters import warn_if_set, with_parameters
 from fastcls.estimators.discriminant.optimal_scoring import OptimalScoring
+from fastcls.kernels import ScoringModel, fit_pda
 from fastcls.kernels.data.sparse_rows import dense
 from fastcls.kernels.data.types import Matrix
-from fastcls.kernels.discriminant.scoring import ScoringModel, fit_pda
 from fastcls.kernels.stats.training_set import TrainingSet
 
 

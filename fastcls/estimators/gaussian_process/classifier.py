@@ -16,15 +16,12 @@ from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.gaussian_process import covariance_functions as functions
 from fastcls.estimators.multiclass.coding import OneVsOneClassifier, OneVsRestClassifier
+from fastcls.kernels import GaussianProcessModel, fit_gaussian_process
 from fastcls.kernels.data.parameters import check_choice, check_flag
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.gaussian_process.fit import (
-    Evidence,
-    GaussianProcessModel,
-    fit_gaussian_process,
-)
+from fastcls.kernels.gaussian_process.fit import Evidence
 from fastcls.kernels.gaussian_process.laplace import Mode
-from fastcls.runtime.parallel import NOT_RUN, blas_for
+from fastcls.runtime import NOT_RUN, blas_for
 
 
 @with_parameters

@@ -22,7 +22,7 @@ from fastcls.kernels.data.checks import require_finite
 from fastcls.kernels.gaussian_process.covariance import Gradient, rbf_gradient, rbf_matrix
 from fastcls.kernels.pairwise import gram
 from fastcls.kernels.pairwise.kernel_functions import Linear
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Threads
 
 SHAPELESS = ConstantKernel, WhiteKernel, Sum, Product  # they need no vectors, but take them
 

@@ -13,10 +13,10 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.targets import ClassWeight, training_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import fit_logistic
 from fastcls.kernels.data.parameters import check_choice, check_flag, check_real, check_share
 from fastcls.kernels.data.sparse_rows import dense
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.linear.logistic.fit import fit_logistic
 from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.softmax import softmax
 

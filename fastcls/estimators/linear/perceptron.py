@@ -12,11 +12,11 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing
 from fastcls.estimators.common.targets import ClassWeight, check_targets, declare_classes
 from fastcls.estimators.common.validation import check_training
+from fastcls.kernels import PerceptronModel, fit_perceptron
 from fastcls.kernels.data.sparse_rows import dense
 from fastcls.kernels.data.types import Matrix, Rows, Seed
 from fastcls.kernels.linear.perceptron.epochs import Perceptrons
-from fastcls.kernels.linear.perceptron.fit import PerceptronModel, fit_perceptron
-from fastcls.runtime.parallel import NOT_RUN, Outcome
+from fastcls.runtime import NOT_RUN, Outcome
 
 
 @with_parameters

@@ -11,9 +11,9 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing
 from fastcls.estimators.common.targets import ClassWeight, check_targets
 from fastcls.estimators.common.validation import check_training
+from fastcls.kernels import fit_linear_svm
 from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.linear.svm.fit import fit_linear_svm
 
 
 @with_parameters

@@ -25,7 +25,7 @@ from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.multiclass import coding
 from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel import Loop
+from fastcls.runtime import Loop
 
 
 def _fit_member(

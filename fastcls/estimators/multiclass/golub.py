@@ -12,10 +12,11 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import GolubModel, fit_golub
 from fastcls.kernels.data.parameters import check_real
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.multiclass import golub
-from fastcls.kernels.multiclass.golub import GolubModel, fit_golub, golub_leave_one_out, golub_model
+from fastcls.kernels.multiclass.golub import golub_leave_one_out, golub_model
 
 
 @with_parameters

@@ -11,7 +11,7 @@ from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.neighbors.voters import NeighborVoters
-from fastcls.kernels.dann.fit import fit_dann
+from fastcls.kernels import fit_dann
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
 from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.data.types import Matrix

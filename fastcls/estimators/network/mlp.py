@@ -17,9 +17,10 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing, reading
 from fastcls.estimators.common.targets import check_targets, declare_classes, row_weights
 from fastcls.estimators.common.validation import check_queries, check_training
+from fastcls.kernels import NetworkModel, fit_mlp
 from fastcls.kernels.data.types import Matrix, Rows, Seed
-from fastcls.kernels.network.fit import fit_mlp, layer_sizes, multilabel_set
-from fastcls.kernels.network.model import History, NetworkModel
+from fastcls.kernels.network.fit import layer_sizes, multilabel_set
+from fastcls.kernels.network.model import History
 from fastcls.kernels.stats.model import Domain
 from fastcls.kernels.stats.training_set import TrainingSet
 

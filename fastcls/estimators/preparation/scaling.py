@@ -14,9 +14,10 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing, derived, reading
 from fastcls.estimators.common.targets import unlabelled_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import RangeModel, fit_range_scaler
 from fastcls.kernels.data.checks import as_dtype, as_rows
 from fastcls.kernels.data.types import Matrix
-from fastcls.kernels.preparation.scaling import RangeModel, fit_range_scaler, stretch
+from fastcls.kernels.preparation.scaling import stretch
 
 
 @with_parameters

@@ -25,15 +25,14 @@ from fastcls.estimators.common.targets import (
 )
 from fastcls.estimators.common.validation import check_queries, check_training, is_plain_for
 from fastcls.estimators.discriminant.gaussian import LinearDiscriminantAnalysis
+from fastcls.kernels import feature_scores, uncorrelated_columns
 from fastcls.kernels.data.checks import require_finite
 from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.data.splits import stratified_folds
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.preparation import ranking
-from fastcls.kernels.preparation.correlation import uncorrelated_columns
-from fastcls.kernels.preparation.ranking import feature_scores
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel import Loop
+from fastcls.runtime import Loop
 
 _N_COUNTS = 20
 

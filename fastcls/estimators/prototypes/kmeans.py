@@ -12,11 +12,10 @@ from fastcls.estimators.common.parameters import in_class_order, with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import training_set
 from fastcls.estimators.common.validation import check_queries
+from fastcls.kernels import PrototypeModel, fit_kmeans
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.prototypes.fit import fit_kmeans
-from fastcls.kernels.prototypes.model import PrototypeModel
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel import NOT_RUN, Result
+from fastcls.runtime import NOT_RUN, Result
 
 
 class PrototypeClassifier(Classifier, Iterative):

@@ -11,10 +11,10 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, continuing
 from fastcls.estimators.common.targets import next_batch, training_set
 from fastcls.estimators.prototypes.kmeans import PrototypeClassifier
+from fastcls.kernels import LVQModel, fit_lvq
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.prototypes.fit import LVQModel, fit_lvq
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.parallel import NOT_RUN, Outcome
+from fastcls.runtime import NOT_RUN, Outcome
 
 
 @with_parameters

@@ -19,9 +19,8 @@ from fastcls.kernels.pairwise.choice import KernelChoice
 from fastcls.kernels.pairwise.embedding import Form
 from fastcls.kernels.stats.model import Domain
 from fastcls.kernels.svm.prediction import KernelModel
+from fastcls.runtime import NOT_RUN, require_memory
 from fastcls.runtime.compiler.foreign import pair_address
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel import NOT_RUN
 
 Machine = TypeVar("Machine", bound=KernelModel)
 

@@ -11,8 +11,8 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.svm.kernel_machine import KernelMachine
+from fastcls.kernels import fit_kernel_perceptron
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.svm.fit import fit_kernel_perceptron
 from fastcls.kernels.svm.prediction import KernelModel
 
 

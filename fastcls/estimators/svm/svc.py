@@ -13,12 +13,11 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight
 from fastcls.estimators.svm.kernel_machine import KernelMachine
+from fastcls.kernels import SVMModel, fit_svm
 from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.kernels.svm.fit import fit_svm
-from fastcls.kernels.svm.model import SVMModel
-from fastcls.runtime.parallel import Result
+from fastcls.runtime import Result
 
 
 @with_parameters

@@ -18,13 +18,14 @@ from fastcls.estimators.common.state import all_or_nothing, derived_from, readin
 from fastcls.estimators.common.targets import check_targets, class_weight_array
 from fastcls.estimators.common.validation import check_queries, check_training
 from fastcls.estimators.trees.tree import DecisionTreeClassifier, checked_model, trees_of
+from fastcls.kernels import fit_adaboost
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.kernels.trees.adaboost import fit_adaboost, samme, vote_margins, voting_trees
+from fastcls.kernels.trees.adaboost import samme, vote_margins, voting_trees
 from fastcls.kernels.trees.predictor import TreePredictor
-from fastcls.runtime.parallel import Outcome
+from fastcls.runtime import Outcome
 
 
 @with_parameters

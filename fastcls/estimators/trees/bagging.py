@@ -30,7 +30,7 @@ from fastcls.kernels.stats.model import rule_out
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.bootstrap import MOST_DRAWS_A_ROW, Draws, draw_features, plan_draws
 from fastcls.kernels.trees.tree import FEATURE, Tree
-from fastcls.runtime.parallel import Loop, Threads
+from fastcls.runtime import Loop, Threads
 
 
 def _columns(X: Rows, features: np.ndarray) -> Any:

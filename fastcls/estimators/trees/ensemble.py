@@ -13,13 +13,13 @@ from fastcls.estimators.common.state import derived_from, reading, states_of
 from fastcls.estimators.common.targets import Targets, class_weight_array
 from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.trees.tree import checked_model, trees_of
+from fastcls.kernels import ForestModel, TreeModel, fit_forest
 from fastcls.kernels.data.parameters import check_flag, check_integer
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.bootstrap import Draws, each_count, out_of_bag
-from fastcls.kernels.trees.forest import ForestModel, TreeModel, fit_forest
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.memory import require_memory
+from fastcls.runtime import require_memory
 
 
 def _accuracy(

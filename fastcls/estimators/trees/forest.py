@@ -14,9 +14,9 @@ from fastcls.estimators.common.targets import ClassWeight, Parts, check_targets,
 from fastcls.estimators.common.validation import check_queries, check_training, csr
 from fastcls.estimators.trees.ensemble import Ensemble
 from fastcls.estimators.trees.tree import DecisionTreeClassifier
+from fastcls.kernels import TreeModel
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.trees.forest import TreeModel
-from fastcls.runtime.memory import frozen
+from fastcls.runtime import frozen
 
 _TREE_PARAMETERS = (
     "criterion",

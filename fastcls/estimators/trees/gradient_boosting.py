@@ -16,6 +16,7 @@ from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight, check_targets, row_weights
 from fastcls.estimators.common.validation import check_labels, check_queries, check_training
 from fastcls.estimators.trees import categories
+from fastcls.kernels import BoostingModel, fit_boosting
 from fastcls.kernels.data.checks import refuse_infinity
 from fastcls.kernels.data.parameters import (
     check_choice,
@@ -26,9 +27,8 @@ from fastcls.kernels.data.parameters import (
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import Part
-from fastcls.kernels.trees.gradient_boosting import BoostingModel, fit_boosting
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.memory import frozen
+from fastcls.runtime import frozen
 
 _MANY_ROWS = 10_000  # above which early stopping is on by default
 

@@ -14,9 +14,9 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight, training_set
 from fastcls.estimators.common.validation import check_queries, csr
+from fastcls.kernels import TreeModel, fit_tree
 from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.trees.forest import TreeModel, fit_tree
 from fastcls.kernels.trees.options import count_features, tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree

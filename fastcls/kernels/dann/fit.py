@@ -14,8 +14,7 @@ from fastcls.kernels.neighbors.fit import VotingModel, voting_fields
 from fastcls.kernels.neighbors.shortlists import Neighbors
 from fastcls.kernels.neighbors.voting import Weighting, capacity
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +25,7 @@ class DANNModel(VotingModel):
     def index(self) -> AdaptiveIndex:
         return AdaptiveIndex(self.rows, self.labels, self.row_weights, self.options)
 
-    def search(self, rows: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def search(self, rows: Array, k: int, threads: Threads) -> Neighbors:
         return self.index.search(rows, k, threads)
 
 
@@ -71,9 +70,9 @@ def dann_metric(
     epsilon: float = 1.0,
     shrinkage: float | None = None,
     *,
-    out: np.ndarray | None = None,
+    out: Array | None = None,
     n_jobs: int | None = None,
-) -> np.ndarray:
+) -> Array:
     """DANN's matrix at each query, shape (m, d, d), as `DANNClassifier.local_metric` gives it.
 
     `y` holds class numbers from 0, and no `shrinkage` means the best for five voters.

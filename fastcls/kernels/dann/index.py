@@ -10,8 +10,7 @@ from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors, new_neighbors, without
 from fastcls.kernels.neighbors.voting import vote_shares
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, frozen, require_memory
 
 
 class MetricOptions(NamedTuple):
@@ -26,11 +25,7 @@ class AdaptiveIndex:
     """Checked rows with labels 0, 1, ..., and optionally positive weights that count as repeats."""
 
     def __init__(
-        self,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        row_weights: np.ndarray | None,
-        options: MetricOptions,
+        self, rows: Array, labels: Array, row_weights: Array | None, options: MetricOptions
     ) -> None:
         self.euclidean = NeighborIndex(as_dtype(rows, rows.dtype))  # a loaded file may be unaligned
         self.labels = as_dtype(labels, np.intp)
@@ -44,7 +39,7 @@ class AdaptiveIndex:
         self._cells: search.Cells | None = None
 
     def _neighborhoods(
-        self, queries: np.ndarray, threads: Threads, own_rows: np.ndarray | None = None
+        self, queries: Array, threads: Threads, own_rows: Array | None = None
     ) -> Iterator[tuple[slice, metric.Neighborhoods]]:
         """If the queries are the training rows `own_rows`, each leaves itself out."""
         rows, (size, epsilon, shrinkage, is_tricube, _) = self.euclidean.rows, self.options
@@ -66,7 +61,7 @@ class AdaptiveIndex:
             )
 
     def _search(
-        self, neighborhoods: metric.Neighborhoods, queries: np.ndarray, k: int, threads: Threads
+        self, neighborhoods: metric.Neighborhoods, queries: Array, k: int, threads: Threads
     ) -> Neighbors:
         if self._cells is None:
             self._cells = search.build_cells(self.euclidean.rows, threads.quiet())
@@ -74,7 +69,7 @@ class AdaptiveIndex:
             neighborhoods, self.n_classes, self._cells, as_dtype(queries, np.float64), k, threads
         )
 
-    def search(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def search(self, queries: Array, k: int, threads: Threads) -> Neighbors:
         """The k rows nearest to each checked query in its own metric."""
         self.euclidean.check_count(k)
         found = new_neighbors(len(queries), k)
@@ -84,9 +79,7 @@ class AdaptiveIndex:
             )
         return found
 
-    def search_own_rows(
-        self, picks: np.ndarray, k: int, shrinkages: np.ndarray, threads: Threads
-    ) -> np.ndarray:
+    def search_own_rows(self, picks: Array, k: int, shrinkages: Array, threads: Threads) -> Array:
         """(shrinkages, picks, k): the nearest to some training rows, each leaving itself out."""
         queries = frozen(self.euclidean.rows[picks])
         indices = np.empty((len(shrinkages), len(picks), k), np.intp)
@@ -98,9 +91,7 @@ class AdaptiveIndex:
                 own[batch] = without(found, picks[batch]).indices
         return indices
 
-    def metrics(
-        self, queries: np.ndarray, threads: Threads, out: np.ndarray | None = None
-    ) -> np.ndarray:
+    def metrics(self, queries: Array, threads: Threads, out: Array | None = None) -> Array:
         """Each checked query's metric as a matrix."""
         n_queries, n_features = queries.shape
         if out is None:
@@ -114,7 +105,7 @@ class AdaptiveIndex:
         return out
 
 
-def _tricube(distances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _tricube(distances: Array, weights: Array) -> Array:
     """weights (1 - (distance / the farthest)^3)^3, unless that leaves a neighbourhood empty."""
     farthest = np.where(weights > 0, distances, 0).max(axis=1, keepdims=True)
     ratios = np.divide(distances, farthest, out=np.ones_like(weights), where=distances < farthest)

@@ -13,9 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import worker
+from fastcls.runtime import Array, aligned, inline, worker
 from fastcls.runtime.simd.access import element, load, load_rest, own, store
 from fastcls.runtime.simd.arrays import clear, dot
 from fastcls.runtime.simd.lanes import lane_max, lane_numbers, lane_sum
@@ -32,10 +30,10 @@ _WIDE_RIDGE_FLOOR = 1e-8
 class Neighborhoods(NamedTuple):
     """The training set, the settings, and each query's neighbours with weights that sum to 1."""
 
-    rows: np.ndarray
-    labels: np.ndarray
-    members: np.ndarray
-    weights: np.ndarray
+    rows: Array
+    labels: Array
+    members: Array
+    weights: Array
     epsilon: float
     shrinkage: float
     form: int
@@ -44,20 +42,20 @@ class Neighborhoods(NamedTuple):
 class Workspace(NamedTuple):
     """One thread's matrices; `workspaces` stacks them."""
 
-    residuals: np.ndarray  # Z
-    means: np.ndarray  # the local classes' means, then M
-    shares: np.ndarray
-    classes: np.ndarray  # (2, neighbours): each member's local class; each local class's label
-    system: np.ndarray
-    factor: np.ndarray  # the rows a_i
-    vectors: np.ndarray  # `diagonal`, and two more for working
+    residuals: Array  # Z
+    means: Array  # the local classes' means, then M
+    shares: Array
+    classes: Array  # (2, neighbours): each member's local class; each local class's label
+    system: Array
+    factor: Array  # the rows a_i
+    vectors: Array  # `diagonal`, and two more for working
 
 
 class LocalMetric(NamedTuple):
     """S for gaps measured in `unit`."""
 
-    diagonal: np.ndarray
-    factor: np.ndarray
+    diagonal: Array
+    factor: Array
     n_inverse: int  # the first rows of `factor` come from W^-1 and have `sign`; the rest, G, have +
     sign: float
     unit: float
@@ -73,7 +71,7 @@ def workspaces(neighborhoods: Neighborhoods, n_classes: int, n_threads: int) -> 
     size, n_local = (n_features, n_members, 0)[neighborhoods.form], min(n_classes, n_members)
     width = padded(n_features)
 
-    def zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
+    def zeros(*shape: int, dtype: type = np.float64) -> Array:
         return aligned((n_threads, *shape), dtype, zeroed=True)
 
     return Workspace(
@@ -88,14 +86,14 @@ def workspaces(neighborhoods: Neighborhoods, n_classes: int, n_threads: int) -> 
 
 
 @inline
-def _blend(target: np.ndarray, keep: float, source: np.ndarray, take: float) -> None:
+def _blend(target: Array, keep: float, source: Array, take: float) -> None:
     """target = keep target + take source."""
     for j in range(0, len(target), LANES):
         store(target, j, fma(load(target, j, LANES), keep, load(source, j, LANES) * take))
 
 
 @inline
-def combine(matrix: np.ndarray, column: int, amounts: np.ndarray) -> Lanes:
+def combine(matrix: Array, column: int, amounts: Array) -> Lanes:
     """amounts @ matrix[:, column : column + LANES], in two strands to hide the latency."""
     even = odd = fill(matrix, 0.0, LANES)
     last = len(matrix) - 1
@@ -108,9 +106,7 @@ def combine(matrix: np.ndarray, column: int, amounts: np.ndarray) -> Lanes:
 
 
 @inline
-def _add_products(
-    target: np.ndarray, sign: float, matrix: np.ndarray, column: int, stop: int
-) -> None:
+def _add_products(target: Array, sign: float, matrix: Array, column: int, stop: int) -> None:
     """target += sign matrix[:, column] @ matrix, over at least the columns `column`..stop."""
     for j in range(column & -LANES, stop, LANES):
         store(target, j, fma(combine(matrix, j, matrix[:, column]), sign, load(target, j, LANES)))
@@ -159,7 +155,7 @@ def _scatter(neighborhoods: Neighborhoods, query: int, space: Workspace) -> tupl
 
 
 @inline
-def column_squares(matrix: np.ndarray, out: np.ndarray) -> float:
+def column_squares(matrix: Array, out: Array) -> float:
     """Each column's sum of squares, and their total."""
     overall = fill(out, 0.0, LANES)
     for j in range(0, len(out), LANES):
@@ -173,7 +169,7 @@ def column_squares(matrix: np.ndarray, out: np.ndarray) -> float:
 
 
 @inline
-def _invert_within(neighborhoods: Neighborhoods, space: Workspace, between: np.ndarray) -> float:
+def _invert_within(neighborhoods: Neighborhoods, space: Workspace, between: Array) -> float:
     """Write W^-1 into the diagonal and the factor; return a bound on W's largest eigenvalue."""
     residuals, system, factor = space.residuals, space.system, space.factor
     diagonal, within, floors = space.vectors[0], space.vectors[1], space.vectors[2]
@@ -242,7 +238,7 @@ def local_metric(neighborhoods: Neighborhoods, query: int, space: Workspace) -> 
 
 @worker
 def write_metric(
-    query: int, thread: int, neighborhoods: Neighborhoods, spaces: Workspace, out: np.ndarray
+    query: int, thread: int, neighborhoods: Neighborhoods, spaces: Workspace, out: Array
 ) -> None:
     """S as a matrix, in the data's units."""
     metric = local_metric(neighborhoods, query, own(spaces, thread))

@@ -24,10 +24,7 @@ from fastcls.kernels.dann.metric import (
 )
 from fastcls.kernels.neighbors.ordering import kd_order
 from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, inline, worker
 from fastcls.runtime.simd.access import element, load, load_rest, own, reload, store
 from fastcls.runtime.simd.lanes import (
     bits,
@@ -46,20 +43,20 @@ _EPSILON_32 = float(np.finfo(np.float32).eps)
 class Cells(NamedTuple):
     """Rows as float32 offsets from their panel's centre, each feature in its own unit."""
 
-    order: np.ndarray
-    panels: np.ndarray
-    centres: np.ndarray
-    reaches: np.ndarray  # the half-widths of each panel's box
-    units: np.ndarray
+    order: Array
+    panels: Array
+    centres: Array
+    reaches: Array  # the half-widths of each panel's box
+    units: Array
 
 
-def build_cells(rows: np.ndarray, threads: Threads) -> Cells:
+def build_cells(rows: Array, threads: Threads) -> Cells:
     n_features, width = rows.shape[1], panel_width(np.float32)
     order = kd_order(rows, width, threads)
     members = np.pad(order, (0, -len(rows) % width), "edge").reshape(-1, width)
     most = 1 + 2**20 // (width * n_features)
 
-    def halved_ends(some: np.ndarray, _: Threads) -> np.ndarray:
+    def halved_ends(some: Array, _: Threads) -> Array:
         cells = rows[some]
         return np.stack([cells.min(axis=1), cells.max(axis=1)], axis=1, dtype=np.float64) / 2
 
@@ -84,12 +81,12 @@ def build_cells(rows: np.ndarray, threads: Threads) -> Cells:
 class _Screen(NamedTuple):
     """One thread's forms of a metric: in float32 and the cells' units, and for measuring."""
 
-    factor: np.ndarray
-    singles: np.ndarray  # the diagonal less the rounding margin; the panel's centre - the query
-    gaps: np.ndarray  # a panel minus the query
-    totals: np.ndarray
-    doubles: np.ndarray  # the query; a row's gap from it; the margin's weights; 1 / units
-    columns: np.ndarray  # the float64 factor, transposed
+    factor: Array
+    singles: Array  # the diagonal less the rounding margin; the panel's centre - the query
+    gaps: Array  # a panel minus the query
+    totals: Array
+    doubles: Array  # the query; a row's gap from it; the margin's weights; 1 / units
+    columns: Array  # the float64 factor, transposed
 
 
 @inline
@@ -140,7 +137,7 @@ def _approach(metric: LocalMetric, cells: Cells, cell: int, screen: _Screen) -> 
 
 @inline
 def _survivors(
-    metric: LocalMetric, is_triangular: bool, panel: np.ndarray, screen: _Screen, limit: float
+    metric: LocalMetric, is_triangular: bool, panel: Array, screen: _Screen, limit: float
 ) -> int:
     """The lanes of a panel that the screen cannot rule out, as bits."""
     gaps, n_rows, n_features = screen.gaps, len(metric.factor), len(panel)
@@ -175,7 +172,7 @@ def _survivors(
 
 
 @inline
-def _measure(metric: LocalMetric, row: np.ndarray, screen: _Screen) -> float:
+def _measure(metric: LocalMetric, row: Array, screen: _Screen) -> float:
     query, gaps = screen.doubles[0], screen.doubles[1]
     totals = fill(gaps, 0.0, LANES)
     for j in range(0, len(gaps), LANES):
@@ -195,7 +192,7 @@ def _search_query(
     query: int,
     thread: int,
     neighborhoods: Neighborhoods,
-    queries: np.ndarray,
+    queries: Array,
     cells: Cells,
     spaces: Workspace,
     screens: _Screen,
@@ -232,7 +229,7 @@ def search(
     neighborhoods: Neighborhoods,
     n_classes: int,
     cells: Cells,
-    queries: np.ndarray,
+    queries: Array,
     k: int,
     threads: Threads,
 ) -> Neighbors:

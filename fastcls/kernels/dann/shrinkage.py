@@ -9,15 +9,14 @@ import numpy as np
 from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
 from fastcls.kernels.neighbors.voting import vote_shares
 from fastcls.kernels.stats.samples import even_sample, ordered
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, frozen
 
 CANDIDATES = 1.0, 0.0, 0.03, 30.0, 1e4  # the first is the default; the last is all but Euclidean
 _QUERIES = 600
 _DOUBT = 1.0  # standard errors by which another must beat the default
 
 
-def _losses(voters: np.ndarray, shares: np.ndarray, truths: np.ndarray) -> np.ndarray:
+def _losses(voters: Array, shares: Array, truths: Array) -> Array:
     """The squared error of each query's vote, from its voters' labels and shares.
 
     It is 1 more where the true class has no vote, which ruins a log loss.
@@ -33,9 +32,9 @@ def _losses(voters: np.ndarray, shares: np.ndarray, truths: np.ndarray) -> np.nd
 
 
 def choose_shrinkage(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray | None,
+    rows: Array,
+    labels: Array,
+    weights: Array | None,
     k: int,
     options: MetricOptions,
     threads: Threads,

@@ -9,8 +9,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastcls.kernels.data.types import Matrix, Rows, SparseMatrix
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, frozen, require_memory, worker
 from fastcls.runtime.simd.access import load_rest, store
 from fastcls.runtime.simd.vectors import fill, fma, minimum
 from fastcls.runtime.tile import panel_width, transpose
@@ -26,7 +25,7 @@ def float_dtype(dtype: np.dtype) -> type:
 
 
 @worker
-def _probe(task: int, _: int, values: np.ndarray, out: np.ndarray) -> None:
+def _probe(task: int, _: int, values: Array, out: Array) -> None:
     zeros = fill(values, 0.0)
     for at in range(
         task * _PROBE_CELLS, minimum((task + 1) * _PROBE_CELLS, len(values)), out.shape[1]
@@ -35,7 +34,7 @@ def _probe(task: int, _: int, values: np.ndarray, out: np.ndarray) -> None:
     store(out, (task, 0), zeros)
 
 
-def all_finite(array: np.ndarray, threads: Threads | None = None) -> bool:
+def all_finite(array: Array, threads: Threads | None = None) -> bool:
     if array.size < _PROBE_CELLS // 2:
         return bool(np.isfinite(array).all())
     if array.dtype not in (np.float32, np.float64) or not (
@@ -47,12 +46,12 @@ def all_finite(array: np.ndarray, threads: Threads | None = None) -> bool:
     return not out.any()
 
 
-def require_finite(array: np.ndarray, name: str = "X", threads: Threads | None = None) -> None:
+def require_finite(array: Array, name: str = "X", threads: Threads | None = None) -> None:
     if not all_finite(array, threads):
         raise ValueError(f"{name} contains {'NaN' if np.isnan(array).any() else 'infinity'}.")
 
 
-def refuse_infinity(array: np.ndarray, threads: Threads | None = None) -> None:
+def refuse_infinity(array: Array, threads: Threads | None = None) -> None:
     """For estimators that take NaN as a missing value."""
     if (
         not all_finite(array, threads)
@@ -61,7 +60,7 @@ def refuse_infinity(array: np.ndarray, threads: Threads | None = None) -> None:
         raise ValueError("X contains infinity.")
 
 
-def check_squares(size: float, largest_square: float, means: np.ndarray) -> None:
+def check_squares(size: float, largest_square: float, means: Array) -> None:
     """`size` is that of some typical values; `means` are those of the classes that have rows."""
     is_apart = size > 1e149 and len(means) and np.ptp(means / 2, axis=0).max() > 1e149
     if 0 < size < 1e-140 or not largest_square < 1e300 or is_apart:
@@ -91,7 +90,7 @@ def as_rows(
     n_features: int | None = None,
     threads: Threads | None = None,
     allow_nan: bool = False,
-) -> np.ndarray:
+) -> Array:
     """`rows` as a finite, read-only, C-ordered float matrix; a view if it is one already."""
     if hasattr(rows, "tocsr"):
         raise TypeError(f"{name} is sparse, but dense data is required: use {name}.toarray().")
@@ -119,7 +118,7 @@ def as_dense_or_sparse(X: Matrix, n_features: int | None, threads: Threads) -> R
 
 
 @worker
-def _reorder(task: int, _: int, columns: np.ndarray, rows: np.ndarray) -> None:
+def _reorder(task: int, _: int, columns: Array, rows: Array) -> None:
     for first in range(task * _REORDERED, minimum((task + 1) * _REORDERED, len(rows)), 64):
         transpose(
             columns, (0, first), (len(columns), minimum(64, len(rows) - first)), rows, (first, 0)
@@ -127,8 +126,8 @@ def _reorder(task: int, _: int, columns: np.ndarray, rows: np.ndarray) -> None:
 
 
 def as_dtype(
-    array: np.ndarray, dtype: DTypeLike, copy: bool = False, threads: Threads | None = None
-) -> np.ndarray:
+    array: Array, dtype: DTypeLike, copy: bool = False, threads: Threads | None = None
+) -> Array:
     """`array` as kernels take it: read-only, aligned and C-ordered."""
     flags = array.flags
     if not copy and array.dtype == dtype and flags.c_contiguous and flags.aligned:
@@ -141,7 +140,7 @@ def as_dtype(
     return frozen(np.array(array, dtype, order="C"))
 
 
-def as_floats(values: object, name: str, *shape: int | None) -> np.ndarray:
+def as_floats(values: object, name: str, *shape: int | None) -> Array:
     """A finite float64 copy; None in `shape` is any length but 0."""
     array = np.array(values, float, order="C")
     fits = array.ndim == len(shape) and all(
@@ -152,7 +151,7 @@ def as_floats(values: object, name: str, *shape: int | None) -> np.ndarray:
     return array
 
 
-def as_indices(values: object, name: str, stop: int, length: int | None = None) -> np.ndarray:
+def as_indices(values: object, name: str, stop: int, length: int | None = None) -> Array:
     array = np.asarray(values)
     is_list = array.ndim == 1 and array.dtype.kind in "iub" and length in (len(array), None)
     if not (is_list and len(array) and 0 <= array.min() <= array.max() < stop):
@@ -160,7 +159,7 @@ def as_indices(values: object, name: str, stop: int, length: int | None = None) 
     return array.astype(np.intp)
 
 
-def as_weights(weights: ArrayLike | None, n_rows: int) -> np.ndarray:
+def as_weights(weights: ArrayLike | None, n_rows: int) -> Array:
     if weights is None and n_rows:
         return np.ones(n_rows)
     weights = as_floats(weights, "sample_weight", n_rows)
@@ -169,9 +168,7 @@ def as_weights(weights: ArrayLike | None, n_rows: int) -> np.ndarray:
     return weights
 
 
-def check_out(
-    out: np.ndarray | None, shape: tuple[int, ...], dtype: DTypeLike, *inputs: np.ndarray
-) -> Any:
+def check_out(out: Array | None, shape: tuple[int, ...], dtype: DTypeLike, *inputs: Array) -> Any:
     """A caller's array for a result, or None."""
     if out is None:
         return None
@@ -186,6 +183,6 @@ def check_out(
     return np.asarray(out)
 
 
-def as_order(order: ArrayLike | None, n_rows: int) -> np.ndarray:
+def as_order(order: ArrayLike | None, n_rows: int) -> Array:
     """The rows to present in an epoch: by default each once, in turn."""
     return as_indices(np.arange(n_rows) if order is None else order, "order", n_rows)

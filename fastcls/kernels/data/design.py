@@ -9,8 +9,7 @@ import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.data.types import Rows
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import frozen
+from fastcls.runtime import Array, frozen, inline
 from fastcls.runtime.simd.access import element, gather, load, load_rest, prefetch, store
 from fastcls.runtime.simd.arrays import prefetch_row
 from fastcls.runtime.simd.lanes import lane_numbers, lane_sum
@@ -20,7 +19,7 @@ LANES = 8
 
 
 class Dense(NamedTuple):
-    matrix: np.ndarray
+    matrix: Array
     n_rows: int
     n_features: int
     bias: float
@@ -32,7 +31,7 @@ class Dense(NamedTuple):
         return where(lane_numbers(values) == self.n_features - whole, self.bias, values)
 
     @inline
-    def dot(self, row: int, vector: np.ndarray) -> float:
+    def dot(self, row: int, vector: Array) -> float:
         whole = self.n_features & -LANES
         totals = self._tail(row) * load(vector, whole, LANES)
         others = fill(totals, 0.0)  # two strands hide the latency
@@ -42,7 +41,7 @@ class Dense(NamedTuple):
         return lane_sum(totals + others)
 
     @inline
-    def add_to(self, row: int, amount: float, squared: bool, vector: np.ndarray) -> None:
+    def add_to(self, row: int, amount: float, squared: bool, vector: Array) -> None:
         """vector += amount row, or amount row^2."""
         whole = self.n_features & -LANES
         for j in range(0, whole, LANES):
@@ -91,15 +90,15 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
+    starts: Array
+    columns: Array
+    values: Array
     n_rows: int
     n_features: int
     bias: float
 
     @inline
-    def dot(self, row: int, vector: np.ndarray) -> float:
+    def dot(self, row: int, vector: Array) -> float:
         first, stop = element(self.starts, row), element(self.starts, row + 1)
         totals, whole = fill(vector, 0.0, 4), first + (stop - first & -4)
         for at in range(first, whole, 4):
@@ -126,7 +125,7 @@ class Sparse(NamedTuple):
             prefetch(self.columns, at)
 
     @inline
-    def add_to(self, row: int, amount: float, squared: bool, vector: np.ndarray) -> None:
+    def add_to(self, row: int, amount: float, squared: bool, vector: Array) -> None:
         for at in self.entries(row):
             value = np.float64(element(self.values, at))
             vector[np.uintp(element(self.columns, at))] += amount * (

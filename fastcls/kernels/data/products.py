@@ -3,9 +3,17 @@
 import numpy as np
 
 from fastcls.kernels.data.design import LANES, Design, padded_width
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import Reduction, Threads, reduction, task_range, worker
+from fastcls.runtime import (
+    GROUP,
+    Array,
+    Reduction,
+    Threads,
+    aligned,
+    frozen,
+    reduction,
+    task_range,
+    worker,
+)
 from fastcls.runtime.simd.access import element
 from fastcls.runtime.simd.arrays import clear
 from fastcls.runtime.simd.vectors import sqrt
@@ -21,15 +29,13 @@ def _count_cells(rows: Design) -> int:
 
 
 @worker
-def _project(
-    task: int, _: int, rows: Design, per_task: int, vectors: np.ndarray, out: np.ndarray
-) -> None:
+def _project(task: int, _: int, rows: Design, per_task: int, vectors: Array, out: Array) -> None:
     for row in task_range(task, per_task, rows.n_rows):
         for v in range(len(vectors)):
             out[v, row] = rows.dot(row, vectors[v])
 
 
-def project(rows: Design, vectors: np.ndarray, threads: Threads) -> np.ndarray:
+def project(rows: Design, vectors: Array, threads: Threads) -> Array:
     """vectors X', shape (vectors, rows)."""
     out = np.empty((len(vectors), rows.n_rows))
     per_task = 8 + _TASK_CELLS * rows.n_rows // (1 + _count_cells(rows) * len(vectors))
@@ -39,7 +45,7 @@ def project(rows: Design, vectors: np.ndarray, threads: Threads) -> np.ndarray:
 
 @worker
 def _combine(
-    part: int, _: int, sums: Reduction, rows: Design, amounts: np.ndarray, squared: bool
+    part: int, _: int, sums: Reduction, rows: Design, amounts: Array, squared: bool
 ) -> None:
     clear(sums.parts[part])
     for row in sums.rows(part):
@@ -48,9 +54,7 @@ def _combine(
                 rows.add_to(row, element(amounts, (v, row)), squared, sums.parts[part, v])
 
 
-def combine(
-    rows: Design, amounts: np.ndarray, threads: Threads, squared: bool = False
-) -> np.ndarray:
+def combine(rows: Design, amounts: Array, threads: Threads, squared: bool = False) -> Array:
     """amounts X, or with X squared, shape (vectors, padded width)."""
     cost = _count_cells(rows) * len(amounts) / 4
     sums = reduction(rows.n_rows, cost, (len(amounts), padded_width(rows)))
@@ -59,7 +63,7 @@ def combine(
 
 @worker
 def _scatter(
-    task: int, thread: int, sums: Reduction, rows: Design, weights: np.ndarray, stages: np.ndarray
+    task: int, thread: int, sums: Reduction, rows: Design, weights: Array, stages: Array
 ) -> None:
     """The lower triangle of one part's share, and a little more."""
     part, v = divmod(task, len(weights))
@@ -76,7 +80,7 @@ def _scatter(
             count = 0
 
 
-def scatter(rows: Design, weights: np.ndarray, threads: Threads) -> np.ndarray:
+def scatter(rows: Design, weights: Array, threads: Threads) -> Array:
     """X' diag(w) X for each row w of weights, negative ones as 0; the constant feature is last."""
     size = rows.n_features + 1
     width = max(LANES, OUTER_LANES)

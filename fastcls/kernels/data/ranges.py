@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, float_dtype, require_finite
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, frozen, worker
 from fastcls.runtime.simd.access import load, load_rest, store
 from fastcls.runtime.simd.lanes import lane_max, lane_min, lane_sum
 from fastcls.runtime.simd.vectors import fma, maximum, minimum
@@ -15,7 +14,7 @@ _LANES, _COLUMN_LANES = 8, 32
 _TASK_CELLS = 2**18
 
 
-def rows_to_fold(rows: np.ndarray) -> int:
+def rows_to_fold(rows: Array) -> int:
     """How many rows to treat as one, so that narrow rows fill whole vectors."""
     return (
         _LANES * (128 // _LANES // min(rows.shape[1], 16))
@@ -25,7 +24,7 @@ def rows_to_fold(rows: np.ndarray) -> int:
 
 
 @worker
-def _bound(task: int, _: int, cells: np.ndarray, period: int, length: int, out: np.ndarray) -> None:
+def _bound(task: int, _: int, cells: Array, period: int, length: int, out: Array) -> None:
     """The least, the greatest, and a sum that is NaN unless all are finite."""
     stop = minimum((task + 1) * length, len(cells))
     for first in range(task * length, stop, period):
@@ -39,7 +38,7 @@ def _bound(task: int, _: int, cells: np.ndarray, period: int, length: int, out: 
 
 
 @worker
-def _bound_column(task: int, _: int, columns: np.ndarray, out: np.ndarray) -> None:
+def _bound_column(task: int, _: int, columns: Array, out: Array) -> None:
     """The same for a stretch of one column. Its last vector overlaps the one before."""
     part, j = divmod(task, len(columns))
     last = minimum((part + 1) * _TASK_CELLS, columns.shape[1]) - _COLUMN_LANES
@@ -53,13 +52,13 @@ def _bound_column(task: int, _: int, columns: np.ndarray, out: np.ndarray) -> No
     out[2, part, j] = lane_sum(probe)
 
 
-def _bounds_by_column(rows: np.ndarray, threads: Threads) -> np.ndarray:
+def _bounds_by_column(rows: Array, threads: Threads) -> Array:
     out = np.empty((3, -(-len(rows) // _TASK_CELLS), rows.shape[1]))
     threads.run(_bound_column, out[0].size, frozen(rows.T), out)
     return out
 
 
-def _bounds_by_row(rows: np.ndarray, threads: Threads) -> list[Any]:
+def _bounds_by_row(rows: Array, threads: Threads) -> list[Any]:
     fold, size = rows_to_fold(rows), rows.shape[1]
     whole, period = len(rows) // fold * fold, fold * size
     length = period * max(32, _TASK_CELLS // period)
@@ -69,7 +68,7 @@ def _bounds_by_row(rows: np.ndarray, threads: Threads) -> list[Any]:
     return [*ends, out[2].any() or not np.isfinite(rows[whole:]).all()]
 
 
-def column_ranges(rows: np.ndarray, threads: Threads) -> np.ndarray:
+def column_ranges(rows: Array, threads: Threads) -> Array:
     """The least and the greatest of real rows, (2, features). It finds NaN and infinity itself."""
     dtype = float_dtype(rows.dtype)
     if rows.flags.fnc and rows.flags.aligned and rows.dtype == dtype and len(rows) >= _COLUMN_LANES:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import element
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -18,7 +18,7 @@ def entry(key: float, row: int) -> int:
 
 
 @inline
-def select(entries: np.ndarray, rank: int) -> None:
+def select(entries: Array, rank: int) -> None:
     """Move the `rank` least of distinct entries to the front: quickselect, free of branches."""
     first, stop, state = 0, len(entries), len(entries)
     while first < rank < stop:
@@ -41,7 +41,7 @@ def select(entries: np.ndarray, rank: int) -> None:
 
 
 @inline
-def shell_sort(keys: np.ndarray, owners: np.ndarray) -> None:
+def shell_sort(keys: Array, owners: Array) -> None:
     """For runs that are mostly a few values long."""
     gap = 1
     while gap < len(keys) // 9:
@@ -57,9 +57,7 @@ def shell_sort(keys: np.ndarray, owners: np.ndarray) -> None:
 
 
 @inline
-def sort_values(
-    values: np.ndarray, owners: np.ndarray, entries: np.ndarray, starts: np.ndarray, out: np.ndarray
-) -> int:
+def sort_values(values: Array, owners: Array, entries: Array, starts: Array, out: Array) -> int:
     """Sort those that are not NaN into `out`, with their places, and return their count.
 
     A radix sort orders their rough keys. `entries` is (2, values) and `starts` (4, 256).

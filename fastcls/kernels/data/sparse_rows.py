@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from fastcls.kernels.data.types import SparseMatrix
-from fastcls.runtime.memory import frozen
+from fastcls.runtime import Array, frozen
 
 
 def dense(matrix: Any) -> Any:
@@ -27,14 +27,14 @@ def canonical(rows: SparseMatrix) -> Any:
     return rows
 
 
-def row_sums(rows: SparseMatrix, values: np.ndarray) -> np.ndarray:
+def row_sums(rows: SparseMatrix, values: Array) -> Array:
     """Of a value for each stored entry."""
     out, is_filled = np.zeros(rows.shape[0], values.dtype), np.diff(rows.indptr) > 0
     out[is_filled] = np.add.reduceat(values, rows.indptr[:-1][is_filled]) if rows.nnz else 0
     return out
 
 
-def fingerprints(rows: SparseMatrix) -> np.ndarray:
+def fingerprints(rows: SparseMatrix) -> Array:
     """Dense rows that are equal where the canonical ones are: a 64-bit hash, in two halves."""
     words = rows.data.view(np.uint64) ^ (rows.indices.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
     for _ in range(2):
@@ -42,7 +42,7 @@ def fingerprints(rows: SparseMatrix) -> np.ndarray:
     return frozen(row_sums(rows, words ^ words >> 29).view(np.uint32).reshape(-1, 2).astype(float))
 
 
-def summed_variance(rows: SparseMatrix, weights: np.ndarray) -> float:
+def summed_variance(rows: SparseMatrix, weights: Array) -> float:
     """The number of features times the weighted variance of all entries."""
     mean = np.average(row_sums(rows, rows.data), weights=weights) / rows.shape[1]
     n_zeros = rows.shape[1] - np.diff(rows.indptr)
@@ -50,13 +50,13 @@ def summed_variance(rows: SparseMatrix, weights: np.ndarray) -> float:
     return float(np.average(squares, weights=weights))
 
 
-def filled_means(rows: SparseMatrix) -> np.ndarray:
+def filled_means(rows: SparseMatrix) -> Array:
     """The means of the columns that are at least half filled, and 0 for the others."""
     counts = np.bincount(rows.indices, minlength=rows.shape[1])
     return np.where(2 * counts >= rows.shape[0], rows.mean(axis=0), 0)
 
 
-def shifted(rows: SparseMatrix, centre: np.ndarray) -> Any:
+def shifted(rows: SparseMatrix, centre: Array) -> Any:
     """rows - centre, which fills only the columns whose centre is not 0."""
     ones = scipy.sparse.csr_array(np.ones((rows.shape[0], 1)))
     return canonical(rows - ones @ scipy.sparse.csr_array(centre[None]))

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastcls.kernels.data.parameters import check_real
+from fastcls.runtime import Array
 
 
-def stratified_order(labels: np.ndarray, rows: np.ndarray, seed: int | None) -> np.ndarray:
+def stratified_order(labels: Array, rows: Array, seed: int | None) -> Array:
     """`rows` class by class, and within each in random order unless there is no seed."""
     order = rows if seed is None else np.random.default_rng(seed).permutation(rows)
     return order[np.argsort(labels[order].astype(np.min_scalar_type(labels.max())), kind="stable")]
 
 
-def hold_out(
-    labels: np.ndarray, rows: np.ndarray, fraction: float, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def hold_out(labels: Array, rows: Array, fraction: float, seed: int) -> tuple[Array, Array]:
     """The ascending `rows` as training and validation rows."""
     count = math.ceil(check_real("validation_fraction", fraction) * len(rows) - 1e-9)
     if not 0 < count < len(rows):
@@ -28,8 +27,8 @@ def hold_out(
 
 
 def stratified_folds(
-    labels: np.ndarray, copies: np.ndarray, n_folds: int, seed: int | None
-) -> Iterator[np.ndarray]:
+    labels: Array, copies: Array, n_folds: int, seed: int | None
+) -> Iterator[Array]:
     """For each fold, how many of each row's `copies` it holds out. They are dealt in turn."""
     order, extra = stratified_order(labels, np.arange(len(labels)), seed), copies % n_folds
     firsts = np.empty(len(order))

@@ -5,9 +5,10 @@ from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_floats
 from fastcls.kernels.data.parameters import check_choice
+from fastcls.runtime import Array
 
 
-def weight_unit(weights: np.ndarray, n_rows: int | None = None) -> float:
+def weight_unit(weights: Array, n_rows: int | None = None) -> float:
     """The weight that counts as one row: 1, or the mean of the positive weights if that is less.
 
     Weights above 1 are repeats. Weights that sum to 1 must not turn many rows into one.
@@ -17,7 +18,7 @@ def weight_unit(weights: np.ndarray, n_rows: int | None = None) -> float:
     return mean if mean < 1 - 1e-12 else 1.0
 
 
-def class_factors(class_weight: ArrayLike | None, totals: np.ndarray) -> np.ndarray:
+def class_factors(class_weight: ArrayLike | None, totals: Array) -> Array:
     """From None, "balanced" or a factor for each class, whose sample weights sum to `totals`."""
     if class_weight is None:
         return np.ones(len(totals))

@@ -15,8 +15,7 @@ from fastcls.kernels.dense.passes import (
     weight_gradient,
 )
 from fastcls.kernels.dense.scores import Answers, answers, not_finite
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Reduction, Threads, reduction, worker
+from fastcls.runtime import Array, Reduction, Threads, aligned, reduction, worker
 from fastcls.runtime.simd.access import as_matrix, load, own
 from fastcls.runtime.simd.lanes import lane_count, lane_sum
 from fastcls.runtime.simd.vectors import convert, minimum
@@ -25,10 +24,10 @@ _CHUNK = 48  # rows that go through together
 
 
 class _Scratch(NamedTuple):
-    picks: np.ndarray
-    units: np.ndarray
-    deltas: np.ndarray
-    terms: np.ndarray
+    picks: Array
+    units: Array
+    deltas: Array
+    terms: Array
 
 
 def row_cost(net: Layout) -> float:
@@ -42,10 +41,10 @@ def _score(
     task: int,
     thread: int,
     net: Layout,
-    parameters: np.ndarray,
-    rows: np.ndarray,
-    picks: np.ndarray,
-    units: np.ndarray,
+    parameters: Array,
+    rows: Array,
+    picks: Array,
+    units: Array,
     out: Answers,
 ) -> None:
     start, own_units, first = net.columns[len(net.sizes) - 1], units[thread], task * _CHUNK
@@ -63,12 +62,12 @@ def _score(
 
 def outputs(
     net: Layout,
-    parameters: np.ndarray,
+    parameters: Array,
     rows: Any,
     threads: Threads,
-    picks: np.ndarray | None = None,
+    picks: Array | None = None,
     only_winners: bool = False,
-) -> np.ndarray:
+) -> Array:
     """The last layer's inputs in float64, or their arg-max. It checks that rows are finite."""
     count = (
         len(picks) if picks is not None else rows.n_rows if isinstance(rows, Sparse) else len(rows)
@@ -89,10 +88,10 @@ def _accumulate(
     thread: int,
     sums: Reduction,
     net: Layout,
-    parameters: tuple[np.ndarray, np.ndarray],
+    parameters: tuple[Array, Array],
     examples: Examples,
     scratches: _Scratch,
-    losses: np.ndarray,
+    losses: Array,
 ) -> None:
     picks, units, deltas, terms = own(scratches, thread)
     start, stop, loss = sums.rows(task).start, sums.rows(task).stop, 0.0
@@ -124,7 +123,7 @@ class Loss:
         picks, terms = np.empty(shape[:2], np.intp), np.ones((threads.size, 3, _CHUNK))
         self._scratch = _Scratch(picks, net.zeros(*shape), net.zeros(*shape), terms)
 
-    def __call__(self, flat: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, flat: Array) -> tuple[float, Array]:
         parameters = flat, self.net.mirrored(flat)
         arguments = self.net, parameters, self.examples, self._scratch, self._losses
         gradient = self.threads.reduce(_accumulate, self._sums, *arguments).astype(float)

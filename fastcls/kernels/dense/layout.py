@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import CACHE_LINE, aligned
+from fastcls.runtime import Array, aligned, inline
+from fastcls.runtime.memory import CACHE_LINE
 from fastcls.runtime.simd.vectors import Lanes, by_precision, fill
 
 ACTIVATIONS = "identity", "logistic", "tanh", "relu"
@@ -19,20 +19,20 @@ IDENTITY, LOGISTIC, TANH, RELU = range(4)
 
 
 @inline
-def line_of(array: np.ndarray) -> Lanes:
+def line_of(array: Array) -> Lanes:
     """A cache line of zeros: the unit of every padded width."""
     return by_precision(array, fill(array, 0.0, 16), fill(array, 0.0, 8))
 
 
 class Layout(NamedTuple):
-    sizes: np.ndarray  # the units in each layer, the inputs first
-    widths: np.ndarray  # those and the constant, padded
-    columns: np.ndarray  # where each layer starts in a row of activations; then the row's length
-    starts: np.ndarray  # where each matrix starts; then the total
-    mirror_starts: np.ndarray  # the same for the transposed copies, which the first matrix lacks
+    sizes: Array  # the units in each layer, the inputs first
+    widths: Array  # those and the constant, padded
+    columns: Array  # where each layer starts in a row of activations; then the row's length
+    starts: Array  # where each matrix starts; then the total
+    mirror_starts: Array  # the same for the transposed copies, which the first matrix lacks
     activation: int
     is_softmax: bool  # else each output is a logistic unit of its own
-    centre: np.ndarray  # subtracted from the inputs; its dtype is the network's
+    centre: Array  # subtracted from the inputs; its dtype is the network's
 
     @inline
     def matrix(self, layer: int) -> tuple[int, int, int]:
@@ -43,29 +43,29 @@ class Layout(NamedTuple):
     def mirror(self, layer: int) -> tuple[int, int, int]:
         return self.mirror_starts[layer], self.sizes[layer + 1], self.widths[layer]
 
-    def zeros(self, *shape: int) -> np.ndarray:
+    def zeros(self, *shape: int) -> Array:
         array = aligned(shape, self.centre.dtype)
         array.fill(0)
         return array
 
-    def views(self, flat: np.ndarray) -> list[np.ndarray]:
+    def views(self, flat: Array) -> list[Array]:
         """Each layer's matrix, with its bias row and without padding."""
         parts = zip(pairwise(self.starts), self.widths[1:], self.sizes[1:], strict=True)
         return [
             flat[start:stop].reshape(-1, width)[:, :size] for (start, stop), width, size in parts
         ]
 
-    def packed(self, coefs: list[Any], intercepts: list[Any]) -> np.ndarray:
+    def packed(self, coefs: list[Any], intercepts: list[Any]) -> Array:
         flat = self.zeros(self.starts[-1])
         for view, coef, intercept in zip(self.views(flat), coefs, intercepts, strict=True):
             view[:-1], view[-1] = coef, intercept
         return flat
 
-    def unpacked(self, flat: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def unpacked(self, flat: Array) -> tuple[list[Array], list[Array]]:
         views = self.views(flat)
         return [view[:-1].copy() for view in views], [view[-1].copy() for view in views]
 
-    def mirrored(self, flat: np.ndarray) -> np.ndarray:
+    def mirrored(self, flat: Array) -> Array:
         mirrors = self.zeros(self.mirror_starts[-1])
         for layer, view in enumerate(self.views(flat)[1:], 1):
             start, stop = self.mirror_starts[layer : layer + 2]

@@ -8,7 +8,7 @@ from fastcls.kernels.data.design import Sparse
 from fastcls.kernels.dense import sparse_inputs
 from fastcls.kernels.dense.layout import LOGISTIC, RELU, TANH, Layout, line_of
 from fastcls.kernels.stats.softmax import exponentiate
-from fastcls.runtime.compiler.jit import by_kind, inline
+from fastcls.runtime import Array, by_kind, inline
 from fastcls.runtime.simd.access import as_matrix, load, load_rest, store
 from fastcls.runtime.simd.arrays import prefetch_row
 from fastcls.runtime.simd.lanes import lane_count, lane_numbers, lane_sum
@@ -19,8 +19,8 @@ from fastcls.runtime.tile import multiply
 
 class Examples(NamedTuple):
     rows: Any  # a matrix, or `Sparse`
-    targets: np.ndarray  # (rows, 1) of class numbers for a softmax; else 0 or 1 for each output
-    weights: np.ndarray
+    targets: Array  # (rows, 1) of class numbers for a softmax; else 0 or 1 for each output
+    weights: Array
 
 
 @inline
@@ -42,9 +42,7 @@ def _times_slope(kind: int, deltas: Lanes, outputs: Lanes) -> Lanes:
 
 
 @by_kind(Sparse, sparse_inputs.first_layer)
-def _first_layer(
-    rows: np.ndarray, net: Layout, parameters: np.ndarray, picks: np.ndarray, units: np.ndarray
-) -> None:
+def _first_layer(rows: Array, net: Layout, parameters: Array, picks: Array, units: Array) -> None:
     line, size = line_of(units), net.sizes[0]
     lanes, numbers = lane_count(line), lane_numbers(line)
     for n in range(len(picks)):
@@ -62,18 +60,14 @@ def _first_layer(
 
 
 @inline
-def _next_layer(
-    net: Layout, parameters: np.ndarray, layer: int, count: int, units: np.ndarray
-) -> None:
+def _next_layer(net: Layout, parameters: Array, layer: int, count: int, units: Array) -> None:
     here, there = net.columns[layer], net.columns[layer + 1]
     inputs = 0, count, here, here + net.sizes[layer] + 1, False
     multiply(units, inputs, as_matrix(parameters, net.matrix(layer)), units[:, there:], False)
 
 
 @inline
-def forward(
-    net: Layout, parameters: np.ndarray, rows: Any, picks: np.ndarray, units: np.ndarray
-) -> None:
+def forward(net: Layout, parameters: Array, rows: Any, picks: Array, units: Array) -> None:
     """Fill a row of `units` for each pick; the last layer holds scores."""
     line = line_of(units)
     _first_layer(rows, net, parameters, picks, units)
@@ -87,7 +81,7 @@ def forward(
 
 
 @inline
-def softmax_error(scores: np.ndarray, count: int, label: int, weight: float) -> tuple[float, float]:
+def softmax_error(scores: Array, count: int, label: int, weight: float) -> tuple[float, float]:
     """Turn scores into weight (probabilities - target). The loss is gap + log(total)."""
     line, own = line_of(scores), scores[label]
     top, total = exponentiate(scores, count, line)
@@ -98,7 +92,7 @@ def softmax_error(scores: np.ndarray, count: int, label: int, weight: float) -> 
 
 
 @inline
-def _logistic_error(scores: np.ndarray, count: int, targets: np.ndarray, weight: float) -> float:
+def _logistic_error(scores: Array, count: int, targets: Array, weight: float) -> float:
     losses = line = line_of(scores)
     for j in range(0, len(scores), lane_count(line)):
         z, y = load(scores, j, line), convert(load_rest(targets, j, line), line)
@@ -113,7 +107,7 @@ def _logistic_error(scores: np.ndarray, count: int, targets: np.ndarray, weight:
 
 
 @inline
-def total_loss(terms: np.ndarray, count: int, most: float) -> float:
+def total_loss(terms: Array, count: int, most: float) -> float:
     """The sum of weight min(gap + log(total), most) over the first columns of these three rows."""
     totals = fill(terms, 0.0, 8)
     for n in range(0, count, 8):
@@ -126,12 +120,12 @@ def total_loss(terms: np.ndarray, count: int, most: float) -> float:
 @inline
 def backward(
     net: Layout,
-    mirrors: np.ndarray,
+    mirrors: Array,
     examples: Examples,
-    picks: np.ndarray,
-    units: np.ndarray,
-    deltas: np.ndarray,
-    terms: np.ndarray,
+    picks: Array,
+    units: Array,
+    deltas: Array,
+    terms: Array,
     first: int,
 ) -> None:
     """After `forward`: the loss's slope in each unit's input, and `terms` from `first` on."""
@@ -166,13 +160,7 @@ def backward(
 
 @inline
 def weight_gradient(
-    net: Layout,
-    layer: int,
-    first: int,
-    units: np.ndarray,
-    deltas: np.ndarray,
-    out: np.ndarray,
-    add: bool,
+    net: Layout, layer: int, first: int, units: Array, deltas: Array, out: Array, add: bool
 ) -> None:
     """The gradient of a layer's matrix, for its rows from `first` on, over all rows of `units`."""
     here, there = net.columns[layer] + first, net.columns[layer + 1]
@@ -182,23 +170,18 @@ def weight_gradient(
 
 @by_kind(Sparse, sparse_inputs.whole_gradient)
 def add_input_gradient(
-    rows: Any, net: Layout, picks: np.ndarray, deltas: np.ndarray, out: np.ndarray, add: bool
+    rows: Any, net: Layout, picks: Array, deltas: Array, out: Array, add: bool
 ) -> None:
     """For sparse rows only, as are the next two: `weight_gradient` serves dense ones."""
 
 
 @by_kind(Sparse, sparse_inputs.link)
-def link_entries(rows: Any, picks: np.ndarray, chains: sparse_inputs.Chains) -> None:
+def link_entries(rows: Any, picks: Array, chains: sparse_inputs.Chains) -> None:
     pass
 
 
 @by_kind(Sparse, sparse_inputs.block_gradient)
 def block_input_gradient(
-    rows: Any,
-    net: Layout,
-    first: int,
-    chains: sparse_inputs.Chains,
-    deltas: np.ndarray,
-    out: np.ndarray,
+    rows: Any, net: Layout, first: int, chains: sparse_inputs.Chains, deltas: Array, out: Array
 ) -> None:
     pass

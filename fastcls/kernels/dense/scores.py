@@ -9,10 +9,7 @@ from fastcls.kernels.data.checks import all_finite, as_csr, as_dtype, require_fi
 from fastcls.kernels.data.design import LANES, Dense, Design, Sparse, design, padded_width
 from fastcls.kernels.data.products import project
 from fastcls.kernels.data.types import Rows, SparseMatrix
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, inline, new_result, task_range, worker
 from fastcls.runtime.simd.access import load, load_rest, spill, store_rest
 from fastcls.runtime.simd.lanes import bits, lane_count, lane_max, lane_numbers, lowest_bit
 from fastcls.runtime.simd.vectors import Lanes, fill, fma, minimum, where
@@ -26,10 +23,10 @@ _PACKED_ROWS, _PACKED_STEPS = 12, 8000  # of dense rows, from which packing the 
 class Answers(NamedTuple):
     """Either all scores or only each row's arg-max, and whether every score was finite."""
 
-    scores: np.ndarray
-    winners: np.ndarray
-    highest: np.ndarray  # (threads, rows of a task): the best so far
-    is_finite: np.ndarray
+    scores: Array
+    winners: Array
+    highest: Array  # (threads, rows of a task): the best so far
+    is_finite: Array
 
     @inline
     def record(self, scores: Lanes, row: int, first: int, count: int, thread: int) -> None:
@@ -47,7 +44,7 @@ class Answers(NamedTuple):
             self.winners[row] = winner if is_better else self.winners[row]
 
     @inline
-    def record_all(self, scores: np.ndarray, row: int, first: int, thread: int) -> None:
+    def record_all(self, scores: Array, row: int, first: int, thread: int) -> None:
         """The same for whole vectors' worth."""
         for at in range(first, minimum(first + len(scores), self.scores.shape[1]), LANES):
             self.record(load(scores, at - first, LANES), row, at, self.scores.shape[1] - at, thread)
@@ -61,7 +58,7 @@ def answers(n_rows: int, n_outputs: int, only_winners: bool, threads: Threads) -
 
 @inline
 def _score_entries(
-    rows: Design, task: int, thread: int, model: tuple[np.ndarray, ...], zeros: Lanes, out: Answers
+    rows: Design, task: int, thread: int, model: tuple[Array, ...], zeros: Lanes, out: Answers
 ) -> None:
     table, intercept = model
     for row in task_range(task, _PER_TASK, rows.n_rows):
@@ -75,7 +72,7 @@ def _score_entries(
 
 @worker
 def _score_in_place(
-    task: int, thread: int, rows: Design, model: tuple[np.ndarray, ...], out: Answers
+    task: int, thread: int, rows: Design, model: tuple[Array, ...], out: Answers
 ) -> None:
     """A row at a time, from weights that are not packed. The bits are those of the tile."""
     if len(model[1]) <= LANES:
@@ -86,7 +83,7 @@ def _score_in_place(
 
 @inline
 def _score_rows(
-    rows: Dense, task: int, thread: int, weights: np.ndarray, zeros: Lanes, out: Answers
+    rows: Dense, task: int, thread: int, weights: Array, zeros: Lanes, out: Answers
 ) -> None:
     stop = minimum((task + 1) * _PER_TASK, rows.n_rows)
     n_features = rows.n_features
@@ -101,7 +98,7 @@ def _score_rows(
 
 
 @worker
-def _score(task: int, thread: int, rows: Dense, weights: np.ndarray, out: Answers) -> None:
+def _score(task: int, thread: int, rows: Dense, weights: Array, out: Answers) -> None:
     if weights.shape[2] == LANES:
         _score_rows(rows, task, thread, weights, fill(weights, 0.0, LANES), out)
     else:  # each value of a row is then read and widened once for twice the outputs
@@ -127,7 +124,7 @@ class LinearScores:
         _require_width(rows.n_features, len(self.table))
         return rows
 
-    def _packed(self) -> np.ndarray:
+    def _packed(self) -> Array:
         """(parts, features + 1, lanes), the intercepts last."""
         n_vectors = -(-self.n_outputs // LANES)
         width = _WIDE if n_vectors % 2 == 0 or n_vectors > 8 else LANES
@@ -155,7 +152,7 @@ class LinearScores:
             raise not_finite(matrix)
         return out
 
-    def scores(self, matrix: Rows, threads: Threads) -> np.ndarray:
+    def scores(self, matrix: Rows, threads: Threads) -> Array:
         if self.n_outputs > 1:
             return self._run(matrix, False, threads).scores
         rows, weights = self._design(matrix), self.table.T
@@ -168,7 +165,7 @@ class LinearScores:
             raise not_finite(matrix)
         return scores
 
-    def winners(self, matrix: Rows, threads: Threads) -> np.ndarray:
+    def winners(self, matrix: Rows, threads: Threads) -> Array:
         """The arg-max of the scores; for a single score, whether it is positive."""
         if self.n_outputs == 1:
             return (self.scores(matrix, threads)[:, 0] > 0).view(np.int8)

@@ -2,11 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fastcls.kernels.data.design import Sparse
 from fastcls.kernels.dense.layout import Layout, line_of
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import as_matrix, element, load, store
 from fastcls.runtime.simd.arrays import clear
 from fastcls.runtime.simd.lanes import lane_count
@@ -14,15 +12,13 @@ from fastcls.runtime.simd.vectors import fma
 
 
 @inline
-def _add_scaled(target: np.ndarray, source: np.ndarray, amount: float, width: int) -> None:
+def _add_scaled(target: Array, source: Array, amount: float, width: int) -> None:
     line = line_of(target)
     for j in range(0, width, lane_count(line)):
         store(target, j, fma(load(source, j, line), amount, load(target, j, line)))
 
 
-def first_layer(
-    rows: Sparse, net: Layout, parameters: np.ndarray, picks: np.ndarray, units: np.ndarray
-) -> None:
+def first_layer(rows: Sparse, net: Layout, parameters: Array, picks: Array, units: Array) -> None:
     weights, start, width = as_matrix(parameters, net.matrix(0)), net.columns[1], net.widths[1]
     for n in range(len(picks)):
         own = units[n, start:]
@@ -33,7 +29,7 @@ def first_layer(
 
 
 def whole_gradient(
-    rows: Sparse, net: Layout, picks: np.ndarray, deltas: np.ndarray, out: np.ndarray, add: bool
+    rows: Sparse, net: Layout, picks: Array, deltas: Array, out: Array, add: bool
 ) -> None:
     if not add:
         clear(out)
@@ -47,12 +43,12 @@ def whole_gradient(
 class Chains(NamedTuple):
     """A batch's entries, linked by the block of weight rows that each one touches."""
 
-    heads: np.ndarray
-    links: np.ndarray  # (entries, 3): the next in the chain, the row in the batch, the place in X
+    heads: Array
+    links: Array  # (entries, 3): the next in the chain, the row in the batch, the place in X
     block_rows: int
 
 
-def link(rows: Sparse, picks: np.ndarray, chains: Chains) -> None:
+def link(rows: Sparse, picks: Array, chains: Chains) -> None:
     count = 0
     for block in range(len(chains.heads)):
         chains.heads[block] = -1
@@ -66,7 +62,7 @@ def link(rows: Sparse, picks: np.ndarray, chains: Chains) -> None:
 
 
 def block_gradient(
-    rows: Sparse, net: Layout, first: int, chains: Chains, deltas: np.ndarray, out: np.ndarray
+    rows: Sparse, net: Layout, first: int, chains: Chains, deltas: Array, out: Array
 ) -> None:
     """After `link`: of the weight rows from `first` on."""
     clear(out)

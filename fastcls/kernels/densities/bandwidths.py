@@ -10,7 +10,7 @@ from fastcls.kernels.densities.parzen import Parzen, precision_for
 from fastcls.kernels.neighbors.index import NeighborIndex
 from fastcls.kernels.stats.samples import Samples, even_sample
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 _SAMPLE = 1000
 _RARE = 20  # times fewer rows than the largest class
@@ -19,7 +19,7 @@ _LEAST_POSTERIOR = 1e-4  # or one stray row would decide
 _COPY = 1e-5  # of the spread: rounding to float32 must not make a copy a neighbour
 
 
-def local_scales(rows: np.ndarray, samples: Samples, k: int, threads: Threads) -> np.ndarray:
+def local_scales(rows: Array, samples: Samples, k: int, threads: Threads) -> Array:
     """Each distinct row's distance to its k-th neighbour in its class, or to the last there is."""
     scales = np.zeros(len(samples.picks))
     for start, stop in pairwise(samples.starts):
@@ -31,8 +31,8 @@ def local_scales(rows: np.ndarray, samples: Samples, k: int, threads: Threads) -
 
 
 def _search_range(
-    rows: np.ndarray, samples: Samples, queries: np.ndarray, threads: Threads
-) -> tuple[float, float, float, np.ndarray]:
+    rows: Array, samples: Samples, queries: Array, threads: Threads
+) -> tuple[float, float, float, Array]:
     """The widest and narrowest bandwidths to try, and the distance within which a row is a copy.
 
     Last comes each query's number of copies in each class.
@@ -56,8 +56,8 @@ def _search_range(
 
 
 def leave_one_out_bandwidths(
-    rows: np.ndarray, samples: Samples, priors: np.ndarray, scales: np.ndarray, threads: Threads
-) -> tuple[float, np.ndarray]:
+    rows: Array, samples: Samples, priors: Array, scales: Array, threads: Threads
+) -> tuple[float, Array]:
     """The multiple of `scales` under which sampled rows, each left out with all its copies, get
     the least sum of mistakes and log loss. Of nearly equal multiples it takes the widest. Its cost
     comes first."""
@@ -86,9 +86,7 @@ def leave_one_out_bandwidths(
     return cost(best), start / 2**best
 
 
-def common_bandwidths(
-    rows: np.ndarray, samples: Samples, priors: np.ndarray, threads: Threads
-) -> np.ndarray:
+def common_bandwidths(rows: Array, samples: Samples, priors: Array, threads: Threads) -> Array:
     """One for each class, and the same for all unless some are rare and gain by wider ones.
 
     Those follow Scott's rule: rows to the power -1 / (features + 4).

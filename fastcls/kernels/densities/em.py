@@ -13,8 +13,7 @@ from fastcls.kernels.densities import gaussians
 from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.scatter import Groups, group_scatter
 from fastcls.kernels.stats.training_set import Part, TrainingSet
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import Loop, Threads
+from fastcls.runtime import Array, Loop, Threads, aligned, frozen
 
 SHAPES = "full", "tied", "diag", "spherical", "shared"
 _EMPTY = 1e-9  # of a class's weight
@@ -30,9 +29,9 @@ class EMOptions(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    weights: np.ndarray
-    means: np.ndarray
-    covariances: np.ndarray  # a matrix for each component, or a diagonal
+    weights: Array
+    means: Array
+    covariances: Array  # a matrix for each component, or a diagonal
 
     def gaussians(self) -> gaussians.Gaussians:
         if self.covariances.ndim == 2:
@@ -64,22 +63,22 @@ class Step(NamedTuple):
 
 
 class Members(NamedTuple):
-    rows: np.ndarray
-    weights: np.ndarray
+    rows: Array
+    weights: Array
 
 
 class Start(NamedTuple):
-    centres: np.ndarray
-    shares: np.ndarray  # (components, rows): how each row's weight is divided
+    centres: Array
+    shares: Array  # (components, rows): how each row's weight is divided
 
 
-def diagonal_moments(rows: np.ndarray, shares: np.ndarray, threads: Threads) -> Moments:
+def diagonal_moments(rows: Array, shares: Array, threads: Threads) -> Moments:
     owners, picks = map(np.ascontiguousarray, np.nonzero(shares))
     starts = np.searchsorted(owners, np.arange(len(shares) + 1))
     return class_moments(rows, picks, shares[owners, picks], starts, threads)
 
 
-def _moments(rows: np.ndarray, start: Start, shape: str, threads: Threads) -> Moments:
+def _moments(rows: Array, start: Start, shape: str, threads: Threads) -> Moments:
     """With a matrix of squares for each component, unless the shape needs only diagonals."""
     if shape in ("diag", "spherical"):
         return diagonal_moments(rows, start.shares, threads)
@@ -89,7 +88,7 @@ def _moments(rows: np.ndarray, start: Start, shape: str, threads: Threads) -> Mo
     return Moments(counts, means, np.array(spreads))
 
 
-def _revive(rows: np.ndarray, start: Start, threads: Threads) -> None:
+def _revive(rows: Array, start: Start, threads: Threads) -> None:
     """Give each emptied component one side of the widest component."""
     masses = start.shares.sum(axis=1)
     for empty in np.flatnonzero(masses < _EMPTY * masses.sum()):
@@ -101,7 +100,7 @@ def _revive(rows: np.ndarray, start: Start, threads: Threads) -> None:
         start.centres[empty] = start.centres[donor]
 
 
-def _maximise(classes: list[Moments], floor: np.ndarray, options: EMOptions) -> list[Mixture]:
+def _maximise(classes: list[Moments], floor: Array, options: EMOptions) -> list[Mixture]:
     mixtures, total = [], sum(own.counts.sum() for own in classes)
     pooled = sum(own.squares.sum(axis=0) for own in classes) / total
     for counts, means, squares in classes:
@@ -147,7 +146,7 @@ def sweep(classes: list[Members], shape: str, threads: Threads, mixtures: list[M
 def iterate(
     step: Step,
     next_step: Callable[[list[Mixture]], Step],
-    floor: np.ndarray,
+    floor: Array,
     options: EMOptions,
     loop: Loop,
 ) -> Fit:
@@ -181,7 +180,7 @@ def _join(first: tuple, second: tuple) -> tuple[float, list[Moments]]:
 
 
 def refine_by_passes(
-    data: TrainingSet, start: dict[int, Mixture], floor: np.ndarray, options: EMOptions, loop: Loop
+    data: TrainingSet, start: dict[int, Mixture], floor: Array, options: EMOptions, loop: Loop
 ) -> Fit:
     """EM for all classes at once, a pass over the parts for each step."""
 

@@ -31,8 +31,7 @@ from fastcls.kernels.densities.parzen import Parzen, RoughParzen, precision_for
 from fastcls.kernels.densities.support import steadied
 from fastcls.kernels.stats.samples import Samples, ordered
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel import NOT_RUN, Outcome, Threads, blas_for
+from fastcls.runtime import NOT_RUN, Array, Outcome, Threads, blas_for, cached, frozen
 
 _CODE_SAMPLE = 2000  # rows on which a mixture's shared values are judged
 _SCREENED_QUERIES, _SCREENED_ROWS = 100, 250  # from which Parzen's screen pays
@@ -42,7 +41,7 @@ _BATCH_CELLS = 2**22
 @dataclass(frozen=True, eq=False)
 class MixtureModel(DensityModel):
     mixtures: list[Mixture]  # for each class; an absent one's has no components
-    variance_floor: np.ndarray | None = None
+    variance_floor: Array | None = None
     log_likelihood: float = np.nan  # of the training rows, per unit of weight
     outcome: Outcome = NOT_RUN
 
@@ -57,17 +56,15 @@ class MixtureModel(DensityModel):
         return Mixture(weights, means, covariances)
 
     @cached
-    def _packed(self) -> tuple[Gaussians, np.ndarray]:
+    def _packed(self) -> tuple[Gaussians, Array]:
         starts = np.cumsum([0, *(len(own.weights) for own in self.mixtures)])
         with blas_for(self.domain.n_features, Threads().allowed()):
             return self.components.gaussians().frozen(), starts
 
-    def log_densities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def log_densities_of(self, rows: Array, threads: Threads) -> Array:
         return mixture_logs(*self._packed, rows, threads)
 
-    def sample(
-        self, n_samples: int = 1, random_state: Seed = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def sample(self, n_samples: int = 1, random_state: Seed = None) -> tuple[Array, Array]:
         """Rows drawn from the model, and their class numbers."""
         (weights, means, covariances), random = self.components, as_random_state(random_state)
         labels = np.repeat(range(len(self.priors)), [len(own.weights) for own in self.mixtures])
@@ -150,11 +147,11 @@ def fit_mixture(
 
 @dataclass(frozen=True, eq=False)
 class ParzenModel(DensityModel):
-    rows: np.ndarray  # class c has those from starts[c] to starts[c + 1]
-    weights: np.ndarray
-    starts: np.ndarray
-    widths: np.ndarray  # each row's bandwidth
-    bandwidth: np.ndarray  # each class's; or if they are local, each training row's
+    rows: Array  # class c has those from starts[c] to starts[c + 1]
+    weights: Array
+    starts: Array
+    widths: Array  # each row's bandwidth
+    bandwidth: Array  # each class's; or if they are local, each training row's
 
     @cached
     def _samples(self) -> Samples:
@@ -176,7 +173,7 @@ class ParzenModel(DensityModel):
         screen = RoughParzen(self.rows, self._samples, self.widths[0], Threads())
         return screen if screen.is_useful else None
 
-    def log_densities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def log_densities_of(self, rows: Array, threads: Threads) -> Array:
         dtype = self._precision if rows.dtype == np.float32 else np.float64
         if dtype not in self._packings:
             packing = Parzen(frozen(self.rows), self._samples, dtype, threads)
@@ -184,11 +181,11 @@ class ParzenModel(DensityModel):
         packing, windows = self._packings[dtype]
         return packing.log_densities(windows, rows, threads)
 
-    def winners_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def winners_of(self, rows: Array, threads: Threads) -> Array:
         if len(rows) < _SCREENED_QUERIES or (screen := self._screen) is None:
             return self.scores_of(rows, threads).argmax(axis=1)
 
-        def decide(part: np.ndarray, threads: Threads) -> np.ndarray:
+        def decide(part: Array, threads: Threads) -> Array:
             winners = screen.winners(part, self.log_priors, threads)
             if len(doubts := np.flatnonzero(winners < 0)):
                 winners[doubts] = self.scores_of(frozen(part[doubts]), threads).argmax(axis=1)

@@ -8,10 +8,7 @@ from scipy.linalg import lapack
 
 from fastcls.kernels.stats.covariance import principal_axes
 from fastcls.kernels.stats.softmax import softmax_lanes
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, frozen, new_result
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, frozen, inline, new_result, worker
 from fastcls.runtime.simd.access import element, load, load_rest, store, store_rest
 from fastcls.runtime.simd.lanes import lane_sum, register_min
 from fastcls.runtime.simd.maths import log
@@ -29,32 +26,32 @@ class Gaussians(NamedTuple):
     """With z = x - mean, the squared distance is |factor z|^2 for a lower triangular factor;
     or, if there are precisions, precisions . z^2 - |factor z|^2 for a factor of few rows."""
 
-    means: np.ndarray
-    precisions: np.ndarray
-    factors: np.ndarray
-    offsets: np.ndarray  # the log density at the mean, plus the log of any mixing weight
+    means: Array
+    precisions: Array
+    factors: Array
+    offsets: Array  # the log density at the mean, plus the log of any mixing weight
 
     def frozen(self) -> "Gaussians":
         return Gaussians(*(frozen(np.ascontiguousarray(part)) for part in self))
 
 
-def _offsets(log_determinants: np.ndarray, size: int) -> np.ndarray:
+def _offsets(log_determinants: Array, size: int) -> Array:
     return -(log_determinants + size * math.log(2 * math.pi)) / 2
 
 
-def full(means: np.ndarray, lowers: np.ndarray) -> Gaussians:
+def full(means: Array, lowers: Array) -> Gaussians:
     """From the Cholesky factors of the covariances."""
     factors = np.array([lapack.dtrtri(lower.T)[0].T for lower in lowers])
     logs = 2 * np.log(np.einsum("kii->ki", lowers)).sum(axis=1)
     return Gaussians(means, np.empty((len(means), 0)), factors, _offsets(logs, means.shape[1]))
 
 
-def diagonal(means: np.ndarray, variances: np.ndarray) -> Gaussians:
+def diagonal(means: Array, variances: Array) -> Gaussians:
     factors, logs = np.empty((len(means), 0, means.shape[1])), np.log(variances).sum(axis=1)
     return Gaussians(means, 1 / variances, factors, _offsets(logs, means.shape[1]))
 
 
-def low_rank(means: np.ndarray, spreads: list[np.ndarray], ridges: np.ndarray) -> Gaussians:
+def low_rank(means: Array, spreads: list[Array], ridges: Array) -> Gaussians:
     """From covariances F'F + diag(ridge), by Woodbury's identity."""
     plain = diagonal(means, ridges)
     factors = np.zeros((len(means), max(map(len, spreads)), means.shape[1]))
@@ -68,21 +65,19 @@ def low_rank(means: np.ndarray, spreads: list[np.ndarray], ridges: np.ndarray) -
 class _Scratch(NamedTuple):
     """For each thread, a panel of rows in three forms."""
 
-    panel: np.ndarray
-    gaps: np.ndarray
-    logs: np.ndarray  # a line for each Gaussian, then for each mixture
+    panel: Array
+    gaps: Array
+    logs: Array  # a line for each Gaussian, then for each mixture
 
 
-def _scratch(n_lines: int, rows: np.ndarray, threads: Threads) -> _Scratch:
+def _scratch(n_lines: int, rows: Array, threads: Threads) -> _Scratch:
     shape = threads.size, rows.shape[1], _WIDTH
     logs = aligned((threads.size, n_lines, _WIDTH), float)
     return _Scratch(np.zeros(shape, rows.dtype), aligned(shape, float), logs)
 
 
 @inline
-def _log_densities(
-    model: Gaussians, panel: np.ndarray, gaps: np.ndarray, logs: np.ndarray, zeros: Lanes
-) -> None:
+def _log_densities(model: Gaussians, panel: Array, gaps: Array, logs: Array, zeros: Lanes) -> None:
     size, rank, is_triangular = len(panel), model.factors.shape[1], model.precisions.shape[1] == 0
     for k in range(len(model.means)):
         plain = squares = zeros
@@ -104,7 +99,7 @@ def _log_densities(
 
 
 @inline
-def _log_sum(logs: np.ndarray) -> Lanes:
+def _log_sum(logs: Array) -> Lanes:
     """It overwrites the lines."""
     if len(logs) == 1:
         return load(logs, (0, 0))
@@ -117,11 +112,11 @@ def _score(
     task: int,
     thread: int,
     model: Gaussians,
-    starts: np.ndarray,
-    rows: np.ndarray,
+    starts: Array,
+    rows: Array,
     per_task: int,
     scratch: _Scratch,
-    out: np.ndarray,
+    out: Array,
 ) -> None:
     panel, gaps, logs = scratch.panel[thread], scratch.gaps[thread], scratch.logs[thread]
     zeros = fill(gaps, 0.0)
@@ -144,12 +139,10 @@ def _plan(model: Gaussians, n_rows: int) -> tuple[int, int]:
     return per_task, -(-n_rows // per_task)
 
 
-def mixture_logs(
-    model: Gaussians, starts: np.ndarray, rows: np.ndarray, threads: Threads
-) -> np.ndarray:
+def mixture_logs(model: Gaussians, starts: Array, rows: Array, threads: Threads) -> Array:
     """(rows, mixtures), where mixture c has the Gaussians starts[c] to starts[c + 1]."""
 
-    def score(part: np.ndarray, threads: Threads) -> np.ndarray:
+    def score(part: Array, threads: Threads) -> Array:
         per_task, n_tasks = _plan(model, len(part))
         out = new_result((len(part), len(starts) - 1))
         threads.run(
@@ -172,11 +165,11 @@ def _share_out(
     task: int,
     thread: int,
     model: Gaussians,
-    rows: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    weights: Array,
     per_task: int,
     scratch: _Scratch,
-    out: tuple[np.ndarray, np.ndarray],
+    out: tuple[Array, Array],
 ) -> None:
     panel, gaps, logs = scratch.panel[thread], scratch.gaps[thread], scratch.logs[thread]
     (shares, likelihoods), total = out, fill(gaps, 0.0)
@@ -193,7 +186,7 @@ def _share_out(
 
 
 def share_out(
-    model: Gaussians, rows: np.ndarray, weights: np.ndarray, shares: np.ndarray, threads: Threads
+    model: Gaussians, rows: Array, weights: Array, shares: Array, threads: Threads
 ) -> float:
     """The E step: divide each row's weight among the Gaussians, and return the log likelihood."""
     per_task, n_tasks = _plan(model, len(rows))

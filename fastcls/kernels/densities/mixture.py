@@ -22,14 +22,13 @@ from fastcls.kernels.prototypes.kmeans import KMeansOptions, kmeans
 from fastcls.kernels.prototypes.nearest import nearest_prototypes, packed, scale_for
 from fastcls.kernels.stats.covariance import centred_means, unit_variances
 from fastcls.kernels.stats.samples import Samples, even_sample
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel import Loop
+from fastcls.runtime import Array, Loop, frozen, require_memory
 
 _KMEANS = KMeansOptions(n_init=1, max_iter=100, tol=1e-4)
 _SAFEGUARD = 1e-6  # a floor up to this is not meant to regularise, and gives way to real variance
 
 
-def _thinnest(rows: np.ndarray) -> float:
+def _thinnest(rows: Array) -> float:
     """The least eigenvalue of the correlations that is more than rounding, as of two timestamps."""
     rows = rows[:: max(1, len(rows) // (4 * rows.shape[1] + 100))]
     gaps = rows - rows.mean(axis=0, dtype=float)
@@ -63,14 +62,14 @@ def _search(fit_with: Callable[[int], Fit], most: int, total: float, options: EM
 
 
 def search_mixtures(
-    rows: np.ndarray,
+    rows: Array,
     samples: Samples,
     counts: list[int],
     by_bic: bool,
     options: EMOptions,
     seed: int,
     loop: Loop,
-) -> tuple[list[Fit], np.ndarray]:
+) -> tuple[list[Fit], Array]:
     """The fits, whose mixtures follow the classes that have rows, and the floor of the variances.
 
     With `by_bic`, the counts are upper limits. On a large class, k-means and a first run of EM see

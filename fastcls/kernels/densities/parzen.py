@@ -9,10 +9,7 @@ from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
 from fastcls.kernels.pairwise.kernel_sums import pad_blocks
 from fastcls.kernels.stats.samples import Samples
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, inline, task_range, worker
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.integer_dots import add_word_dot
 from fastcls.runtime.simd.lanes import bits, lane_max, lane_sum
@@ -29,16 +26,16 @@ _REACH = 24_000  # of a rounded row's length, so that no exponent overflows int3
 class _Exact(NamedTuple):
     """A window's log at squared distance s is slope s + height."""
 
-    panels: np.ndarray
-    slopes: np.ndarray
-    heights: np.ndarray
+    panels: Array
+    slopes: Array
+    heights: Array
     lowest: float  # a finite number below every exponent that matters
     unit: float
     negligible: float  # the log of the precision
     copy_square: float  # rows within this squared distance are left out, unless it is negative
 
     @inline
-    def totals(self, at: int, queries: np.ndarray, group: tuple[int, ...]) -> Tile:
+    def totals(self, at: int, queries: Array, group: tuple[int, ...]) -> Tile:
         rule, panel = Gaussian(0.0, 0.0, 0), self.panels[at // self.panels.shape[2]]
         if group[0] != group[1]:
             return rule.totals(panel, queries, group)
@@ -64,8 +61,8 @@ class _Exact(NamedTuple):
 class _Rough(NamedTuple):
     """Rows rounded to 16 bits. An exponent is an integer, in units of 2^-precision octaves."""
 
-    panels: np.ndarray
-    heights: np.ndarray
+    panels: Array
+    heights: Array
     lowest: float
     unit: float
     precision: int
@@ -75,7 +72,7 @@ class _Rough(NamedTuple):
         return add_word_dot(total, x, y)
 
     @inline
-    def totals(self, at: int, queries: np.ndarray, group: tuple[int, ...]) -> Tile:
+    def totals(self, at: int, queries: Array, group: tuple[int, ...]) -> Tile:
         panel = self.panels[at // self.panels.shape[2]]
         return tile(self, tile_of(load(self.heights, at)), panel, queries, group, 0, len(panel))
 
@@ -99,11 +96,11 @@ def _sum_windows(
     task: int,
     thread: int,
     windows: _Exact | _Rough,
-    cuts: np.ndarray,
-    queries: np.ndarray,
-    scratch: np.ndarray,
-    tops: np.ndarray,
-    sums: np.ndarray,
+    cuts: Array,
+    queries: Array,
+    scratch: Array,
+    tops: Array,
+    sums: Array,
 ) -> None:
     """For each query, one segment's sum as exp(unit top) sum."""
     batch, segment = divmod(task, len(cuts) - 1)
@@ -134,13 +131,7 @@ def _sum_windows(
 
 @worker
 def _join_segments(
-    task: int,
-    _: int,
-    ends: np.ndarray,
-    unit: float,
-    tops: np.ndarray,
-    sums: np.ndarray,
-    out: np.ndarray,
+    task: int, _: int, ends: Array, unit: float, tops: Array, sums: Array, out: Array
 ) -> None:
     """Class c has the segments ends[c] to ends[c + 1]."""
     for query in task_range(task, _PER_TASK, len(out)):
@@ -166,14 +157,12 @@ class _Layout:
         shares = samples.weights / np.bincount(samples.labels, samples.weights)[samples.labels]
         self.log_shares = np.where(is_real, np.log(shares)[self.places], -np.inf)
 
-    def log_sums(
-        self, windows: _Exact | _Rough, queries: np.ndarray, threads: Threads
-    ) -> np.ndarray:
+    def log_sums(self, windows: _Exact | _Rough, queries: Array, threads: Threads) -> Array:
         """(queries, classes)."""
         n_segments, dtype = len(self.cuts) - 1, windows.panels.dtype
         scratch = aligned((threads.size, GROUP, _CHUNK), dtype)
 
-        def add(part: np.ndarray, threads: Threads) -> np.ndarray:
+        def add(part: Array, threads: Threads) -> Array:
             part, out = as_dtype(part, dtype), np.empty((len(part), len(self.ends) - 1))
             tops, sums = np.zeros((2, len(part), n_segments))
             n_batches = -(-len(part) // _PER_TASK)
@@ -188,11 +177,11 @@ class _Layout:
 class Parzen(_Layout):
     """The windows of weighted rows, packed in one precision."""
 
-    def __init__(self, rows: np.ndarray, samples: Samples, dtype: type, threads: Threads) -> None:
+    def __init__(self, rows: Array, samples: Samples, dtype: type, threads: Threads) -> None:
         super().__init__(samples, rows.shape[1], dtype)
         self.panels = pack(as_dtype(rows, dtype), threads, samples.picks[self.places])
 
-    def windows(self, bandwidths: np.ndarray, copy_square: float = -1.0) -> tuple[_Exact, float]:
+    def windows(self, bandwidths: Array, copy_square: float = -1.0) -> tuple[_Exact, float]:
         """And the part of the heights that is left out of them, to keep float32's digits."""
         widths, dtype = bandwidths[self.places], self.panels.dtype
         heights = self.log_shares - self.size * np.log(widths * math.sqrt(2 * math.pi))
@@ -202,17 +191,15 @@ class Parzen(_Layout):
         return _Exact(self.panels, slopes, heights, lowest, 1.0, negligible, copy_square), level
 
     def log_densities(
-        self, windows: tuple[_Exact, float], queries: np.ndarray, threads: Threads
-    ) -> np.ndarray:
+        self, windows: tuple[_Exact, float], queries: Array, threads: Threads
+    ) -> Array:
         return self.log_sums(windows[0], queries, threads) + windows[1]
 
 
 class RoughParzen(_Layout):
     """Finds the winning class where a rough sum leaves no doubt. All bandwidths must be equal."""
 
-    def __init__(
-        self, rows: np.ndarray, samples: Samples, bandwidth: float, threads: Threads
-    ) -> None:
+    def __init__(self, rows: Array, samples: Samples, bandwidth: float, threads: Threads) -> None:
         self.centre = rows.mean(axis=0, dtype=float)
         gaps = rows - self.centre
         reach = 1.3 * math.sqrt(np.einsum("ij,ij->i", gaps, gaps).max()) / bandwidth + 1
@@ -229,7 +216,7 @@ class RoughParzen(_Layout):
             pack(words, threads, self.places), heights.astype(np.int32), -(2.0**31), unit, precision
         )
 
-    def _round(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _round(self, rows: Array) -> tuple[Array, Array]:
         """Two coordinates to an int32, and the squared lengths. A row out of reach becomes 0."""
         with np.errstate(over="ignore"):
             steps = np.rint((rows - self.centre) / self.step)
@@ -238,7 +225,7 @@ class RoughParzen(_Layout):
         np.copyto(words[:, : self.size], steps, "unsafe", squares[:, None] <= _REACH**2)
         return words.view(np.int32), np.minimum(squares, 2 * _REACH**2)
 
-    def winners(self, queries: np.ndarray, log_priors: np.ndarray, threads: Threads) -> np.ndarray:
+    def winners(self, queries: Array, log_priors: Array, threads: Threads) -> Array:
         """Each query's class, or -1."""
         words, squares = self._round(queries)
         logs = self.log_sums(self.windows, words, threads) + log_priors
@@ -251,6 +238,6 @@ class RoughParzen(_Layout):
         return np.where(is_clear, logs.argmax(axis=1), -1)
 
 
-def precision_for(rows: np.ndarray, bandwidths: np.ndarray) -> type:
+def precision_for(rows: Array, bandwidths: Array) -> type:
     is_in_range = bandwidths.min() > 1e-12 and bandwidths.max() < 1e12
     return np.float32 if rows.dtype == np.float32 and is_in_range else np.float64

@@ -13,11 +13,12 @@ from fastcls.kernels.stats.covariance import (
     singular_share,
     supported,
 )
+from fastcls.runtime import Array
 
 _CODE_ROWS, _CODE_SHARE = 4, 0.02  # of a component, and of all rows
 
 
-def _rank(covariance: np.ndarray, floor: np.ndarray) -> int:
+def _rank(covariance: Array, floor: Array) -> int:
     """The number of directions in which there is more variance than the floor's."""
     if covariance.ndim == 1:
         return int(np.sum(covariance > 2 * floor))
@@ -26,9 +27,7 @@ def _rank(covariance: np.ndarray, floor: np.ndarray) -> int:
     return int(np.sum(np.linalg.eigvalsh(in_units(covariance, np.sqrt(floor))) > 2))
 
 
-def _floored(
-    pooled: np.ndarray, sizes: np.ndarray, floor: np.ndarray, is_target: bool
-) -> np.ndarray:
+def _floored(pooled: Array, sizes: Array, floor: Array, is_target: bool) -> Array:
     """A pooled covariance, with LDA's floor if it rests on too few rows."""
     is_varied = pooled.diagonal() > 2 * floor
     n_rows, n_means = (sizes.min(), 1) if is_target else (sizes.sum(), len(sizes))
@@ -43,7 +42,7 @@ def _floored(
     return pooled
 
 
-def _codes(own: Mixture, sizes: np.ndarray, rows: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def _codes(own: Mixture, sizes: Array, rows: Array, floor: Array) -> Array:
     """For each component, the features in which its rows share a value too rare for chance."""
     variances = own.covariances if own.covariances.ndim == 2 else own.covariances.diagonal(0, 1, 2)
     is_code = (variances <= 2 * floor) & (sizes[:, None] >= _CODE_ROWS)
@@ -53,9 +52,7 @@ def _codes(own: Mixture, sizes: np.ndarray, rows: np.ndarray, floor: np.ndarray)
     return is_code
 
 
-def _drawn_in(
-    own: Mixture, sizes: np.ndarray, is_code: np.ndarray, variances: np.ndarray, lack: float
-) -> Mixture:
+def _drawn_in(own: Mixture, sizes: Array, is_code: Array, variances: Array, lack: float) -> Mixture:
     """With each mean moved towards its class's by as much of the gap as noise would explain.
 
     In many dimensions, the mean of few rows is mostly noise (James and Stein, 1961).
@@ -73,14 +70,14 @@ def _drawn_in(
 
 
 def _leaning(
-    covariances: np.ndarray,
-    targets: np.ndarray,
-    sizes: np.ndarray,
-    codes: np.ndarray,
+    covariances: Array,
+    targets: Array,
+    sizes: Array,
+    codes: Array,
     rank: int,
-    floor: np.ndarray,
+    floor: Array,
     are_classes: bool,
-) -> np.ndarray:
+) -> Array:
     """Each moved towards its target if it is singular or rests on few rows, codes aside.
 
     `rank` is that of the pooled covariance.
@@ -99,12 +96,7 @@ def _leaning(
 
 
 def steadied(
-    mixtures: list[Mixture],
-    totals: np.ndarray,
-    n_rows: np.ndarray,
-    rows: np.ndarray,
-    floor: np.ndarray,
-    shape: str,
+    mixtures: list[Mixture], totals: Array, n_rows: Array, rows: Array, floor: Array, shape: str
 ) -> list[Mixture]:
     """With the pooled covariance's support for each that is singular or rests on too few rows.
 

@@ -9,8 +9,16 @@ import numpy as np
 from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.pairwise.gram import evaluate
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
-from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel import Threads, Worker, task_range, worker
+from fastcls.runtime import (
+    Array,
+    Threads,
+    Worker,
+    aligned,
+    frozen,
+    require_memory,
+    task_range,
+    worker,
+)
 from fastcls.runtime.simd.access import element, gather, load, load_rest, store_rest
 from fastcls.runtime.simd.lanes import bits, count_bits
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum
@@ -19,20 +27,20 @@ _LANES = 8
 _PER_TASK = 64
 
 
-def _inverses(deviations: np.ndarray) -> np.ndarray:
+def _inverses(deviations: Array) -> Array:
     return np.divide(1, deviations, out=np.zeros(len(deviations)), where=deviations > 0)
 
 
 def _expand(
-    work: Worker, rows: np.ndarray, size: int, tables: tuple[np.ndarray, ...], threads: Threads
-) -> np.ndarray:
+    work: Worker, rows: Array, size: int, tables: tuple[Array, ...], threads: Threads
+) -> Array:
     out, tables = aligned((len(rows), size), float), tuple(map(frozen, tables))
     threads.run(work, -(-len(rows) // _PER_TASK), as_dtype(rows, float), tables, out)
     return out
 
 
 @worker
-def _multiply_factors(task: int, _: int, rows: np.ndarray, tables: tuple, out: np.ndarray) -> None:
+def _multiply_factors(task: int, _: int, rows: Array, tables: tuple, out: Array) -> None:
     features, knots, slopes, floors = tables
     for row in task_range(task, _PER_TASK, len(rows)):
         for term in range(0, out.shape[1], _LANES):
@@ -51,16 +59,16 @@ class Products(NamedTuple):
     A floor of -inf makes a linear factor, 0 a hinge, and 1 with no slope a factor to ignore.
     """
 
-    features: np.ndarray
-    knots: np.ndarray
-    slopes: np.ndarray
-    floors: np.ndarray
+    features: Array
+    knots: Array
+    slopes: Array
+    floors: Array
 
-    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def __call__(self, rows: Array, threads: Threads) -> Array:
         return _expand(_multiply_factors, rows, self.knots.shape[1], tuple(self), threads)
 
 
-def polynomial(means: np.ndarray, deviations: np.ndarray, degree: int) -> Products:
+def polynomial(means: Array, deviations: Array, degree: int) -> Products:
     """All monomials of the standardised features, from degree 1 up to `degree`."""
     size = len(means)
     count = math.comb(size + degree, degree) - 1
@@ -73,7 +81,7 @@ def polynomial(means: np.ndarray, deviations: np.ndarray, degree: int) -> Produc
 
 
 @worker
-def _evaluate_splines(task: int, _: int, rows: np.ndarray, tables: tuple, out: np.ndarray) -> None:
+def _evaluate_splines(task: int, _: int, rows: Array, tables: tuple, out: Array) -> None:
     knots, slopes, pieces = tables
     count = pieces.shape[3]
     for feature in range(rows.shape[1]):
@@ -94,16 +102,16 @@ def _evaluate_splines(task: int, _: int, rows: np.ndarray, tables: tuple, out: n
 class Splines(NamedTuple):
     """For each feature, natural cubic splines: the straight line first, then ever rougher ones."""
 
-    knots: np.ndarray  # (features, padded with infinity)
-    slopes: np.ndarray  # 1 / deviation
-    pieces: np.ndarray  # (features, knots + 1, powers from 3 down, splines), about the knot before
+    knots: Array  # (features, padded with infinity)
+    slopes: Array  # 1 / deviation
+    pieces: Array  # (features, knots + 1, powers from 3 down, splines), about the knot before
 
-    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def __call__(self, rows: Array, threads: Threads) -> Array:
         size = len(self.pieces) * self.pieces.shape[3]
         return _expand(_evaluate_splines, rows, size, tuple(self), threads)
 
 
-def splines(quantiles: np.ndarray, deviations: np.ndarray) -> tuple[Splines, np.ndarray]:
+def splines(quantiles: Array, deviations: Array) -> tuple[Splines, Array]:
     """And the diagonal penalty: the integral of f''^2, with x in standard deviations.
 
     The line is charged a thousandth of the gentlest curve, so that wide data has a solution.
@@ -122,7 +130,7 @@ def splines(quantiles: np.ndarray, deviations: np.ndarray) -> tuple[Splines, np.
     return Splines(table, slopes, pieces), penalty.ravel()
 
 
-def _natural_splines(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _natural_splines(widths: Array) -> tuple[Array, Array]:
     """The pieces and penalties for knots these (features, intervals) apart.
 
     Values v at the knots give second derivatives R^-1 Q'v at the inner ones, and the penalty
@@ -152,11 +160,11 @@ def _natural_splines(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Landmarks(NamedTuple):
     """The Gaussian kernel's values with some rows, once all are centred and scaled."""
 
-    centre: np.ndarray
-    scales: np.ndarray
-    points: np.ndarray
+    centre: Array
+    scales: Array
+    points: Array
 
-    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def __call__(self, rows: Array, threads: Threads) -> Array:
         scaled = as_dtype((rows - self.centre) * self.scales, float)
         return evaluate(
             Gaussian(1.0, 0.0, 0), scaled, frozen(self.points), threads, may_expand=False
@@ -164,8 +172,8 @@ class Landmarks(NamedTuple):
 
 
 def landmarks(
-    rows: np.ndarray, deviations: np.ndarray, gamma: float, threads: Threads
-) -> tuple[Landmarks, np.ndarray]:
+    rows: Array, deviations: Array, gamma: float, threads: Threads
+) -> tuple[Landmarks, Array]:
     """And the penalty, which is the kernel's own norm: its matrix of these rows."""
     centre, scales = rows.mean(axis=0, dtype=float), math.sqrt(gamma) * _inverses(deviations)
     basis = Landmarks(centre, scales, (rows - centre) * scales)

@@ -21,14 +21,14 @@ from fastcls.kernels.stats.covariance import (
     unit_variances,
 )
 from fastcls.kernels.stats.scatter import is_factor
-from fastcls.runtime.memory import require_memory
+from fastcls.runtime import Array, require_memory
 
 
 class Coordinates(NamedTuple):
-    centre: np.ndarray
-    scalings: np.ndarray  # (features, coordinates)
-    ratios: np.ndarray  # of the variance between the classes to that within, descending
-    centroids: np.ndarray  # (classes, coordinates)
+    centre: Array
+    scalings: Array  # (features, coordinates)
+    ratios: Array  # of the variance between the classes to that within, descending
+    centroids: Array  # (classes, coordinates)
 
     def leading(self, count: int) -> "Coordinates":
         return Coordinates(
@@ -36,22 +36,18 @@ class Coordinates(NamedTuple):
         )
 
 
-def projection(centre: np.ndarray, scalings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def projection(centre: Array, scalings: Array) -> tuple[Array, Array]:
     """Each coordinate as weights on the features and an intercept."""
     return scalings.T, -np.einsum("jc,j->c", scalings, centre)
 
 
-def linear_rule(
-    centre: np.ndarray, scalings: np.ndarray, centroids: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def linear_rule(centre: Array, scalings: Array, centroids: Array) -> tuple[Array, Array]:
     """The same for each class's log density."""
     coef, intercept = projection(centre, np.einsum("kc,jc->jk", centroids, scalings))
     return np.ascontiguousarray(coef), intercept - (centroids**2).sum(axis=1) / 2
 
 
-def _signed(
-    centre: np.ndarray, scalings: np.ndarray, ratios: np.ndarray, gaps: np.ndarray
-) -> Coordinates:
+def _signed(centre: Array, scalings: Array, ratios: Array, gaps: Array) -> Coordinates:
     """An eigenvector's sign is arbitrary: put the first class that is off the centre below it."""
     centroids = gaps @ scalings
     firsts = (np.abs(centroids) > 1e-3 * np.abs(centroids).max(axis=0)).argmax(axis=0)
@@ -59,9 +55,7 @@ def _signed(
     return Coordinates(centre, scalings * signs, ratios, centroids * signs)
 
 
-def _solve(
-    within: Covariance, gaps: np.ndarray, sizes: np.ndarray, is_raw: bool, tol: float
-) -> np.ndarray:
+def _solve(within: Covariance, gaps: Array, sizes: Array, is_raw: bool, tol: float) -> Array:
     """gaps W^-1, with floors where W is singular, or is raw and rests on too few rows."""
     units = unit_variances(within.diagonal, gaps)
     scales = np.sqrt(units)
@@ -85,12 +79,7 @@ def _solve(
 
 
 def coordinates(
-    within: Covariance,
-    means: np.ndarray,
-    shares: np.ndarray,
-    sizes: np.ndarray,
-    is_raw: bool,
-    tol: float,
+    within: Covariance, means: Array, shares: Array, sizes: Array, is_raw: bool, tol: float
 ) -> Coordinates:
     """B weighs the class means by `shares`. There is one coordinate fewer than there are classes,
     and at most one for each feature; those along which the means do not differ are 0.
@@ -114,7 +103,7 @@ def coordinates(
     return _signed(centre, scalings, ratios * is_real, gaps)
 
 
-def class_scores(counts: np.ndarray) -> np.ndarray:
+def class_scores(counts: Array) -> Array:
     """(classes, classes - 1): scores that have mean 0 and covariance I over the rows."""
     require_memory(48 * len(counts) ** 2, f"Scoring {len(counts):,} classes")
     roots = np.sqrt(counts / counts.sum())[:, None]
@@ -122,7 +111,7 @@ def class_scores(counts: np.ndarray) -> np.ndarray:
     return np.divide(contrasts, roots, out=np.zeros_like(contrasts), where=roots > 0)
 
 
-def scored_coordinates(scores: np.ndarray, means: np.ndarray, shares: np.ndarray) -> Coordinates:
+def scored_coordinates(scores: Array, means: Array, shares: Array) -> Coordinates:
     """From the class `means` of any regression's fits to `class_scores`, by optimal scoring."""
     centre, gaps = centred_means(means, shares)
     agreement = (scores.T * shares) @ gaps

@@ -29,8 +29,7 @@ from fastcls.kernels.stats.covariance import (
 from fastcls.kernels.stats.model import Domain, Model, ProbabilityModel
 from fastcls.kernels.stats.scatter import Scatter
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Outcome, Threads, blas_for
+from fastcls.runtime import Array, Outcome, Threads, blas_for, cached
 
 _BATCH_CELLS = 2**22
 
@@ -40,7 +39,7 @@ class Summary(NamedTuple):
 
     scatter: Scatter
     census: Census
-    origin: np.ndarray | None  # of the squares that Ledoit-Wolf shrinkage adds to the moments
+    origin: Array | None  # of the squares that Ledoit-Wolf shrinkage adds to the moments
     n_rows: int
 
     def as_model(self) -> Model:
@@ -51,7 +50,7 @@ class Summary(NamedTuple):
 class _Estimate(NamedTuple):
     scatter: Scatter  # with light rows counting as one each
     covariances: list[Covariance] | None  # each class's, unless they are those of the scatter
-    sizes: np.ndarray  # each class's distinct rows
+    sizes: Array  # each class's distinct rows
 
 
 def _summarise(
@@ -101,13 +100,13 @@ def _blas_for(summary: Summary, threads: Threads) -> AbstractContextManager:
 
 @dataclass(frozen=True, eq=False)
 class LDAModel(LinearModel, ProbabilityModel):
-    priors: np.ndarray
-    means: np.ndarray
+    priors: Array
+    means: Array
     coordinates: Coordinates
     covariance: Covariance | None  # within the classes, if it was asked for
     summary: Summary
 
-    def transform(self, X: Matrix, *, n_jobs: int | None = None) -> np.ndarray:
+    def transform(self, X: Matrix, *, n_jobs: int | None = None) -> Array:
         """The discriminant coordinates, in which the covariance within the classes is I."""
         rule = LinearScores(*projection(self.coordinates.centre, self.coordinates.scalings))
         return self._answer(rule.scores, X, n_jobs)
@@ -152,7 +151,7 @@ def fit_lda(
         priors = class_priors(priors, scatter.counts)
         shares = present_shares(priors, scatter.counts)
 
-        def pooled(weights: np.ndarray) -> Covariance:
+        def pooled(weights: Array) -> Covariance:
             if own is None and len(scatter.spreads) == 1:
                 return _shrunk(plain(scatter.within), shrinkage)
             return _shrunk(average(own or class_covariances(scatter), weights), shrinkage)
@@ -178,23 +177,23 @@ def fit_lda(
 
 @dataclass(frozen=True, eq=False)
 class QDAModel(BayesModel):
-    means: np.ndarray
+    means: Array
     covariances: list[Covariance]  # before any floor
-    basis: np.ndarray  # whose coordinates the Gaussians take; with no rows, the features'
+    basis: Array  # whose coordinates the Gaussians take; with no rows, the features'
     gaussians: Gaussians
     summary: Summary
 
     @cached
-    def _packed(self) -> tuple[LinearScores | None, Gaussians, np.ndarray]:
+    def _packed(self) -> tuple[LinearScores | None, Gaussians, Array]:
         basis = LinearScores(self.basis, np.zeros(len(self.basis))) if len(self.basis) else None
         return basis, self.gaussians.frozen(), np.arange(len(self.priors) + 1)
 
-    def log_densities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def log_densities_of(self, rows: Array, threads: Threads) -> Array:
         basis, model, starts = self._packed
         if basis is None:
             return mixture_logs(model, starts, rows, threads)
 
-        def score(part: np.ndarray, threads: Threads) -> np.ndarray:
+        def score(part: Array, threads: Threads) -> Array:
             return mixture_logs(
                 model, starts, as_dtype(basis.scores(part, threads), float), threads
             )

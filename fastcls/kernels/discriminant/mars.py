@@ -13,9 +13,7 @@ import numpy as np
 
 from fastcls.kernels.data.weights import weight_unit
 from fastcls.kernels.discriminant.bases import Products
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.parallel import Loop, worker
+from fastcls.runtime import Array, Loop, aligned, inline, require_memory, worker
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.arrays import dot
 from fastcls.runtime.simd.lanes import lane_sum
@@ -34,27 +32,21 @@ Factor = tuple[int, float, float]  # a hinge's feature, knot and slope
 class _Grid(NamedTuple):
     """Standardised features. The first knot is the least value, so that its hinge is b x."""
 
-    bins: np.ndarray  # (features, rows): the last knot at or under the value
-    offsets: np.ndarray  # the value less that knot
-    steps: np.ndarray  # (features, knots): to the next knot
+    bins: Array  # (features, rows): the last knot at or under the value
+    offsets: Array  # the value less that knot
+    steps: Array  # (features, knots): to the next knot
 
 
 class _Candidates(NamedTuple):
-    squares: np.ndarray  # (parents, features, knots, 3)
-    products: np.ndarray  # (parents, features, knots, responses)
-    gains: np.ndarray  # (parents, features): at the best knot
-    knots: np.ndarray
+    squares: Array  # (parents, features, knots, 3)
+    products: Array  # (parents, features, knots, responses)
+    gains: Array  # (parents, features): at the best knot
+    knots: Array
 
 
 @worker
 def _hinge_products(
-    task: int,
-    thread: int,
-    grid: _Grid,
-    table: np.ndarray,
-    jobs: np.ndarray,
-    scratch: np.ndarray,
-    out: np.ndarray,
+    task: int, thread: int, grid: _Grid, table: Array, jobs: Array, scratch: Array, out: Array
 ) -> None:
     """Job (a, b): the sums of (x - t)+ times column a times each of the 16 columns from b on."""
     group, job = divmod(task, len(jobs))
@@ -89,11 +81,11 @@ def _hinge_products(
 def _open(
     grid: _Grid,
     feature: int,
-    parent: np.ndarray,
-    counts: np.ndarray,
+    parent: Array,
+    counts: Array,
     span: float,
-    sums: np.ndarray,
-    squares: np.ndarray,
+    sums: Array,
+    squares: Array,
 ) -> None:
     """A new parent's plain products. A knot needs `span` of its rows on either side."""
     for knot in range(N_KNOTS):
@@ -124,7 +116,7 @@ def _open(
 
 
 @inline
-def _best_knot(squares: np.ndarray, products: np.ndarray) -> tuple[float, int]:
+def _best_knot(squares: Array, products: Array) -> tuple[float, int]:
     is_new = squares[0, _OWN] > _DEPENDENT * squares[0, _WHOLE]
     inverse, linear, best, chosen = 1 / squares[0, _OWN] if is_new else 0.0, 0.0, 0.0, 0
     for at in range(0, products.shape[1], _LANES):
@@ -149,10 +141,10 @@ def _update(
     feature: int,
     thread: int,
     grid: _Grid,
-    fresh: tuple[np.ndarray, np.ndarray, float, int],
-    hinges: np.ndarray,
-    updates: tuple[np.ndarray, np.ndarray],
-    scratch: np.ndarray,
+    fresh: tuple[Array, Array, float, int],
+    hinges: Array,
+    updates: tuple[Array, Array],
+    scratch: Array,
     state: _Candidates,
 ) -> None:
     """Each update (job, lane, parent, is_basis) adds its effect times a hinge's product."""
@@ -186,13 +178,7 @@ def _update(
 
 @worker
 def _take_out(
-    task: int,
-    _: int,
-    basis: np.ndarray,
-    vector: np.ndarray,
-    along: np.ndarray,
-    residuals: np.ndarray,
-    effect: np.ndarray,
+    task: int, _: int, basis: Array, vector: Array, along: Array, residuals: Array, effect: Array
 ) -> None:
     """Orthogonalise `vector` to the basis, twice; if it is new, take it out of the residuals."""
     for _sweep in range(2):
@@ -212,7 +198,7 @@ def _take_out(
 
 
 @inline
-def _project_out(unit: np.ndarray, vector: np.ndarray) -> float:
+def _project_out(unit: Array, vector: Array) -> float:
     along = dot(unit, vector)
     for at in range(0, len(vector), _WIDE):
         store(vector, at, fma(load(unit, at, _WIDE), -along, load(vector, at, _WIDE)))
@@ -227,10 +213,10 @@ class _ForwardPass:
 
     def __init__(
         self,
-        columns: np.ndarray,
-        knots: np.ndarray,
-        responses: np.ndarray,
-        weights: np.ndarray,
+        columns: Array,
+        knots: Array,
+        responses: Array,
+        weights: Array,
         most: int,
         degree: int,
         loop: Loop,
@@ -267,10 +253,10 @@ class _ForwardPass:
         self.n_known = 0, 0  # the parents and terms that the candidates reflect
         self.add([], np.sqrt(weights))
 
-    def _set_column(self, column: int, values: np.ndarray) -> None:
+    def _set_column(self, column: int, values: Array) -> None:
         self.table[column // _WIDE, :, column % _WIDE] = values[: self.n_rows]
 
-    def add(self, term: list[Factor], values: np.ndarray) -> None:
+    def add(self, term: list[Factor], values: Array) -> None:
         """Take a term in, unless the others span it."""
         n, n_parents = len(self.terms), len(self.parent_terms)
         self.basis[n, : self.n_rows], self.triangle[n] = values, 0
@@ -334,8 +320,8 @@ class _ForwardPass:
 
 
 def _prune(
-    triangle: np.ndarray, effects: np.ndarray, residual: float, total: float, knot_cost: float
-) -> np.ndarray:
+    triangle: Array, effects: Array, residual: float, total: float, knot_cost: float
+) -> Array:
     """The terms to keep, given each in the orthonormal basis, and the responses' parts in it."""
     inverse = np.linalg.inv(triangle / np.linalg.norm(triangle, axis=1, keepdims=True))
     precision, coefs = inverse.T @ inverse, inverse.T @ effects
@@ -354,10 +340,10 @@ def _prune(
 
 
 def choose_terms(
-    rows: np.ndarray,
-    responses: np.ndarray,
-    weights: np.ndarray,
-    quantiles: np.ndarray,
+    rows: Array,
+    responses: Array,
+    weights: Array,
+    quantiles: Array,
     limits: tuple[int, int],
     loop: Loop,
 ) -> Products:

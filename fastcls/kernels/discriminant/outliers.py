@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcls.kernels.stats.samples import Samples
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.memory import frozen
+from fastcls.runtime import Array, frozen
 
 _SUSPECT = 6  # standard deviations from the mean: a column within them is not looked at
 _BULK = np.array([0.05, 0.95])  # of each class
@@ -14,7 +14,7 @@ _FENCE = 1.5  # times the span of all the classes' bulks, beyond which a value i
 _SAMPLE_ROWS = 20_000
 
 
-def _fences(rows: np.ndarray, sample: Samples) -> tuple[np.ndarray, np.ndarray]:
+def _fences(rows: Array, sample: Samples) -> tuple[Array, Array]:
     """A rare class may lie far from the others, so each class has its own bulk."""
     classes = (slice(first, stop) for first, stop in pairwise(sample.starts) if first < stop)
     groups = (
@@ -26,7 +26,7 @@ def _fences(rows: np.ndarray, sample: Samples) -> tuple[np.ndarray, np.ndarray]:
     return low - reach, high + reach
 
 
-def tame_columns(data: TrainingSet) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+def tame_columns(data: TrainingSet) -> tuple[Array | None, Array, Array]:
     """Bounds to clip the columns to, (2, features), or None; and their means and deviations then.
 
     On a side that has wild values, the bound is the last value that is not wild.
@@ -55,5 +55,5 @@ def tame_columns(data: TrainingSet) -> tuple[np.ndarray | None, np.ndarray, np.n
     return bounds, means, deviations
 
 
-def clipped(rows: np.ndarray, bounds: np.ndarray | None) -> np.ndarray:
+def clipped(rows: Array, bounds: Array | None) -> Array:
     return rows if bounds is None else frozen(np.clip(rows, *bounds))

@@ -30,7 +30,7 @@ from fastcls.kernels.stats.scatter import (
     spread_of,
     weighted_sum,
 )
-from fastcls.runtime.memory import require_memory
+from fastcls.runtime import Array, require_memory
 
 _LEAST_FREE = 0.1  # of the distinct rows: nearer to interpolation, the score is mostly noise
 
@@ -42,16 +42,16 @@ def _differences(size: int, order: int) -> scipy.sparse.sparray:
     return operator.T @ operator
 
 
-def _dense(penalty: scipy.sparse.sparray) -> np.ndarray:
+def _dense(penalty: scipy.sparse.sparray) -> Array:
     require_memory(64 * penalty.shape[0] ** 2, f"A penalty on {penalty.shape[0]:,} features")
     return penalty.toarray()
 
 
-def second_difference(size: int) -> np.ndarray:
+def second_difference(size: int) -> Array:
     return _dense(_differences(size, 2))
 
 
-def laplacian(shape: tuple[int, ...]) -> np.ndarray:
+def laplacian(shape: tuple[int, ...]) -> Array:
     """The squared discrete Laplacian of an image whose edges reflect. Only constants are free."""
     operator = _differences(shape[0], 1)
     for size in shape[1:]:
@@ -59,7 +59,7 @@ def laplacian(shape: tuple[int, ...]) -> np.ndarray:
     return _dense(operator @ operator)
 
 
-def checked(penalty: Matrix, size: int) -> np.ndarray:
+def checked(penalty: Matrix, size: int) -> Array:
     """A user's matrix."""
     matrix = as_rows(_dense(penalty) if hasattr(penalty, "toarray") else penalty, "penalty").astype(
         float
@@ -75,14 +75,14 @@ def checked(penalty: Matrix, size: int) -> np.ndarray:
     return (matrix + matrix.T) / 2
 
 
-def standardised_ridge(scatter: Scatter) -> np.ndarray:
+def standardised_ridge(scatter: Scatter) -> Array:
     """The diagonal of the penalty that is I on standardised features."""
     shares = scatter.counts / scatter.counts.sum()
     variances = diagonal_of(scatter.within) + shares @ centred_means(scatter.means, shares)[1] ** 2
     return np.where(variances > 0, variances, 1)
 
 
-def penalised(scatter: Scatter, penalty: np.ndarray, alpha: float) -> Covariance:
+def penalised(scatter: Scatter, penalty: Array, alpha: float) -> Covariance:
     """(W + alpha Omega) / N. A penalty is a matrix, or the diagonal of one."""
     within, share = scatter.within, alpha / scatter.counts.sum()
     if penalty.ndim == 1:
@@ -93,8 +93,8 @@ def penalised(scatter: Scatter, penalty: np.ndarray, alpha: float) -> Covariance
 
 
 class Spectrum(NamedTuple):
-    roughness: np.ndarray  # of each coordinate: its penalty over its total scatter
-    signal: np.ndarray  # its share of the class indicators' scatter, summed over the contrasts
+    roughness: Array  # of each coordinate: its penalty over its total scatter
+    signal: Array  # its share of the class indicators' scatter, summed over the contrasts
     n_contrasts: int
     n_rows: float  # distinct ones
 
@@ -128,7 +128,7 @@ class Spectrum(NamedTuple):
         return float(alphas[is_allowed][scores <= scores.min() * (1 + 1e-7)][-1])  # ties: smoothest
 
 
-def spectrum(scatter: Scatter, penalty: np.ndarray, n_rows: float) -> Spectrum:
+def spectrum(scatter: Scatter, penalty: Array, n_rows: float) -> Spectrum:
     total = scatter.counts.sum()
     gaps = (
         centred_means(scatter.means, scatter.counts / total)[1] * np.sqrt(scatter.counts)[:, None]
@@ -159,7 +159,7 @@ def spectrum(scatter: Scatter, penalty: np.ndarray, n_rows: float) -> Spectrum:
     return Spectrum(roughness, signal, int(np.count_nonzero(scatter.counts)) - 1, n_rows)
 
 
-def named_penalty(penalty: Matrix, size: int, image_shape: Sequence[int] | None) -> np.ndarray:
+def named_penalty(penalty: Matrix, size: int, image_shape: Sequence[int] | None) -> Array:
     """Omega or its diagonal, from a name or a user's matrix."""
     if not isinstance(penalty, str):
         return checked(penalty, size)

@@ -17,20 +17,21 @@ from fastcls.kernels.stats.covariance import (
     unit_variances,
 )
 from fastcls.kernels.stats.scatter import is_factor
+from fastcls.runtime import Array
 
 
-def _projected(own: Covariance, basis: np.ndarray) -> np.ndarray:
+def _projected(own: Covariance, basis: Array) -> Array:
     half = own.spread @ basis.T
     return (half.T if is_factor(own.spread) else basis) @ half + (basis * own.ridge) @ basis.T
 
 
-def _factor(matrix: np.ndarray, least: np.ndarray | float, tol: float) -> np.ndarray | None:
+def _factor(matrix: Array, least: Array | float, tol: float) -> Array | None:
     """None also if some spread is under `least`, which stands for rounding."""
     lower = cholesky(matrix, tol)
     return lower if lower is not None and (lower.diagonal() > least).all() else None
 
 
-def _is_regular(own: Covariance, units: np.ndarray, tol: float) -> bool:
+def _is_regular(own: Covariance, units: Array, tol: float) -> bool:
     if (own.ridge > 1e-20 * units).all():
         return True
     return (
@@ -40,12 +41,12 @@ def _is_regular(own: Covariance, units: np.ndarray, tol: float) -> bool:
 
 def class_gaussians(
     covariances: list[Covariance],
-    means: np.ndarray,
-    counts: np.ndarray,
-    sizes: np.ndarray,
+    means: Array,
+    counts: Array,
+    sizes: Array,
     is_raw: bool,
     tol: float,
-) -> tuple[np.ndarray, gaussians.Gaussians]:
+) -> tuple[Array, gaussians.Gaussians]:
     """A basis, as rows, and the Gaussians in its coordinates; an empty basis is the identity.
 
     Directions in which no row differs from another are left out: constant and collinear features

@@ -32,8 +32,7 @@ from fastcls.kernels.discriminant.outliers import clipped, tame_columns
 from fastcls.kernels.stats.census import PLENTY
 from fastcls.kernels.stats.scatter import Scatter
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Threads, blas_for
+from fastcls.runtime import Array, Threads, blas_for, cached
 
 _TOL = 1e-6
 _BLOCK_CELLS = 2**19
@@ -48,9 +47,9 @@ class Expansion(NamedTuple):
     """h(x), from a basis of ours or a caller's function."""
 
     basis: Basis | Transform
-    bounds: np.ndarray | None = None  # that the features are clipped to
+    bounds: Array | None = None  # that the features are clipped to
 
-    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def __call__(self, rows: Array, threads: Threads) -> Array:
         if isinstance(self.basis, Products | Splines | Landmarks):
             return self.basis(clipped(rows, self.bounds), threads)
         return as_rows(self.basis(rows), "The basis's result")
@@ -73,19 +72,19 @@ class ScoringModel(BayesModel):
             *linear_rule(centre, scalings, centroids)
         )
 
-    def _apply(self, rule: LinearScores, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def _apply(self, rule: LinearScores, rows: Array, threads: Threads) -> Array:
         if (expand := self.expansion) is None:
             return rule.scores(rows, threads)
         most = max(256, _BLOCK_CELLS // len(self.coordinates.centre))
         return threads.map_rows(lambda part, own: rule.scores(expand(part, own), own), rows, most)
 
-    def log_densities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def log_densities_of(self, rows: Array, threads: Threads) -> Array:
         return self._apply(self._rules[1], rows, threads)
 
-    def coordinates_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def coordinates_of(self, rows: Array, threads: Threads) -> Array:
         return self._apply(self._rules[0], rows, threads)
 
-    def transform(self, X: Matrix, *, n_jobs: int | None = None) -> np.ndarray:
+    def transform(self, X: Matrix, *, n_jobs: int | None = None) -> Array:
         """The coordinates in which plain distances to the centroids decide."""
         return self._answer(self.coordinates_of, X, n_jobs)
 
@@ -110,7 +109,7 @@ def _degree(degree: int | None, default: int) -> int:
 
 def _fixed_basis(
     name: str, data: TrainingSet, degree: int, n_knots: int, n_landmarks: int, gamma: float | str
-) -> tuple[Expansion | None, np.ndarray]:
+) -> tuple[Expansion | None, Array]:
     """A basis that the labels do not shape, and its natural penalty."""
     if name == "linear":
         return None, np.ones(data.n_features)
@@ -146,7 +145,7 @@ def _mars_basis(data: TrainingSet, max_terms: int, degree: int) -> Expansion:
 
 
 def _regress(
-    data: TrainingSet, scatter: Scatter, penalty: np.ndarray, smoothing: _Smoothing
+    data: TrainingSet, scatter: Scatter, penalty: Array, smoothing: _Smoothing
 ) -> tuple[Coordinates, _Smoothing]:
     scatter, unit = scatter.in_rows(data.n_rows)
     sizes = data.census(PLENTY * (scatter.means.shape[1] + 1)).sizes(scatter.counts)

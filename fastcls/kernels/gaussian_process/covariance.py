@@ -12,7 +12,7 @@ from fastcls.kernels.data.checks import as_dtype, as_floats
 from fastcls.kernels.data.parameters import check_real
 from fastcls.kernels.pairwise.gram import evaluate
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 Gradient = Callable[[np.ndarray], np.ndarray]
 _LOG_BOUNDS = math.log(1e-5), math.log(1e5)
@@ -20,32 +20,30 @@ _LOG_BOUNDS = math.log(1e-5), math.log(1e5)
 
 class CovarianceFunction(Protocol):
     @property
-    def theta(self) -> np.ndarray:
+    def theta(self) -> Array:
         """The logs of the free hyperparameters."""
 
     @property
-    def bounds(self) -> np.ndarray:
+    def bounds(self) -> Array:
         """Of `theta`: shape (hyperparameters, 2)."""
 
-    def with_theta(self, theta: np.ndarray) -> Self: ...
+    def with_theta(self, theta: Array) -> Self: ...
 
-    def matrix(self, rows: np.ndarray, threads: Threads) -> tuple[np.ndarray, Gradient]:
+    def matrix(self, rows: Array, threads: Threads) -> tuple[Array, Gradient]:
         """Of the rows with themselves; and from symmetric weights, their sum's slope in theta."""
 
-    def between(self, rows: np.ndarray, others: np.ndarray, threads: Threads) -> np.ndarray: ...
+    def between(self, rows: Array, others: Array, threads: Threads) -> Array: ...
 
-    def diagonal(self, rows: np.ndarray) -> np.ndarray: ...
+    def diagonal(self, rows: Array) -> Array: ...
 
 
-def _in_lengths(rows: np.ndarray, origin: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def _in_lengths(rows: Array, origin: Array, lengths: Array) -> Array:
     if len(lengths) not in (1, rows.shape[1]):
         raise ValueError(f"An RBF kernel must have 1 or {rows.shape[1]} length scales.")
     return as_dtype((rows - origin) / lengths, float)
 
 
-def rbf_matrix(
-    rows: np.ndarray, others: np.ndarray | None, lengths: np.ndarray, threads: Threads
-) -> np.ndarray:
+def rbf_matrix(rows: Array, others: Array | None, lengths: Array, threads: Threads) -> Array:
     """exp(-|(x - y) / lengths|^2 / 2); with no `others`, of the rows with themselves."""
     if others is not None and len(lengths) == 1:
         return evaluate(
@@ -57,7 +55,7 @@ def rbf_matrix(
     return evaluate(Gaussian(0.5, 0.0, 0), left, right, threads, may_expand=False)
 
 
-def rbf_gradient(rows: np.ndarray, lengths: np.ndarray, weighted: np.ndarray) -> np.ndarray:
+def rbf_gradient(rows: Array, lengths: Array, weighted: Array) -> Array:
     """In the log lengths, of the sum of `weighted`: the matrix times weights. It is overwritten."""
     # The sum of G_ij (x_i - x_j)^2, where the diagonal adds nothing but rounding.
     rows = _in_lengths(rows, rows.mean(axis=0), lengths)
@@ -77,20 +75,20 @@ class SquaredExponential:
         self.theta = np.log([self.variance, *self.length_scale])
         self.bounds = np.tile(_LOG_BOUNDS, (len(self.theta), 1))
 
-    def with_theta(self, theta: np.ndarray) -> Self:
+    def with_theta(self, theta: Array) -> Self:
         return type(self)(np.exp(theta[1:]), np.exp(theta[0]))
 
-    def matrix(self, rows: np.ndarray, threads: Threads) -> tuple[np.ndarray, Gradient]:
+    def matrix(self, rows: Array, threads: Threads) -> tuple[Array, Gradient]:
         values = self.variance * rbf_matrix(rows, None, self.length_scale, threads)
 
-        def gradient(weights: np.ndarray) -> np.ndarray:
+        def gradient(weights: Array) -> Array:
             weighted = weights * values
             return np.r_[weighted.sum(), rbf_gradient(rows, self.length_scale, weighted)]
 
         return values, gradient
 
-    def between(self, rows: np.ndarray, others: np.ndarray, threads: Threads) -> np.ndarray:
+    def between(self, rows: Array, others: Array, threads: Threads) -> Array:
         return self.variance * rbf_matrix(rows, others, self.length_scale, threads)
 
-    def diagonal(self, rows: np.ndarray) -> np.ndarray:
+    def diagonal(self, rows: Array) -> Array:
         return np.full(len(rows), self.variance)

@@ -26,8 +26,7 @@ from fastcls.kernels.prototypes.kmeans import KMeansOptions, kmeans
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.samples import by_class, even_sample, ordered
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.memory import cached, frozen, require_memory
-from fastcls.runtime.parallel import Loop, Outcome, Threads, blas_for
+from fastcls.runtime import Array, Loop, Outcome, Threads, blas_for, cached, frozen, require_memory
 
 _TUNING_ROWS = 2000  # on which the inducing-point mode chooses the hyperparameters
 _ROWS_A_POINT, _KMEANS = 30, KMeansOptions(n_init=1, max_iter=10, tol=1e-4)
@@ -38,14 +37,14 @@ _MOST_STEPS = 500  # of the search for hyperparameters
 class Evidence(NamedTuple):
     """The rows whose marginal likelihood chooses the hyperparameters."""
 
-    rows: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
+    rows: Array
+    labels: Array
+    weights: Array
     max_iter: int
 
     def at(
         self, kernel: CovarianceFunction, with_gradient: bool, start: Mode | None, threads: Threads
-    ) -> tuple[Mode, np.ndarray]:
+    ) -> tuple[Mode, Array]:
         """The exact mode, and the gradient of its log marginal likelihood in theta."""
         matrix, gradient = kernel.matrix(frozen(self.rows), threads)
         mode = find_mode(prior := Exact(matrix), self.labels, self.weights, self.max_iter, start)
@@ -57,29 +56,27 @@ class GaussianProcessModel(ProbabilityModel):
     """The score is the mean of the log-odds."""
 
     kernel: CovarianceFunction
-    points: np.ndarray  # the rows of positive weight, or the inducing points
-    coefs: np.ndarray
-    shrinker: np.ndarray | None  # with inducing points: see `Posterior`
+    points: Array  # the rows of positive weight, or the inducing points
+    coefs: Array
+    shrinker: Array | None  # with inducing points: see `Posterior`
     mode: Mode
-    tuning_rows: np.ndarray  # among those of positive weight
+    tuning_rows: Array  # among those of positive weight
     outcome: Outcome
 
     @cached
     def _posterior(self) -> Posterior:
-        def shrinker() -> np.ndarray:
+        def shrinker() -> Array:
             if self.shrinker is not None:
                 return self.shrinker
             return exact_shrinker(self.mode.factor, self.mode.sqrt_curvatures, Threads().allowed())
 
         return Posterior(self.coefs, shrinker)
 
-    def scores_of(
-        self, rows: np.ndarray, threads: Threads, with_variance: bool = False
-    ) -> np.ndarray:
+    def scores_of(self, rows: Array, threads: Threads, with_variance: bool = False) -> Array:
         """The means, and perhaps a column of variances."""
         points, posterior = frozen(self.points), self._posterior
 
-        def predict(part: np.ndarray, threads: Threads) -> np.ndarray:
+        def predict(part: Array, threads: Threads) -> Array:
             values = self.kernel.between(part, points, threads)
             means = posterior.means(values, threads)
             if not with_variance:
@@ -93,7 +90,7 @@ class GaussianProcessModel(ProbabilityModel):
             predict, as_dtype(rows, float), max(64, _BLOCK_CELLS // len(points))
         )
 
-    def probabilities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def probabilities_of(self, rows: Array, threads: Threads) -> Array:
         if self.domain.is_absent.any():
             return np.tile(1.0 * ~self.domain.is_absent, (len(rows), 1))
         return mean_probabilities(*self.scores_of(rows, threads, with_variance=True).T)
@@ -107,16 +104,14 @@ def _tune(
     kernel: CovarianceFunction,
     evidence: Evidence,
     optimizer: str | Callable,
-    starts: list[np.ndarray],
+    starts: list[Array],
     loop: Loop,
-) -> tuple[np.ndarray, bool, Mode | None]:
+) -> tuple[Array, bool, Mode | None]:
     """The best theta; whether time allowed the whole search; and the last mode."""
-    seen: list[tuple[np.ndarray, float]] = []
+    seen: list[tuple[Array, float]] = []
     mode, optima, is_done = None, [], True
 
-    def objective(
-        theta: np.ndarray, eval_gradient: bool = True
-    ) -> float | tuple[float, np.ndarray]:
+    def objective(theta: Array, eval_gradient: bool = True) -> float | tuple[float, Array]:
         nonlocal mode
         if seen and loop.is_overdue:
             raise _OutOfTime

@@ -16,8 +16,7 @@ from scipy.special import erf, expit, log_expit
 
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.gaussians import Gaussians, mixture_logs
-from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel import Loop, Threads, blas_for, worker
+from fastcls.runtime import Array, Loop, Threads, blas_for, cached, frozen, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.lanes import lane_numbers
 from fastcls.runtime.simd.vectors import fma, where
@@ -30,16 +29,16 @@ _DIRECT_ROWS = 300
 
 
 class Mode(NamedTuple):
-    coefs: np.ndarray  # a
-    probabilities: np.ndarray
-    sqrt_curvatures: np.ndarray  # of W
-    factor: np.ndarray  # the prior's Cholesky factor at the mode
+    coefs: Array  # a
+    probabilities: Array
+    sqrt_curvatures: Array  # of W
+    factor: Array  # the prior's Cholesky factor at the mode
     evidence: float  # the log marginal likelihood
     n_iter: int
     is_converged: bool
 
 
-def _cholesky(matrix: np.ndarray) -> np.ndarray:
+def _cholesky(matrix: Array) -> Array:
     """The lower factor of a C-ordered matrix's lower triangle, in its place."""
     upper, failure = lapack.dpotrf(matrix.T, overwrite_a=True)
     if failure:
@@ -49,30 +48,30 @@ def _cholesky(matrix: np.ndarray) -> np.ndarray:
     return upper.T
 
 
-def _solve(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def _solve(lower: Array, vector: Array) -> Array:
     return blas.dtrsv(lower.T, blas.dtrsv(lower.T, vector, trans=1))
 
 
 class Induced:
     """K as F F' + D: through inducing points, but for its diagonal (Snelson and Ghahramani)."""
 
-    def __init__(self, own: np.ndarray, cross: np.ndarray, diagonal: np.ndarray) -> None:
+    def __init__(self, own: Array, cross: Array, diagonal: Array) -> None:
         """`own` is the kernel among the points; `cross`, which is overwritten, with the rows."""
         # Jitter to cover rounding: more would swamp a kernel with a large constant part.
         self.lower = _cholesky(own + np.diag(1e-15 * (10 + len(own)) * own.diagonal() + 1e-300))
         self.features = blas.dtrsm(1.0, self.lower.T, cross.T, trans_a=1, overwrite_b=True).T
         self.rest = np.maximum(0, diagonal - np.einsum("ij,ij->i", self.features, self.features))
 
-    def _gather(self, vector: np.ndarray) -> np.ndarray:
+    def _gather(self, vector: Array) -> Array:
         return blas.dgemv(1.0, self.features.T, vector)
 
-    def _spread(self, vector: np.ndarray) -> np.ndarray:
+    def _spread(self, vector: Array) -> Array:
         return blas.dgemv(1.0, self.features.T, vector, trans=1)
 
-    def times(self, vector: np.ndarray) -> np.ndarray:
+    def times(self, vector: Array) -> Array:
         return self._spread(self._gather(vector)) + self.rest * vector
 
-    def factorise(self, sqrt_curvatures: np.ndarray) -> float:
+    def factorise(self, sqrt_curvatures: Array) -> float:
         """Woodbury's identity leaves I + F' (1 / W + D)^-1 F to factorise."""
         size, damping = self.features.shape[1], 1 + sqrt_curvatures**2 * self.rest
         matrix = np.eye(size, order="F")
@@ -84,17 +83,17 @@ class Induced:
         self.factor = _cholesky(matrix.T)
         return float(np.log(self.factor.diagonal()).sum() + np.log(damping).sum() / 2)
 
-    def invert(self, left: np.ndarray, right: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    def invert(self, left: Array, right: Array, vector: Array) -> Array:
         """(I + diag(left) K diag(right))^-1 vector, after `factorise` with W = left right."""
         damping = 1 + left * right * self.rest
         inner = _solve(self.factor, self._gather(right * vector / damping))
         return (vector - left * self._spread(inner)) / damping
 
-    def newton_step(self, sqrt_curvatures: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    def newton_step(self, sqrt_curvatures: Array, residual: Array) -> Array:
         self.factorise(sqrt_curvatures)
         return self.invert(sqrt_curvatures**2, np.ones(len(sqrt_curvatures)), residual)
 
-    def summary(self, mode: Mode) -> tuple[np.ndarray, np.ndarray]:
+    def summary(self, mode: Mode) -> tuple[Array, Array]:
         """The coefficients and the shrinker of a `Posterior` on the inducing points."""
         size = len(self.lower)
         values, vectors = linalg.eigh(
@@ -112,7 +111,7 @@ class Exact:
     """The prior K itself. While they are quick, steps use conjugate gradients, preconditioned by
     the same prior through a few of its rows."""
 
-    def __init__(self, matrix: np.ndarray) -> None:
+    def __init__(self, matrix: Array) -> None:
         self.matrix, self.rough, step = matrix, None, max(12, len(matrix) // 400)
         if len(matrix) > _DIRECT_ROWS:
             with contextlib.suppress(ValueError):  # rounding may spoil it where B is still fine
@@ -120,10 +119,10 @@ class Exact:
                     matrix[::step, ::step], matrix[:, ::step].copy(), matrix.diagonal()
                 )
 
-    def times(self, vector: np.ndarray) -> np.ndarray:
+    def times(self, vector: Array) -> Array:
         return blas.dsymv(1.0, self.matrix.T, vector)
 
-    def factorise(self, sqrt_curvatures: np.ndarray) -> float:
+    def factorise(self, sqrt_curvatures: Array) -> float:
         """Returns half of log det B."""
         matrix = self.matrix * sqrt_curvatures
         matrix *= sqrt_curvatures[:, None]
@@ -131,9 +130,7 @@ class Exact:
         self.factor = _cholesky(matrix)
         return float(np.log(self.factor.diagonal()).sum())
 
-    def _iterate(
-        self, rough: Induced, sqrt_curvatures: np.ndarray, target: np.ndarray
-    ) -> np.ndarray | None:
+    def _iterate(self, rough: Induced, sqrt_curvatures: Array, target: Array) -> Array | None:
         solution, residual, direction, before = np.zeros(len(target)), target, 0 * target, 1.0
         rough.factorise(sqrt_curvatures)
         for _ in range(len(target) // 30):  # then a factorisation would have been quicker
@@ -147,7 +144,7 @@ class Exact:
                 return solution
         return None
 
-    def newton_step(self, sqrt_curvatures: np.ndarray, residual: np.ndarray) -> np.ndarray:
+    def newton_step(self, sqrt_curvatures: Array, residual: Array) -> Array:
         """(I + W K)^-1 residual."""
         target = sqrt_curvatures * self.times(residual)
         if (
@@ -161,15 +158,11 @@ class Exact:
 
 
 def find_mode(
-    prior: Exact | Induced,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    max_iter: int,
-    start: Mode | None,
+    prior: Exact | Induced, labels: Array, weights: Array, max_iter: int, start: Mode | None
 ) -> Mode:
     signs = 2.0 * labels - 1
 
-    def height(coefs: np.ndarray, latent: np.ndarray) -> float:
+    def height(coefs: Array, latent: Array) -> float:
         return blas.ddot(weights, log_expit(signs * latent)) - blas.ddot(coefs, latent) / 2
 
     coefs = latent = np.zeros(len(labels))
@@ -178,7 +171,7 @@ def find_mode(
     ):
         coefs, latent = start.coefs, guess
 
-    def curvature_roots() -> np.ndarray:
+    def curvature_roots() -> Array:
         return np.sqrt(weights * expit(latent) * expit(-latent))
 
     for n_iter in Loop(Threads(1)).rounds(max_iter):  # noqa: B007
@@ -202,7 +195,7 @@ def find_mode(
 
 
 @worker
-def _fill_sensitivities(row: int, _: int, vectors: np.ndarray, out: np.ndarray) -> None:
+def _fill_sensitivities(row: int, _: int, vectors: Array, out: Array) -> None:
     """From B^-1 in the lower triangle, and the lines W^1/2, a and u."""
     for j in range(0, row + 1, 16):
         sqrt_curvatures = load_rest(vectors, (0, j), 16)
@@ -216,7 +209,7 @@ def _fill_sensitivities(row: int, _: int, vectors: np.ndarray, out: np.ndarray) 
         )
 
 
-def sensitivities(prior: Exact, mode: Mode) -> np.ndarray:
+def sensitivities(prior: Exact, mode: Mode) -> Array:
     """The log marginal likelihood's derivative in each entry of K, the mode's shift included."""
     inverse, sqrt_curvatures = lapack.dpotri(mode.factor.T)[0].T, mode.sqrt_curvatures
     skews = (inverse.diagonal() - 1) * (1 - 2 * mode.probabilities) / 2
@@ -227,7 +220,7 @@ def sensitivities(prior: Exact, mode: Mode) -> np.ndarray:
     return inverse + inverse.T
 
 
-def exact_shrinker(factor: np.ndarray, sqrt_curvatures: np.ndarray, n_threads: int) -> np.ndarray:
+def exact_shrinker(factor: Array, sqrt_curvatures: Array, n_threads: int) -> Array:
     with blas_for(len(sqrt_curvatures), n_threads):
         return lapack.dtrtri(factor.T)[0].T * sqrt_curvatures
 
@@ -238,7 +231,7 @@ class Posterior:
     The shrinker S is lower triangular, and is made on first use.
     """
 
-    def __init__(self, coefs: np.ndarray, shrinker: Callable[[], np.ndarray]) -> None:
+    def __init__(self, coefs: Array, shrinker: Callable[[], Array]) -> None:
         self.means, self._shrinker = LinearScores(coefs[None], np.zeros(1)).scores, shrinker
 
     @cached
@@ -248,11 +241,11 @@ class Posterior:
             np.zeros((1, len(shrinker))), np.empty((1, 0)), shrinker[None], np.zeros(1)
         ).frozen()
 
-    def explained(self, values: np.ndarray, threads: Threads) -> np.ndarray:
+    def explained(self, values: Array, threads: Threads) -> Array:
         return -2 * mixture_logs(self._form, np.arange(2), frozen(values), threads)[:, 0]
 
 
-def mean_probabilities(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+def mean_probabilities(means: Array, variances: Array) -> Array:
     """The two classes' probabilities, averaged over Gaussian log-odds."""
     terms = erf(np.abs(means)[:, None] * _RATES / np.sqrt(1 + 2 * variances[:, None] * _RATES**2))
     # Rounding must not hide the mean's sign, which decides the label.

@@ -7,15 +7,14 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from fastcls.kernels.data.design import LANES
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, inline, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import copysign, fma, maximum
 
 _CYCLES = 60
 
 
-def solve_positive(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+def solve_positive(matrix: Array, right: Array) -> Array:
     """Equilibrated, so that the features' units do not matter, and regular despite rounding."""
     if not len(right):
         return right
@@ -34,14 +33,7 @@ def best_change(weight: float, slope: float, curvature: float) -> float:
 
 
 @worker
-def _cycle(
-    task: int,
-    _: int,
-    hessian: np.ndarray,
-    slope: np.ndarray,
-    weights: np.ndarray,
-    is_done: np.ndarray,
-) -> None:
+def _cycle(task: int, _: int, hessian: Array, slope: Array, weights: Array, is_done: Array) -> None:
     total = 0.0
     for _round in range(_CYCLES):
         progress = 0.0
@@ -63,14 +55,12 @@ def _cycle(
 class _Hessian(NamedTuple):
     """What the active-set method needs of it."""
 
-    diagonal: np.ndarray
-    times: Callable[[np.ndarray], np.ndarray]
-    solve_on: Callable[[np.ndarray, np.ndarray], np.ndarray]  # some features, and a right side
+    diagonal: Array
+    times: Callable[[Array], Array]
+    solve_on: Callable[[Array, Array], Array]  # some features, and a right side
 
 
-def _settle_support(
-    hessian: _Hessian, gradient: np.ndarray, start: np.ndarray, weights: np.ndarray
-) -> bool:
+def _settle_support(hessian: _Hessian, gradient: Array, start: Array, weights: Array) -> bool:
     """Go to the optimum for the present signs, dropping each weight that reaches 0 on the way.
 
     It gives up, and says so, after too many. Coordinate descent mostly finds the signs, but crawls
@@ -90,14 +80,14 @@ def _settle_support(
     return False
 
 
-def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+def solve_lasso(hessian: Array, gradient: Array, start: Array) -> Array:
     """By coordinate descent where that is quick, and then by an active-set method."""
     hessian, weights, is_done = np.ascontiguousarray(hessian), start.copy(), np.zeros(1, bool)
     Threads(1).run(_cycle, 1, hessian, gradient.copy(), weights, is_done)
     if is_done[0]:
         return weights
 
-    def solve_on(support: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def solve_on(support: Array, right: Array) -> Array:
         return solve_positive(hessian[np.ix_(support, support)], right)
 
     return _active_set(
@@ -105,10 +95,10 @@ def solve_lasso(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) ->
     )
 
 
-def solve_factored_lasso(factor: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+def solve_factored_lasso(factor: Array, gradient: Array, start: Array) -> Array:
     """For the Hessian F'F, which is too ill-conditioned to form."""
 
-    def solve_on(support: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def solve_on(support: Array, right: Array) -> Array:
         upper = np.linalg.qr(factor[:, support], mode="r")
         return cho_solve((upper, False), right, check_finite=False) if len(right) else right
 
@@ -116,9 +106,7 @@ def solve_factored_lasso(factor: np.ndarray, gradient: np.ndarray, start: np.nda
     return _active_set(hessian, gradient, start, start.copy())
 
 
-def _active_set(
-    hessian: _Hessian, gradient: np.ndarray, start: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _active_set(hessian: _Hessian, gradient: Array, start: Array, weights: Array) -> Array:
     deviations = np.sqrt(np.maximum(hessian.diagonal, 1e-150))
     if not _settle_support(hessian, gradient, start, weights):
         _settle_support(hessian, gradient, start, weights := start.copy())

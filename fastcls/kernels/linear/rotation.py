@@ -13,8 +13,7 @@ import scipy.sparse
 from fastcls.kernels.data.design import design
 from fastcls.kernels.data.products import combine
 from fastcls.kernels.data.types import Rows
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, frozen, require_memory
 
 _SAMPLE_ROWS, _MOST_COLUMNS = 1000, 256
 _STANDS_OUT = 1e-4  # the most curvature of a column that is left out, over the largest
@@ -26,28 +25,28 @@ _LARGE, _COLLINEAR = (1e7, 1e11), (0.05, 1e-4)
 class Rotation(NamedTuple):
     """The rotated matrix has the `others` as they were, then (`columns` - centre) axes."""
 
-    others: np.ndarray
-    columns: np.ndarray
-    centre: np.ndarray
-    axes: np.ndarray  # with a last row for a constant feature, if that was rotated too
+    others: Array
+    columns: Array
+    centre: Array
+    axes: Array  # with a last row for a constant feature, if that was rotated too
     matrix: Rows
 
-    def forward(self, weights: np.ndarray) -> np.ndarray:
+    def forward(self, weights: Array) -> Array:
         """Of weights along the last axis. A constant feature's follows the others."""
         return np.c_[weights[:, self.others], weights[:, self._sources] @ self.axes]
 
-    def backward(self, rotated: np.ndarray) -> np.ndarray:
+    def backward(self, rotated: Array) -> Array:
         weights = np.empty(rotated.shape)
         weights[:, self.others] = rotated[:, : len(self.others)]
         weights[:, self._sources] = rotated[:, len(self.others) :] @ self.axes.T
         return weights
 
     @property
-    def _sources(self) -> np.ndarray:
+    def _sources(self) -> Array:
         return np.append(self.columns, len(self.others) + len(self.columns))[: len(self.axes)]
 
 
-def _block(matrix: Rows, bias: float, is_centred: bool) -> tuple[np.ndarray, np.ndarray]:
+def _block(matrix: Rows, bias: float, is_centred: bool) -> tuple[Array, Array]:
     block = (
         matrix.astype(float) if isinstance(matrix, np.ndarray) else matrix.toarray().astype(float)
     )
@@ -55,7 +54,7 @@ def _block(matrix: Rows, bias: float, is_centred: bool) -> tuple[np.ndarray, np.
     return np.c_[block - centre, np.full((len(block), int(bias > 0)), bias)], centre
 
 
-def _large_columns(matrix: Rows, costs: np.ndarray, least: float, threads: Threads) -> np.ndarray:
+def _large_columns(matrix: Rows, costs: Array, least: float, threads: Threads) -> Array:
     """The largest, as far as a dense copy of them is no larger than the matrix."""
     if isinstance(matrix, np.ndarray):
         sample = matrix[:: len(matrix) // 64 + 1]
@@ -73,8 +72,8 @@ def _large_columns(matrix: Rows, costs: np.ndarray, least: float, threads: Threa
 
 
 def collinear_columns(
-    matrix: Rows, costs: np.ndarray, has_hessian: bool, has_intercept: bool, threads: Threads
-) -> np.ndarray:
+    matrix: Rows, costs: Array, has_hessian: bool, has_intercept: bool, threads: Threads
+) -> Array:
     """The large ones, if they are collinear. `costs` are the rows' weights over the penalty's."""
     if not len(columns := _large_columns(matrix, costs, _LARGE[has_hessian], threads)):
         return columns
@@ -86,7 +85,7 @@ def collinear_columns(
 
 
 def rotation_of(
-    matrix: Rows, columns: np.ndarray, bias: float = 0.0, is_centred: bool = False
+    matrix: Rows, columns: Array, bias: float = 0.0, is_centred: bool = False
 ) -> Rotation:
     """An intercept is either the penalised weight of the feature `bias`, or free: `is_centred`."""
     is_dense = isinstance(matrix, np.ndarray)

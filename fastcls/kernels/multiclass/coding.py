@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.runtime.memory import require_memory
+from fastcls.runtime import Array, require_memory
 
 _BATCH_CELLS = 2**18
 
-LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+LOSSES: dict[str, Callable[[Array], Array]] = {
     "squared": lambda margins: (1 - margins) ** 2,
     "hinge": lambda margins: np.maximum(0, 1 - margins),
     "exponential": lambda margins: np.exp(np.minimum(-margins, 600)),
@@ -25,15 +25,15 @@ LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 class Code(NamedTuple):
     """For each class, the machines that error_rate it and its sign with each."""
 
-    machines: np.ndarray
-    signs: np.ndarray
+    machines: Array
+    signs: Array
     n_machines: int
 
-    def side_of(self, machine: int) -> np.ndarray:
+    def side_of(self, machine: int) -> Array:
         """Each class's sign with one machine."""
         return np.where(self.machines == machine, self.signs, 0).sum(axis=1)
 
-    def decode(self, confidences: np.ndarray, rule: str) -> np.ndarray:
+    def decode(self, confidences: Array, rule: str) -> Array:
         """Class scores, shape (rows, classes), from confidences of shape (rows, machines).
 
         "vote" counts the machines that agree, which is Hamming decoding, with ties to the sum;
@@ -70,24 +70,24 @@ def one_against_all(n_classes: int) -> Code:
     return Code(np.arange(n_classes)[:, None], np.ones((n_classes, 1)), n_classes)
 
 
-def problem_classes(n_problems: int) -> np.ndarray:
+def problem_classes(n_problems: int) -> Array:
     """The class that each problem against the rest is for: a lone one is for the second of two."""
     return np.arange(n_problems) if n_problems > 1 else np.arange(1, 2)
 
 
-def positive_classes(n_classes: int) -> np.ndarray:
+def positive_classes(n_classes: int) -> Array:
     """The same for the machines of `one_against_all`."""
     return problem_classes(1 if n_classes == 2 else n_classes)
 
 
-def from_book(book: np.ndarray) -> Code:
+def from_book(book: Array) -> Code:
     """`book` has a row of -1, 0 and +1 for each class."""
     return Code(
         np.tile(np.arange(book.shape[1]), (len(book), 1)), book.astype(float), book.shape[1]
     )
 
 
-def random_book(n_classes: int, n_machines: int, random: np.random.RandomState) -> np.ndarray:
+def random_book(n_classes: int, n_machines: int, random: np.random.RandomState) -> Array:
     """Distinct code words and no constant column, with more machines if these need them."""
     n_machines = max(n_machines, (n_classes - 1).bit_length())
     require_memory(24 * n_classes * n_machines, f"A code book for {n_classes:,} classes")
@@ -102,7 +102,7 @@ def random_book(n_classes: int, n_machines: int, random: np.random.RandomState) 
     return np.where(book, 1.0, -1.0)
 
 
-def check_book(given: ArrayLike, n_classes: int) -> np.ndarray:
+def check_book(given: ArrayLike, n_classes: int) -> Array:
     book = np.array(given, float)
     if book.ndim != 2 or len(book) != n_classes or not np.isin(book, [-1, 0, 1]).all():
         raise ValueError(

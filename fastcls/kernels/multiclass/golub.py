@@ -15,8 +15,7 @@ from fastcls.kernels.stats.model import Domain, Model, rule_out
 from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.samples import Samples
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.memory import cached, require_memory
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, cached, require_memory
 
 _LEAST_SPREAD = 1e-9  # of sd1 + sd2, relative to the gap between the means
 _BATCH_CELLS = 2**20
@@ -25,11 +24,11 @@ _BATCH_CELLS = 2**20
 class Voters(NamedTuple):
     """Each is (machines, genes). A positive vote is for the machine's first side."""
 
-    genes: np.ndarray
-    weights: np.ndarray
-    midpoints: np.ndarray
+    genes: Array
+    weights: Array
+    midpoints: Array
 
-    def totals(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def totals(self, rows: Array) -> tuple[Array, Array]:
         """The sums of the votes and of their sizes, each (rows, machines)."""
         sums, sizes = np.empty((2, len(rows), len(self.genes)))
         step = max(1, _BATCH_CELLS // self.genes.size)
@@ -40,13 +39,13 @@ class Voters(NamedTuple):
         return sums, sizes
 
 
-def _strongest(values: np.ndarray, count: int) -> np.ndarray:
+def _strongest(values: Array, count: int) -> Array:
     """The places of the largest values, in falling order; ties go to the lower place."""
     candidates = np.flatnonzero(values >= np.partition(values, -count)[-count])
     return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
 
 
-def _choose_genes(weights: np.ndarray, n_genes: int) -> np.ndarray:
+def _choose_genes(weights: Array, n_genes: int) -> Array:
     """Half from each end of the ranking; an odd one out goes to the end with the stronger."""
     half = n_genes // 2
     top = _strongest(weights, n_genes - half)
@@ -68,7 +67,7 @@ def sides(moments: Moments, by_pairs: bool) -> Iterator[tuple[Moments, Moments]]
             yield moments.take(classes != i).pooled(), moments.take(slice(i, i + 1))
 
 
-def signal_to_noise(first: Moments, second: Moments, unit: float) -> tuple[np.ndarray, np.ndarray]:
+def signal_to_noise(first: Moments, second: Moments, unit: float) -> tuple[Array, Array]:
     """Each feature's weight, and the gap between the sides' means."""
     gap = (first.means[0] - second.means[0]) * bool(first.counts[0] and second.counts[0])
     spread = sum(
@@ -94,7 +93,7 @@ def elect(moments: Moments, unit: float, n_genes: int, by_pairs: bool) -> Voters
 
 
 def leave_each_out(
-    rows: np.ndarray, samples: Samples, threads: Threads
+    rows: Array, samples: Samples, threads: Threads
 ) -> Iterator[tuple[int, Moments]]:
     """Each sample's row number, and the class moments without it, valid until the next."""
     whole = samples.moments(rows, threads)
@@ -129,17 +128,17 @@ class GolubModel(Model):
     def _code(self) -> Code:
         return (all_pairs if self.by_pairs else one_against_all)(len(self.domain.is_absent))
 
-    def _decoded(self, sums: np.ndarray) -> np.ndarray:
+    def _decoded(self, sums: Array) -> Array:
         rule, confidences = self.decode if self.by_pairs and len(sums.T) > 1 else "sum", -sums
         if rule == "vote":  # they break ties, and in extreme units would be lost to rounding
             largest = np.abs(sums).max(axis=1, keepdims=True) + 1e-300
             confidences *= np.clip(largest, 1e-4, 1e4) / largest
         return rule_out(self._code.decode(confidences, rule), self.domain.is_absent)
 
-    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Array, threads: Threads) -> Array:
         return self._decoded(self.voters.totals(rows)[0])
 
-    def verdicts_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def verdicts_of(self, rows: Array) -> tuple[Array, Array]:
         """Each row's class, and its prediction strength."""
         sums, sizes = self.voters.totals(rows)
         winners = self._decoded(sums).argmax(axis=1)
@@ -150,7 +149,7 @@ class GolubModel(Model):
         weakest = own.min(axis=1, where=is_real, initial=1) * is_real.any(axis=1)
         return winners, np.maximum(weakest, 0)
 
-    def prediction_strength(self, X: Matrix) -> np.ndarray:
+    def prediction_strength(self, X: Matrix) -> Array:
         """(V_win - V_lose) / (V_win + V_lose); for many classes, in the closest contest."""
         return self._answer(lambda rows, _: self.verdicts_of(rows)[1], X, None)
 
@@ -185,7 +184,7 @@ def fit_golub(
         )
 
 
-def golub_leave_one_out(data: TrainingSet, **options: Any) -> tuple[np.ndarray, np.ndarray]:
+def golub_leave_one_out(data: TrainingSet, **options: Any) -> tuple[Array, Array]:
     """Each row's class and prediction strength, from the `golub_model` of all others."""
     rows = data.part.rows
     winners, strengths = np.empty(len(rows), np.intp), np.empty(len(rows))

@@ -20,8 +20,7 @@ from fastcls.kernels.neighbors.voting import (
 )
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +28,15 @@ class VotingModel(ProbabilityModel):
     """The rows of positive weight. The scores are the classes' shares of the vote."""
 
     rows: Rows
-    labels: np.ndarray
-    row_weights: np.ndarray | None
+    labels: Array
+    row_weights: Array | None
     k: int
     weighting: Weighting
 
     def search(self, rows: Rows, k: int, threads: Threads) -> Neighbors:
         raise NotImplementedError
 
-    def scores_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Rows, threads: Threads) -> Array:
         found = self.search(
             rows, count_to_find(self.k, len(self.labels), self.row_weights), threads
         )
@@ -46,7 +45,7 @@ class VotingModel(ProbabilityModel):
             found.indices, weights
         )
 
-    def probabilities_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def probabilities_of(self, rows: Rows, threads: Threads) -> Array:
         return self.scores_of(rows, threads)
 
 
@@ -59,7 +58,7 @@ def voting_fields(data: TrainingSet, n_neighbors: int, weighting: Weighting) -> 
     return data.domain(), own_copy(rows, kept), labels[kept], row_weights, k, weighting
 
 
-def own_copy(rows: Rows, kept: np.ndarray | None) -> Rows:
+def own_copy(rows: Rows, kept: Array | None) -> Rows:
     """Of the kept rows, or of all, which later changes to `rows` cannot reach."""
     if not isinstance(rows, np.ndarray):
         return canonical(rows if kept is None else rows[kept])

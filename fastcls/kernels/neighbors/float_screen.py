@@ -5,18 +5,15 @@ Its error is relative to the distance itself, so offsets and outliers cannot blu
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, round_queries
 from fastcls.kernels.neighbors.sweep import scattered
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, inline
 from fastcls.runtime.simd.vectors import fill
 from fastcls.runtime.tile import Tile, pack, tile, tile_of
 
 
 class FloatScreen(NamedTuple):
-    panels: np.ndarray
+    panels: Array
     rounded: Rounded
 
     @inline
@@ -32,8 +29,8 @@ class FloatScreen(NamedTuple):
 class PackedRows:
     """Training rows in panels."""
 
-    def __init__(self, metric: Norm, rows: np.ndarray, threads: Threads) -> None:
+    def __init__(self, metric: Norm, rows: Array, threads: Threads) -> None:
         self.metric, self.panels = metric, pack(rows, threads, scattered(len(rows)))
 
-    def screen(self, queries: np.ndarray) -> FloatScreen:
+    def screen(self, queries: Array) -> FloatScreen:
         return FloatScreen(self.panels, round_queries(self.metric, queries, self.panels.dtype))

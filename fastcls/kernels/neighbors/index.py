@@ -22,9 +22,8 @@ from fastcls.kernels.neighbors.shortlists import (
     new_neighbors,
     without,
 )
+from fastcls.runtime import Array, Threads, frozen, require_memory
 from fastcls.runtime.compiler.foreign import pair_address
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel import Threads
 
 _POWERS = {
     "minkowski": None,
@@ -58,12 +57,12 @@ def minkowski_power(metric: MetricLike, p: float) -> float:
     return _POWERS[metric] or (math.inf if p == math.inf else check_real("p", p, _LEAST_POWER))
 
 
-def check_distances(matrix: np.ndarray) -> None:
+def check_distances(matrix: Array) -> None:
     if matrix.size and matrix.min() < 0:
         raise ValueError("Negative values in data passed as precomputed distances.")
 
 
-def _directions(rows: np.ndarray) -> np.ndarray:
+def _directions(rows: Array) -> Array:
     """Unit rows, half of whose squared distances are cosine distances.
 
     A zero row points along an extra axis, which puts it at distance 1 from the others.
@@ -137,7 +136,7 @@ class NeighborIndex:
 
     def search(
         self,
-        queries: np.ndarray,
+        queries: Array,
         k: int,
         threads: Threads,
         method: str | None = None,
@@ -157,7 +156,7 @@ class NeighborIndex:
             )
         return found
 
-    def search_own_rows(self, rows: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def search_own_rows(self, rows: Array, k: int, threads: Threads) -> Neighbors:
         """As `search` with the training rows as queries, each leaving itself out."""
         if k >= rows.shape[0]:
             raise ValueError(
@@ -165,9 +164,7 @@ class NeighborIndex:
             )
         return without(self.search(rows, k + 1, threads), np.arange(rows.shape[0]))
 
-    def _search_batch(
-        self, queries: np.ndarray, k: int, threads: Threads, method: str
-    ) -> Neighbors:
+    def _search_batch(self, queries: Array, k: int, threads: Threads, method: str) -> Neighbors:
         if self.metric == "precomputed":
             check_distances(queries)
             return plain.select(queries, k, threads)
@@ -186,10 +183,10 @@ class NeighborIndex:
             self._prepared[key] = build(*arguments)
         return self._prepared[key]
 
-    def _by_plain(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def _by_plain(self, queries: Array, k: int, threads: Threads) -> Neighbors:
         return plain.search(self.norm, self.rows, queries, k, threads)
 
-    def _by_calls(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def _by_calls(self, queries: Array, k: int, threads: Threads) -> Neighbors:
         return plain.search_by(pair_address(self.metric), self.rows, queries, k, threads)
 
     def _by_lists(self, queries: Rows, k: int, threads: Threads) -> Neighbors:
@@ -197,23 +194,21 @@ class NeighborIndex:
             queries, k, threads
         )
 
-    def _by_tree(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def _by_tree(self, queries: Array, k: int, threads: Threads) -> Neighbors:
         boxes = self._prepare("tree", tree.build, self.rows, threads)
         return tree.search(self.norm, boxes, queries, k, threads)
 
-    def _by_floats(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def _by_floats(self, queries: Array, k: int, threads: Threads) -> Neighbors:
         packed = self._prepare("panels", PackedRows, self.norm, self.rows, threads)
         return sweep.search(self.norm, packed.screen, self.rows, queries, k, NO_ROW, threads)[0]
 
-    def _by_ranks(self, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+    def _by_ranks(self, queries: Array, k: int, threads: Threads) -> Neighbors:
         if k > MOST_SORTED:
             return self._by_floats(queries, k, threads)
         packed = self._prepare("panels", PackedRows, self.norm, self.rows, threads)
         return ranking.search(self.norm, packed.screen(queries), self.rows, queries, k, threads)
 
-    def _by_integers(
-        self, queries: np.ndarray, k: int, threads: Threads, level: int = 0
-    ) -> Neighbors:
+    def _by_integers(self, queries: Array, k: int, threads: Threads, level: int = 0) -> Neighbors:
         """Queries for which a grid lets too many rows pass go on to the next finer screen."""
         grids = self._prepare("grids", integer_screen.choose_grids, self.rows)
         if level == len(grids):

@@ -16,10 +16,8 @@ import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm
 from fastcls.kernels.neighbors.sweep import scattered
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, Threads, aligned, frozen, inline, task_range, worker
 from fastcls.runtime.compiler.target import HAS_BYTE_DOT
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import Threads, task_range, worker
 from fastcls.runtime.simd.access import gather, load, store
 from fastcls.runtime.simd.integer_dots import add_byte_dot, add_word_dot
 from fastcls.runtime.simd.lanes import lane_sum
@@ -36,16 +34,16 @@ _ROWS_PER_TASK = 256
 class Grid(NamedTuple):
     """Slots are features in code order: bytes, then words, each padded to whole vectors."""
 
-    features: np.ndarray
-    centres: np.ndarray
-    reaches: np.ndarray  # the box's half-width in steps; 0 for padding
+    features: Array
+    centres: Array
+    reaches: Array  # the box's half-width in steps; 0 for padding
     scale: float  # steps in a unit of the data
     byte_slots: int
     byte_depth: int  # the int32 values in a code that hold bytes
     depth: int  # all its int32 values
 
 
-def choose_grids(rows: np.ndarray) -> list[Grid]:
+def choose_grids(rows: Array) -> list[Grid]:
     """Grids to try in turn, the fastest first, fitted to the bulk of a sample of rows."""
     count = min(len(rows), max(128, min(1024, len(rows) // 16, _SAMPLE_CELLS // rows.shape[1])))
     picks = np.arange(count) * (len(rows) - 1) // max(1, count - 1)
@@ -68,7 +66,7 @@ def choose_grids(rows: np.ndarray) -> list[Grid]:
     return grids
 
 
-def _grid(centres: np.ndarray, scale: float, reaches: np.ndarray, is_byte: np.ndarray) -> Grid:
+def _grid(centres: Array, scale: float, reaches: Array, is_byte: Array) -> Grid:
     narrow, wide = np.flatnonzero(is_byte), np.flatnonzero(~is_byte)
     padding = [np.full(-len(part) % _LANES, -1) for part in (narrow, wide)]
     slots = np.concatenate([narrow, padding[0], wide, padding[1]])
@@ -85,15 +83,15 @@ def _grid(centres: np.ndarray, scale: float, reaches: np.ndarray, is_byte: np.nd
 
 
 class _Codes(NamedTuple):
-    octets: np.ndarray  # two views of the same rows of codes
-    words: np.ndarray
-    constants: np.ndarray  # a row's share of its scores; a query's |b|^2
-    residuals: np.ndarray
+    octets: Array  # two views of the same rows of codes
+    words: Array
+    constants: Array  # a row's share of its scores; a query's |b|^2
+    residuals: Array
 
 
 @worker
 def _encode_rows(
-    task: int, _: int, grid: Grid, rows: np.ndarray, as_queries: bool, codes: _Codes
+    task: int, _: int, grid: Grid, rows: Array, as_queries: bool, codes: _Codes
 ) -> None:
     """Queries are stored as 127 - b in unsigned bytes and as -b in words.
 
@@ -125,8 +123,8 @@ def _encode_rows(
 
 
 def _encode(
-    grid: Grid, rows: np.ndarray, as_queries: bool, threads: Threads
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    grid: Grid, rows: Array, as_queries: bool, threads: Threads
+) -> tuple[Array, Array, Array]:
     """Codes as rows of int32, with spare columns for the padding; constants; residuals."""
     packed = np.empty((len(rows), grid.depth + _LANES // 2), np.int32)
     constants, residuals = np.empty(len(rows), np.int32), np.empty(len(rows))
@@ -149,11 +147,11 @@ class WordProduct(NamedTuple):
 
 
 class IntegerScreen(NamedTuple):
-    panels: np.ndarray
-    constants: np.ndarray  # (panels, width)
-    queries: np.ndarray
-    squares: np.ndarray
-    slack: np.ndarray  # a query's residual plus the largest of the rows'
+    panels: Array
+    constants: Array  # (panels, width)
+    queries: Array
+    squares: Array
+    slack: Array  # a query's residual plus the largest of the rows'
     scale: float
     byte_depth: int
 
@@ -181,7 +179,7 @@ class IntegerScreen(NamedTuple):
 class CodedRows:
     """Training rows on one grid."""
 
-    def __init__(self, grid: Grid, rows: np.ndarray, threads: Threads) -> None:
+    def __init__(self, grid: Grid, rows: Array, threads: Threads) -> None:
         codes, constants, residuals = _encode(grid, rows, False, threads)
         order = scattered(len(rows))
         self.grid, self.panels = grid, pack(codes, threads, order, grid.depth)
@@ -190,7 +188,7 @@ class CodedRows:
         flat[: len(rows)], flat[len(rows) :] = constants[order], constants[order[-1]]
         self.residual = residuals.max() + 1e-6  # the margin covers float64's own rounding
 
-    def screen(self, queries: np.ndarray, threads: Threads) -> IntegerScreen:
+    def screen(self, queries: Array, threads: Threads) -> IntegerScreen:
         grid = self.grid
         codes, squares, residuals = _encode(grid, queries, True, threads)
         slack = residuals + self.residual

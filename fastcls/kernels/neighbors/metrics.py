@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import load
 from fastcls.runtime.simd.lanes import evens_and_odds, lane_sum
 from fastcls.runtime.simd.maths import exp, integer_power, log
@@ -100,7 +100,7 @@ def _join_pairs(metric: Norm, totals: Lanes) -> Lanes:
 
 
 @inline
-def _total(metric: Norm, row: np.ndarray, query: np.ndarray, unit: float) -> float:
+def _total(metric: Norm, row: Array, query: Array, unit: float) -> float:
     """Sums in eight strands and then the rest: NumPy's order, up to 128 features."""
     whole = len(query) & -8
     totals = nothing = fill(query, -0.0, 8)
@@ -115,7 +115,7 @@ def _total(metric: Norm, row: np.ndarray, query: np.ndarray, unit: float) -> flo
 
 
 @inline
-def distance(metric: Norm, row: np.ndarray, query: np.ndarray) -> float:
+def distance(metric: Norm, row: Array, query: Array) -> float:
     """The distance from a float64 query, by direct subtraction in float64."""
     total = _total(metric, row, query, 1.0)
     if 1e-280 < total < 1e300 or total != total:
@@ -132,8 +132,8 @@ def distance(metric: Norm, row: np.ndarray, query: np.ndarray) -> float:
 class Rounded(NamedTuple):
     """Queries in the rows' precision, and how far a total computed in it can be off."""
 
-    queries: np.ndarray
-    slack: np.ndarray  # at least each query's distance from its rounded self
+    queries: Array
+    slack: Array  # at least each query's distance from its rounded self
     tolerance: float  # on a total, relative
     tiny: float  # on a total, absolute
 
@@ -147,7 +147,7 @@ class Rounded(NamedTuple):
         return reach * (1 + self.tolerance) + self.tiny
 
 
-def round_queries(metric: Norm, queries: np.ndarray, dtype: np.dtype) -> Rounded:
+def round_queries(metric: Norm, queries: Array, dtype: np.dtype) -> Rounded:
     n_queries, n_features = queries.shape
     rounded, slack = queries, np.zeros(n_queries)
     if dtype != queries.dtype:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from fastcls.kernels.data.sorting import ROW, entry, select
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, inline, worker
 from fastcls.runtime.simd.access import element
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -13,7 +12,7 @@ _TASK_ROWS = 2**13  # a task finishes a cell of this size, which stays in its ca
 
 
 @inline
-def _widest_feature(rows: np.ndarray, entries: np.ndarray) -> tuple[int, float, float]:
+def _widest_feature(rows: Array, entries: Array) -> tuple[int, float, float]:
     """The feature that spreads most in a sample of a cell, its lowest value and its spread."""
     best, origin, widest = 0, 0.0, 0.0
     step = len(entries) // _SAMPLES + 1
@@ -28,9 +27,7 @@ def _widest_feature(rows: np.ndarray, entries: np.ndarray) -> tuple[int, float, 
 
 
 @worker
-def _split_cells(
-    task: int, _: int, rows: np.ndarray, order: np.ndarray, size: int, least: int
-) -> None:
+def _split_cells(task: int, _: int, rows: Array, order: Array, size: int, least: int) -> None:
     """Halve one cell of `size` rows again and again, down to cells of `least` rows."""
     cell = order[task * size : (task + 1) * size]
     while size > least:
@@ -46,7 +43,7 @@ def _split_cells(
         size //= 2
 
 
-def kd_order(rows: np.ndarray, leaf: int, threads: Threads) -> np.ndarray:
+def kd_order(rows: Array, leaf: int, threads: Threads) -> Array:
     """Row numbers in k-d order, for leaves of `leaf` rows, a power of two."""
     order = np.arange(len(rows), dtype=np.int64)
     size = 1 << (len(rows) - 1).bit_length()

@@ -6,9 +6,8 @@ import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, distance
 from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
+from fastcls.runtime import Array, Threads, inline, worker
 from fastcls.runtime.compiler.foreign import call_pair
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.vectors import minimum
 
 _ROW_CELLS = 24  # what starting a row costs
@@ -17,8 +16,8 @@ _LEAST_CELLS, _MOST_CELLS = 2**19, 2**23  # of a query that is divided, and of a
 
 class _Measured(NamedTuple):
     metric: Norm
-    rows: np.ndarray
-    queries: np.ndarray
+    rows: Array
+    queries: Array
 
     @inline
     def between(self, query: int, row: int) -> float:
@@ -27,9 +26,9 @@ class _Measured(NamedTuple):
 
 class _Called(NamedTuple):
     address: int
-    rows: np.ndarray
-    queries: np.ndarray
-    has_failed: np.ndarray
+    rows: Array
+    queries: Array
+    has_failed: Array
 
     @inline
     def between(self, query: int, row: int) -> float:
@@ -40,7 +39,7 @@ class _Called(NamedTuple):
 
 
 class _Given(NamedTuple):
-    matrix: np.ndarray
+    matrix: Array
 
     @inline
     def between(self, query: int, row: int) -> float:
@@ -83,16 +82,12 @@ def _search(
     return best.merged(n_parts)
 
 
-def search(
-    metric: Norm, rows: np.ndarray, queries: np.ndarray, k: int, threads: Threads
-) -> Neighbors:
+def search(metric: Norm, rows: Array, queries: Array, k: int, threads: Threads) -> Neighbors:
     row_cells = _ROW_CELLS + rows.shape[1]
     return _search(_Measured(metric, rows, queries), len(queries), len(rows), row_cells, k, threads)
 
 
-def search_by(
-    address: int, rows: np.ndarray, queries: np.ndarray, k: int, threads: Threads
-) -> Neighbors:
+def search_by(address: int, rows: Array, queries: Array, k: int, threads: Threads) -> Neighbors:
     """With a user's compiled metric, on float64 rows."""
     source = _Called(address, rows, queries, np.zeros(1, bool))
     found = _search(source, len(queries), len(rows), _ROW_CELLS + 6 * rows.shape[1], k, threads)
@@ -101,6 +96,6 @@ def search_by(
     return found
 
 
-def select(distances: np.ndarray, k: int, threads: Threads) -> Neighbors:
+def select(distances: Array, k: int, threads: Threads) -> Neighbors:
     """The k least entries of each row of a matrix."""
     return _search(_Given(distances), len(distances), distances.shape[1], 6, k, threads)

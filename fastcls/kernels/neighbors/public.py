@@ -7,7 +7,7 @@ from fastcls.kernels.data.parameters import check_integer
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.neighbors.index import MetricLike, NeighborIndex
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Threads
 
 Pair = tuple[np.ndarray, np.ndarray]
 

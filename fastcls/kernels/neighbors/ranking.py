@@ -18,10 +18,7 @@ from fastcls.kernels.neighbors.shortlists import (
     new_shortlists,
 )
 from fastcls.kernels.neighbors.sweep import scattered
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, inline, worker
 from fastcls.runtime.simd.access import element, load, own, store
 from fastcls.runtime.simd.lanes import (
     bits,
@@ -39,13 +36,13 @@ _LANES = 32
 
 
 class _Scratch(NamedTuple):
-    totals: np.ndarray  # (GROUP, places in the panels)
-    distances: np.ndarray  # of the rows under the first limit
-    indices: np.ndarray
+    totals: Array  # (GROUP, places in the panels)
+    distances: Array  # of the rows under the first limit
+    indices: Array
 
 
 @inline
-def _bracket(totals: np.ndarray, k: int) -> tuple[float, float]:
+def _bracket(totals: Array, k: int) -> tuple[float, float]:
     """A limit with at most k totals under or at it, and a close one with at least k."""
     least, most = fill(totals, np.inf), fill(totals, 0.0)
     for at in range(0, len(totals), lane_count(least)):
@@ -87,9 +84,9 @@ def _rank(
     thread: int,
     metric: Norm,
     screen: FloatScreen,
-    rows: np.ndarray,
-    order: np.ndarray,
-    queries: np.ndarray,
+    rows: Array,
+    order: Array,
+    queries: Array,
     scratches: _Scratch,
     best: SortedLists | Heaps,
 ) -> None:
@@ -126,12 +123,7 @@ def _rank(
 
 
 def search(
-    metric: Norm,
-    screen: FloatScreen,
-    rows: np.ndarray,
-    queries: np.ndarray,
-    k: int,
-    threads: Threads,
+    metric: Norm, screen: FloatScreen, rows: Array, queries: Array, k: int, threads: Threads
 ) -> Neighbors:
     """k must be at most MOST_SORTED."""
     best, (n_panels, _, width) = new_shortlists(len(queries), k), screen.panels.shape

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned, require_memory
+from fastcls.runtime import Array, aligned, inline, require_memory
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.lanes import shift_in
 from fastcls.runtime.simd.vectors import fill, minimum, where
@@ -18,15 +17,15 @@ MOST_SORTED = 512
 class Neighbors(NamedTuple):
     """A search's result: two (queries, k) arrays, the nearest first."""
 
-    distances: np.ndarray
-    indices: np.ndarray
+    distances: Array
+    indices: Array
 
 
 class Shortlists(NamedTuple):
     """One list in each row of two arrays. A subclass keeps the k-th best entry at `worst`."""
 
-    distances: np.ndarray
-    indices: np.ndarray
+    distances: Array
+    indices: Array
     k: int
     worst: int
 
@@ -108,7 +107,7 @@ class Heaps(Shortlists):
 
 
 @inline
-def heap_sort(distances: np.ndarray, indices: np.ndarray, size: int) -> None:
+def heap_sort(distances: Array, indices: Array, size: int) -> None:
     for last in range(size - 1, 0, -1):
         distance, row = distances[last], indices[last]
         distances[last], indices[last] = distances[0], indices[0]
@@ -121,9 +120,7 @@ def precedes(distance: float, row: int, other_distance: Any, other_row: Any) -> 
 
 
 @inline
-def replace_root(
-    distances: np.ndarray, indices: np.ndarray, size: int, distance: float, row: int
-) -> None:
+def replace_root(distances: Array, indices: Array, size: int, distance: float, row: int) -> None:
     slot, child = np.uintp(0), np.uintp(1)  # unsigned: no test for negative indices
     while np.intp(child) < size:
         other = child + np.uintp(np.intp(child) + 1 < size)
@@ -144,7 +141,7 @@ def new_shortlists(count: int, k: int) -> Any:
     return SortedLists(*arrays, k, k - 1) if k <= MOST_SORTED else Heaps(*arrays, k, 0)
 
 
-def without(found: Neighbors, own_rows: np.ndarray) -> Neighbors:
+def without(found: Neighbors, own_rows: Array) -> Neighbors:
     """One neighbour fewer: each query is the training row in `own_rows`, and leaves itself out."""
     is_self = found.indices == own_rows[:, None]
     is_self[:, -1] |= ~is_self.any(axis=1)  # it lost a tie with its copies

@@ -13,8 +13,7 @@ from fastcls.kernels.data.design import Sparse, design
 from fastcls.kernels.data.sparse_rows import canonical, row_sums
 from fastcls.kernels.data.types import SparseMatrix
 from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, inline, worker
 from fastcls.runtime.simd.access import element, load_rest
 from fastcls.runtime.simd.lanes import bits, lowest_bit
 from fastcls.runtime.simd.vectors import fma, minimum, sqrt
@@ -26,7 +25,7 @@ _LANES = 16
 class _Rows(NamedTuple):
     rows: Any
     by_feature: Any
-    totals: np.ndarray  # of |x|^p
+    totals: Array  # of |x|^p
     is_squared: bool
 
 
@@ -38,12 +37,7 @@ def _distance(own: _Rows, row: int, queries: Sparse, query: int) -> float:
 
 @worker
 def _search(
-    query: int,
-    thread: int,
-    own: _Rows,
-    queries: Sparse,
-    scratch: np.ndarray,
-    best: SortedLists | Heaps,
+    query: int, thread: int, own: _Rows, queries: Sparse, scratch: Array, best: SortedLists | Heaps
 ) -> None:
     overlaps, lists, size = scratch[thread], own.by_feature, 0.0
     for row in range(len(overlaps)):

@@ -18,10 +18,7 @@ import numpy as np
 
 from fastcls.kernels.neighbors.metrics import Norm, distance
 from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, frozen, inline, worker
 from fastcls.runtime.simd.access import element, load, spill
 from fastcls.runtime.simd.arrays import prefetch_row
 from fastcls.runtime.simd.lanes import bits, lowest_bit, register_min
@@ -47,10 +44,10 @@ class _Plan(NamedTuple):
 
 class _Work(NamedTuple):
     best: SortedLists | Heaps
-    radii: np.ndarray  # (parts, queries), as are the next two
-    limits: np.ndarray
-    budgets: np.ndarray  # how many more rows may pass in vain; the query is given up under 0
-    queue: np.ndarray  # (threads, _QUEUE, 3): query, row and score
+    radii: Array  # (parts, queries), as are the next two
+    limits: Array
+    budgets: Array  # how many more rows may pass in vain; the query is given up under 0
+    queue: Array  # (threads, _QUEUE, 3): query, row and score
 
 
 @functools.lru_cache(64)
@@ -62,13 +59,13 @@ def _stride(n_rows: int) -> int:
     return stride
 
 
-def scattered(n_rows: int) -> np.ndarray:
+def scattered(n_rows: int) -> Array:
     """The order in which a screen's panels must hold the rows."""
     return np.arange(n_rows) * _stride(n_rows) % n_rows
 
 
 @inline
-def _any_within(scores: Tile, limits: np.ndarray, group: tuple[int, ...]) -> bool:
+def _any_within(scores: Tile, limits: Array, group: tuple[int, ...]) -> bool:
     return (
         bits(
             (register_min(scores[0]) <= element(limits, group[0]))
@@ -84,13 +81,13 @@ def _any_within(scores: Tile, limits: np.ndarray, group: tuple[int, ...]) -> boo
 
 @inline
 def _enqueue(
-    scores: np.ndarray,
-    limits: np.ndarray,
+    scores: Array,
+    limits: Array,
     queries: tuple[int, int],
-    rows: np.ndarray,
+    rows: Array,
     first_place: int,
     stride: int,
-    queue: np.ndarray,
+    queue: Array,
     tail: int,
 ) -> int:
     """Queue each pair of a spilled tile that is within its limit; return the new tail."""
@@ -122,8 +119,8 @@ def _sweep(
     thread: int,
     metric: Norm,
     screen: Any,
-    rows: np.ndarray,
-    queries: np.ndarray,
+    rows: Array,
+    queries: Array,
     plan: _Plan,
     work: _Work,
 ) -> None:
@@ -188,14 +185,14 @@ def _divide(n_panels: int, n_groups: int, n_bytes: float, threads: Threads) -> t
 
 def search(
     metric: Norm,
-    screen_for: Callable[[np.ndarray], Any],
-    rows: np.ndarray,
-    queries: np.ndarray,
+    screen_for: Callable[[Array], Any],
+    rows: Array,
+    queries: Array,
     k: int,
     budget: int,
     threads: Threads,
     spare: int = 5,
-) -> tuple[Neighbors, np.ndarray]:
+) -> tuple[Neighbors, Array]:
     """The neighbours, and a mask of the queries given up after `budget` needless measurements."""
     screen, n_groups = screen_for(queries), -(-len(queries) // GROUP)
     n_bytes = screen.panels.nbytes + 4 * len(rows)

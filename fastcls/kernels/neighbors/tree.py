@@ -11,9 +11,7 @@ import numpy as np
 from fastcls.kernels.neighbors.metrics import Norm, Rounded, distance, round_queries
 from fastcls.kernels.neighbors.ordering import kd_order
 from fastcls.kernels.neighbors.shortlists import Heaps, Neighbors, SortedLists, new_shortlists
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import Array, Threads, aligned, inline, task_range, worker
 from fastcls.runtime.simd.access import element, load, prefetch, store
 from fastcls.runtime.simd.lanes import bits, lane_max, lane_min, lane_numbers, lowest_bit
 from fastcls.runtime.simd.vectors import Lanes, by_precision, fill, maximum, minimum, where
@@ -24,17 +22,15 @@ _LARGEST_32, _LARGEST_64 = float(np.finfo(np.float32).max), float(np.finfo(np.fl
 
 
 class KDTree(NamedTuple):
-    corners: np.ndarray  # (nodes, features, WIDTH): a corner of each child's box
-    lowest_rows: np.ndarray  # (nodes, WIDTH): the lowest row number under each child
-    counts: np.ndarray  # per level: the number of children,
-    lows: np.ndarray  # where its nodes start in both arrays,
-    highs: np.ndarray  # and where its upper corners start; a row is both its own corners
+    corners: Array  # (nodes, features, WIDTH): a corner of each child's box
+    lowest_rows: Array  # (nodes, WIDTH): the lowest row number under each child
+    counts: Array  # per level: the number of children,
+    lows: Array  # where its nodes start in both arrays,
+    highs: Array  # and where its upper corners start; a row is both its own corners
 
 
 @worker
-def _fill_level(
-    task: int, _: int, rows: np.ndarray, order: np.ndarray, tree: KDTree, level: int
-) -> None:
+def _fill_level(task: int, _: int, rows: Array, order: Array, tree: KDTree, level: int) -> None:
     corners, count = tree.corners, tree.counts[level]
     for node in task_range(task, _PER_TASK, (count - 1) // WIDTH + 1):
         low, high = tree.lows[level] + node, tree.highs[level] + node
@@ -53,7 +49,7 @@ def _fill_level(
                 corners[high, feature, lane] = lane_max(load(corners, (above, feature, 0), WIDTH))
 
 
-def build(rows: np.ndarray, threads: Threads) -> KDTree:
+def build(rows: Array, threads: Threads) -> KDTree:
     order, counts = kd_order(rows, WIDTH, threads), [len(rows)]
     while counts[-1] > WIDTH:
         counts.append(-(-counts[-1] // WIDTH))
@@ -70,7 +66,7 @@ def build(rows: np.ndarray, threads: Threads) -> KDTree:
 
 
 @inline
-def _child_bounds(metric: Norm, tree: KDTree, level: int, node: int, query: np.ndarray) -> Lanes:
+def _child_bounds(metric: Norm, tree: KDTree, level: int, node: int, query: Array) -> Lanes:
     """A total for each child that nothing in it undercuts; infinity only for missing children."""
     corners, low, high = tree.corners, tree.lows[level] + node, tree.highs[level] + node
     totals = fill(corners, 0.0, WIDTH)
@@ -90,11 +86,11 @@ def _child_bounds(metric: Norm, tree: KDTree, level: int, node: int, query: np.n
 def _search_one(
     metric: Norm,
     tree: KDTree,
-    queries: np.ndarray,
+    queries: Array,
     rounded: Rounded,
     query: int,
     best: SortedLists | Heaps,
-    scratch: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[Array, Array],
 ) -> None:
     (waiting, point), top = scratch, len(tree.counts) - 1
     exact, rough = queries[query], rounded.queries[query]
@@ -134,11 +130,11 @@ def _search_block(
     thread: int,
     metric: Norm,
     tree: KDTree,
-    queries: np.ndarray,
+    queries: Array,
     rounded: Rounded,
-    order: np.ndarray,
+    order: Array,
     best: SortedLists | Heaps,
-    scratch: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[Array, Array],
 ) -> None:
     own = scratch[0][thread], scratch[1][thread, : queries.shape[1]]
     for at in task_range(task, _PER_TASK, len(order)):
@@ -147,7 +143,7 @@ def _search_block(
         best.finish(order[at])
 
 
-def search(metric: Norm, tree: KDTree, queries: np.ndarray, k: int, threads: Threads) -> Neighbors:
+def search(metric: Norm, tree: KDTree, queries: Array, k: int, threads: Threads) -> Neighbors:
     (n_queries, n_features), dtype = queries.shape, tree.corners.dtype
     rounded, best = round_queries(metric, queries, dtype), new_shortlists(n_queries, k)
     # Queries that follow each other in k-d order find the same nodes in the cache.

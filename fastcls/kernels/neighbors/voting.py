@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.parameters import check_choice
 from fastcls.kernels.neighbors.shortlists import Neighbors
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import Array, Threads, require_memory, task_range, worker
 
 Weighting: TypeAlias = str | Callable[[np.ndarray], ArrayLike] | None
 _PER_TASK = 1024
 _TALLY_CELLS = 2**22
 
 
-def vote_shares(weights: np.ndarray, k: int) -> np.ndarray:
+def vote_shares(weights: Array, k: int) -> Array:
     """What each of the sorted neighbours brings to a vote of k.
 
     A row of weight w counts as w of the k, as its repeats would, and the last one gets what is
@@ -28,13 +27,13 @@ def vote_shares(weights: np.ndarray, k: int) -> np.ndarray:
     return np.clip(left, 0, counts) * (weights / counts)
 
 
-def inverse_distances(distances: np.ndarray) -> np.ndarray:
+def inverse_distances(distances: Array) -> Array:
     """1 / distance, relative to the nearest so that it cannot overflow; exact matches take all."""
     nearest = distances[:, :1]
     return np.divide(nearest, distances, out=np.ones_like(distances), where=distances > nearest)
 
 
-def tally(labels: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.ndarray:
+def tally(labels: Array, weights: Array | None, n_classes: int) -> Array:
     """Each class's votes, shape (queries, classes), from (queries, k) labels and weights."""
     size = len(labels) * n_classes
     require_memory(16 * size, f"Counting votes for {n_classes:,} classes")
@@ -44,9 +43,7 @@ def tally(labels: np.ndarray, weights: np.ndarray | None, n_classes: int) -> np.
 
 
 @worker
-def _count_up(
-    task: int, thread: int, labels: np.ndarray, weights: np.ndarray, votes: np.ndarray
-) -> None:
+def _count_up(task: int, thread: int, labels: Array, weights: Array, votes: Array) -> None:
     own = votes[thread]
     for query in task_range(task, _PER_TASK, len(labels)):
         for label in labels[query]:
@@ -61,8 +58,8 @@ def _count_up(
 
 
 def running_winners(
-    labels: np.ndarray, weights: np.ndarray | None, n_classes: int, threads: Threads
-) -> np.ndarray:
+    labels: Array, weights: Array | None, n_classes: int, threads: Threads
+) -> Array:
     """The winning class after each further neighbour has voted. Overwrites `labels`."""
     weights = np.empty((0, 0)) if weights is None else weights
     votes = np.empty((threads.size, n_classes + 16))
@@ -75,19 +72,19 @@ def check_weighting(weighting: Weighting) -> None:
         check_choice("weights", weighting, "uniform", "distance", None)
 
 
-def capacity(n_rows: int, row_weights: np.ndarray | None) -> int:
+def capacity(n_rows: int, row_weights: Array | None) -> int:
     """The largest k that these rows can fill."""
     return n_rows if row_weights is None else math.ceil(np.maximum(row_weights, 1).sum())
 
 
-def count_to_find(k: int, n_rows: int, row_weights: np.ndarray | None) -> int:
+def count_to_find(k: int, n_rows: int, row_weights: Array | None) -> int:
     """Heavy rows may fill a vote of more than there are rows."""
     return n_rows if n_rows < k <= capacity(n_rows, row_weights) else k
 
 
 def vote_weights(
-    found: Neighbors, k: int, weighting: Weighting, row_weights: np.ndarray | None
-) -> np.ndarray | None:
+    found: Neighbors, k: int, weighting: Weighting, row_weights: Array | None
+) -> Array | None:
     """Of each neighbour in a vote of k; None if all are 1."""
     weights = None
     if callable(weighting):
@@ -109,11 +106,11 @@ def vote_weights(
 class Labelling(NamedTuple):
     """The training rows' classes in one output."""
 
-    labels: np.ndarray
+    labels: Array
     n_classes: int
-    factors: np.ndarray | None  # of each class's votes
+    factors: Array | None  # of each class's votes
 
-    def shares(self, indices: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def shares(self, indices: Array, weights: Array | None) -> Array:
         """Each class's share of the neighbours' votes."""
         votes = tally(self.labels[indices], weights, self.n_classes)
         if (factors := self.factors) is not None:
@@ -123,7 +120,7 @@ class Labelling(NamedTuple):
             return votes / indices.shape[1]
         return votes / votes.sum(axis=1, keepdims=True)
 
-    def winners(self, indices: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    def winners(self, indices: Array, weights: Array | None) -> Array:
         """In batches, as there may be very many classes."""
         size = max(1, _TALLY_CELLS // self.n_classes)
         if len(indices) <= size:
@@ -137,12 +134,12 @@ class Labelling(NamedTuple):
 def accuracies(
     outputs: list[Labelling],
     found: Neighbors,
-    test: np.ndarray,
+    test: Array,
     candidates: list[int],
     weighting: Weighting,
-    row_weights: np.ndarray | None,
+    row_weights: Array | None,
     threads: Threads,
-) -> np.ndarray:
+) -> Array:
     """Each candidate k's weighted accuracy on the `test` rows; all outputs must be right."""
     is_right = np.ones((len(candidates), len(test)), bool)
     counts = np.ones(len(test)) if row_weights is None else row_weights[test]

@@ -21,9 +21,7 @@ from fastcls.kernels.dense.passes import (
     weight_gradient,
 )
 from fastcls.kernels.dense.sparse_inputs import Chains
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, driver, parallel_for
+from fastcls.runtime import GROUP, SERIAL, Array, PoolHandle, Threads, driver, inline, parallel_for
 from fastcls.runtime.simd.access import as_matrix, load, prefetch, store
 from fastcls.runtime.simd.lanes import lane_count, lane_sum
 from fastcls.runtime.simd.vectors import Lanes, by_precision, fma, minimum, sqrt, where
@@ -44,19 +42,19 @@ class Optimiser(NamedTuple):
 
 
 class State(NamedTuple):
-    parameters: np.ndarray
-    velocities: np.ndarray  # or Adam's first moments
-    squares: np.ndarray  # Adam's second moments
-    mirrors: np.ndarray
+    parameters: Array
+    velocities: Array  # or Adam's first moments
+    squares: Array  # Adam's second moments
+    mirrors: Array
 
 
 class _Batch(NamedTuple):
-    units: np.ndarray
-    deltas: np.ndarray
-    terms: np.ndarray
-    blocks: np.ndarray  # (tasks, 2): a layer, and the first of its weight rows
-    norms: np.ndarray  # each block's sum of squared weights
-    gradients: np.ndarray  # a block for each thread
+    units: Array
+    deltas: Array
+    terms: Array
+    blocks: Array  # (tasks, 2): a layer, and the first of its weight rows
+    norms: Array  # each block's sum of squared weights
+    gradients: Array  # a block for each thread
     chains: Chains
     is_divisible: bool
 
@@ -68,7 +66,7 @@ def _propagate(
     net: Layout,
     state: State,
     examples: Examples,
-    picks: np.ndarray,
+    picks: Array,
     size: int,
     batch: _Batch,
 ) -> None:
@@ -155,9 +153,9 @@ def _run_batches(
     state: State,
     rule: Optimiser,
     examples: Examples,
-    order: np.ndarray,
+    order: Array,
     batch: _Batch,
-    progress: np.ndarray,
+    progress: Array,
 ) -> bool:
     """`progress` holds the rows done, the steps taken in all epochs, and the sum of the losses."""
     helpers = pool if batch.is_divisible else SERIAL
@@ -222,7 +220,7 @@ class Descent:
             is_divisible=bool(cost > _DIVISIBLE_COST),
         )
 
-    def epoch(self, rule: Optimiser, order: np.ndarray, n_steps: int) -> float:
+    def epoch(self, rule: Optimiser, order: Array, n_steps: int) -> float:
         """The mean loss of a pass over rows[order], all of weight, after `n_steps` steps."""
         progress = np.array([0.0, n_steps, 0.0])
         arguments = self.net, self.state, rule, self.examples, order, self._batch, progress

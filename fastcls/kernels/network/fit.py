@@ -24,8 +24,7 @@ from fastcls.kernels.network.descent import Optimiser
 from fastcls.kernels.network.model import History, NetworkModel
 from fastcls.kernels.network.training import MLPOptions, by_epochs, by_lbfgs
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, require_memory
 
 _AUTOMATIC_BATCH = 200
 
@@ -68,7 +67,7 @@ def _glorot(
     return coefs, intercepts
 
 
-def multilabel_set(rows: Rows, y: ArrayLike, weights: np.ndarray, threads: Threads) -> TrainingSet:
+def multilabel_set(rows: Rows, y: ArrayLike, weights: Array, threads: Threads) -> TrainingSet:
     if np.shape(y)[0] != rows.shape[0] or np.shape(y)[1] < 2 or not np.isin(y, [0, 1]).all():
         raise ValueError("A 2-D y must hold 0 or 1 for each row, in a column for each label.")
     data = TrainingSet(rows, np.ascontiguousarray(y, np.int32), weights, np.shape(y)[1], threads)

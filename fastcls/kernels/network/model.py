@@ -14,8 +14,7 @@ from fastcls.kernels.dense import batch
 from fastcls.kernels.dense.layout import Layout, layout
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import NOT_RUN, Outcome, Threads
+from fastcls.runtime import NOT_RUN, Array, Outcome, Threads, cached
 
 
 class History(NamedTuple):
@@ -34,8 +33,8 @@ class History(NamedTuple):
 class NetworkModel(ProbabilityModel):
     """Weights as in `MLPClassifier`. A multilabel one predicts a 0/1 matrix."""
 
-    coefs: list[np.ndarray]
-    intercepts: list[np.ndarray]
+    coefs: list[Array]
+    intercepts: list[Array]
     activation: str
     is_multilabel: bool
     history: History = field(default_factory=History)
@@ -55,27 +54,27 @@ class NetworkModel(ProbabilityModel):
         return layout(sizes, self.activation, self.is_softmax, dtype, is_sparse=is_sparse)
 
     @cached
-    def packed(self) -> tuple[Layout, np.ndarray]:
+    def packed(self) -> tuple[Layout, Array]:
         net = self.layout()
         return net, net.packed(self.coefs, self.intercepts)
 
     def checked(self, X: Matrix, threads: Threads) -> Rows:
         return as_dense_or_sparse(X, self.domain.n_features, threads)
 
-    def scores_of(self, rows: Rows, threads: Threads, only_winners: bool = False) -> np.ndarray:
+    def scores_of(self, rows: Rows, threads: Threads, only_winners: bool = False) -> Array:
         net, flat = self.packed
         if not isinstance(rows, np.ndarray):
             net, rows = self.layout(is_sparse=True), design(rows)
         return batch.outputs(net, flat, rows, threads, None, only_winners)
 
-    def winners_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def winners_of(self, rows: Rows, threads: Threads) -> Array:
         if self.is_multilabel:
             return (self.scores_of(rows, threads) > 0).astype(int)
         if self.is_softmax and not self.domain.is_absent.any():
             return self.scores_of(rows, threads, only_winners=True)
         return super().winners_of(rows, threads)
 
-    def probabilities_of(self, rows: Rows, threads: Threads, take_log: bool = False) -> np.ndarray:
+    def probabilities_of(self, rows: Rows, threads: Threads, take_log: bool = False) -> Array:
         if self.is_multilabel:
             return (log_expit if take_log else expit)(self.scores_of(rows, threads))
         return softmax(self.logits_of(rows, threads), threads, take_log)

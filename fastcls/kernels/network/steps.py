@@ -12,12 +12,12 @@ from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense import batch
 from fastcls.kernels.dense.layout import ACTIVATIONS, Layout, layout
 from fastcls.kernels.dense.passes import Examples
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 
 def _network(
-    rows: np.ndarray, coefs: Sequence[ArrayLike], intercepts: Sequence[ArrayLike], activation: str
-) -> tuple[Layout, np.ndarray]:
+    rows: Array, coefs: Sequence[ArrayLike], intercepts: Sequence[ArrayLike], activation: str
+) -> tuple[Layout, Array]:
     check_choice("activation", activation, *ACTIVATIONS)
     biases = [as_floats(bias, "intercepts", None) for bias in intercepts]
     sizes = [rows.shape[1], *map(len, biases)]
@@ -37,7 +37,7 @@ def mlp_forward(
     activation: str = "relu",
     *,
     n_jobs: int | None = None,
-) -> np.ndarray:
+) -> Array:
     """The last layer's scores, before the softmax, for weights laid out as in `MLPClassifier`."""
     rows = as_rows(X, "X", threads=Threads(n_jobs))
     return batch.outputs(*_network(rows, coefs, intercepts, activation), rows, Threads(n_jobs))
@@ -52,7 +52,7 @@ def mlp_gradient(
     *,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> tuple[float, list[np.ndarray], list[np.ndarray]]:
+) -> tuple[float, list[Array], list[Array]]:
     """The summed cross-entropy and its gradients. A single output is the log-odds of label 1."""
     rows = as_rows(X, "X", threads=Threads(n_jobs))
     net, flat = _network(rows, coefs, intercepts, activation)

@@ -15,7 +15,7 @@ from fastcls.kernels.network.descent import Descent, Optimiser, State
 from fastcls.kernels.network.model import History, NetworkModel
 from fastcls.kernels.solvers.lbfgs import LBFGS, inner
 from fastcls.kernels.solvers.plateau import Plateau
-from fastcls.runtime.parallel import Loop, Threads
+from fastcls.runtime import Array, Loop, Threads
 
 _LEAST_RELATIVE_GAIN = 2.2e-9  # of an L-BFGS step, as in SciPy
 _LEAST_RATE, _RATE_CUT = 1e-6, 5  # of the adaptive schedule
@@ -43,7 +43,7 @@ def by_lbfgs(
     loss = batch.Loss(net, examples, loop.threads)
     decays = net.packed([options.rule.alpha] * n_layers, [0] * n_layers).astype(float)
 
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(x: Array) -> tuple[float, Array]:
         flat[:] = x
         value, gradient = loss(flat)
         return (value + inner(decays * x, x) / 2) / total, (gradient + decays * x) / total
@@ -66,7 +66,7 @@ def by_lbfgs(
 
 
 def _accuracy(
-    net: Layout, flat: np.ndarray, examples: Examples, picks: np.ndarray, threads: Threads
+    net: Layout, flat: Array, examples: Examples, picks: Array, threads: Threads
 ) -> float:
     values = batch.outputs(net, flat, examples.rows, threads, picks)
     guesses = values.argmax(axis=1)[:, None] if net.is_softmax else values > 0

@@ -29,9 +29,8 @@ from fastcls.kernels.pairwise.numbered import (
 )
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.samples import Samples
+from fastcls.runtime import Array, Threads, aligned
 from fastcls.runtime.compiler.foreign import pair_address
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads
 
 KernelLike: TypeAlias = str | Callable[..., float]
 
@@ -72,7 +71,7 @@ def choose_kernel(
     rows: Rows,
     samples: Samples,
     threads: Threads,
-) -> tuple[KernelChoice, TileRule, np.ndarray, Moments]:
+) -> tuple[KernelChoice, TileRule, Array, Moments]:
     """The choice; its function; the rows that this takes; and their pooled moments."""
     name, is_sparse = kernel_name(kernel), not isinstance(rows, np.ndarray)
     if isinstance(gamma, str):

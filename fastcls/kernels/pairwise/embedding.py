@@ -7,9 +7,7 @@ import numpy as np
 
 from fastcls.kernels.pairwise.grid import GridCoder, on_grid
 from fastcls.kernels.pairwise.kernel_functions import ExpandedGaussian, Gaussian, Linear
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import Array, Threads, aligned, frozen, inline, task_range, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum
@@ -32,11 +30,11 @@ class Form(NamedTuple):
 class FloatCoder(NamedTuple):
     """Centres, scales and rounds; a longer output row also gets -|row|^2 / 2."""
 
-    centre: np.ndarray
+    centre: Array
     scale: float
 
     @inline
-    def write(self, row: np.ndarray, out: np.ndarray) -> None:
+    def write(self, row: Array, out: Array) -> None:
         centre, is_expanded = self.centre, len(out) > len(row)
         reach, squares = _FAR if is_expanded else np.inf, fill(centre, 0.0, _LANES)
         for j in range(0, len(row), _LANES):
@@ -50,12 +48,7 @@ class FloatCoder(NamedTuple):
 
 @worker
 def _embed(
-    task: int,
-    _: int,
-    coder: FloatCoder | GridCoder,
-    rows: np.ndarray,
-    picks: np.ndarray,
-    out: np.ndarray,
+    task: int, _: int, coder: FloatCoder | GridCoder, rows: Array, picks: Array, out: Array
 ) -> None:
     for at in task_range(task, _PER_TASK, len(picks)):
         coder.write(rows[picks[at]], out[at])
@@ -67,7 +60,7 @@ class Embedding:
     The centre is the mean where that is harmless: for the linear kernel, given an intercept.
     """
 
-    def __init__(self, kernel: Any, mean: np.ndarray, form: Form) -> None:
+    def __init__(self, kernel: Any, mean: Array, form: Form) -> None:
         self.kernel, self.mean, self.form, self.dtype = kernel, mean, form, np.dtype(form.dtype)
         self.function, self.row_dtype, self.depth = kernel, self.dtype, len(mean)
         self.centre, scale, is_gaussian = np.zeros(len(mean)), 1.0, isinstance(kernel, Gaussian)
@@ -93,16 +86,14 @@ class Embedding:
         mean = self.centre if isinstance(self.kernel, Linear) else self.mean
         return Embedding(self.kernel, mean, Form("float64", self.form.expand))
 
-    def apply(
-        self, rows: np.ndarray, threads: Threads, picks: np.ndarray | None = None
-    ) -> np.ndarray:
+    def apply(self, rows: Array, threads: Threads, picks: Array | None = None) -> Array:
         picks = np.arange(len(rows)) if picks is None else picks
         out = aligned((len(picks), self.depth), self.row_dtype)
         n_tasks = -(-len(picks) // _PER_TASK)
         threads.run(_embed, n_tasks, self.coder, rows, picks, out)
         return frozen(out)
 
-    def suits(self, embedded: np.ndarray) -> bool:
+    def suits(self, embedded: Array) -> bool:
         """Whether all rows are on the grid, or near enough the centre to be accurate."""
         if self.form.grid:
             return bool(embedded[:, -1].min() >= 0)

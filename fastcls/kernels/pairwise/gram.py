@@ -15,10 +15,7 @@ from fastcls.kernels.pairwise.kernel_functions import (
     overflow,
 )
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, require_memory
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, inline, require_memory, worker
 from fastcls.runtime.simd.access import load, spill, store_rest
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import fill, fma, minimum
@@ -31,12 +28,12 @@ BLOCK = 192  # the side of a task's square: whole groups and whole panels, withi
 @inline
 def _fill_block(
     function: KernelFunction,
-    rows: np.ndarray,
-    panels: np.ndarray,
+    rows: Array,
+    panels: Array,
     top: int,
     left: int,
     symmetric: bool,
-    out: np.ndarray,
+    out: Array,
 ) -> bool:
     """Say whether all the block's values are finite."""
     width = panels.shape[2]
@@ -59,12 +56,12 @@ def _fill_strip(
     task: int,
     _: int,
     function: KernelFunction,
-    rows: np.ndarray,
-    panels: np.ndarray,
+    rows: Array,
+    panels: Array,
     length: int,
     symmetric: bool,
-    out: np.ndarray,
-    overflowed: np.ndarray,
+    out: Array,
+    overflowed: Array,
 ) -> None:
     """Threads take different bands of rows, so that each fresh page is faulted in only once."""
     n_bands = (len(out) + BLOCK - 1) // BLOCK
@@ -83,7 +80,7 @@ def _fill_strip(
                     out[j, i] = out[i, j]
 
 
-def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, threads: Threads) -> tuple:
+def _expanded(function: Gaussian, X: Array, Y: Array, threads: Threads) -> tuple:
     """The function and both sides in expanded form, where that pays and is accurate."""
     if min(len(X), len(Y)) >= 256 and X.shape[1] >= 8:
         mean = X[:: len(X) // 256].mean(axis=0, dtype=float)
@@ -97,12 +94,12 @@ def _expanded(function: Gaussian, X: np.ndarray, Y: np.ndarray, threads: Threads
 
 def evaluate(
     function: KernelFunction,
-    X: np.ndarray,
-    Y: np.ndarray,
+    X: Array,
+    Y: Array,
     threads: Threads,
     may_expand: bool = True,
-    out: np.ndarray | None = None,
-) -> np.ndarray:
+    out: Array | None = None,
+) -> Array:
     """The kernel matrix of checked rows of one dtype; symmetry is used if Y is X.
 
     Without `may_expand`, a value's rounding does not depend on the other rows.
@@ -135,9 +132,9 @@ def gram_matrix(
     degree: int = 3,
     coef0: float = 1.0,
     *,
-    out: np.ndarray | None = None,
+    out: Array | None = None,
     n_jobs: int | None = None,
-) -> np.ndarray:
+) -> Array:
     """The kernel's value for every row of X with every row of Y.
 
     Parameters
@@ -192,7 +189,7 @@ def kernel_product(
     coef0: float = 1.0,
     *,
     n_jobs: int | None = None,
-) -> np.ndarray:
+) -> Array:
     """``gram_matrix(queries, X, ...) @ coef`` in float64, without storing the matrix.
 
     `coef` has shape (n,) or (n, outputs), and the result (m,) or (m, outputs).

@@ -14,7 +14,7 @@ from fastcls.kernels.pairwise.kernel_functions import (
     KernelFunction,
     Linear,
 )
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.compiler.target import HAS_BYTE_DOT
 from fastcls.runtime.simd.access import element, load, load_rest, store_rest
 from fastcls.runtime.simd.integer_dots import add_byte_dot
@@ -38,7 +38,7 @@ _SAMPLE_CELLS = 2**15
 _SIGN_BITS = -0x7F7F7F80  # 0x80 in each byte of an int32
 
 
-def find_grid(rows: np.ndarray) -> tuple[float, float] | None:
+def find_grid(rows: Array) -> tuple[float, float] | None:
     """The origin and step that a sample of the values fits, if the 8-bit tile would pay."""
     if not (HAS_BYTE_DOT and 48 <= rows.shape[1] <= 30_000):  # more would overflow int32
         return None
@@ -61,7 +61,7 @@ class GridCoder(NamedTuple):
     step: float
 
     @inline
-    def write(self, row: np.ndarray, out: np.ndarray) -> None:
+    def write(self, row: Array, out: Array) -> None:
         squares = sums = errors = fill(np.float64, 0.0, _LANES)
         for j in range(0, len(row), _LANES):
             exact = (convert(load_rest(row, j, _LANES), sums) - self.origin) * (1 / self.step)
@@ -83,20 +83,20 @@ class OnGrid(NamedTuple):
     square: float
     linear: float
     constant: float
-    example: np.ndarray  # of the dtype that the values take
+    example: Array  # of the dtype that the values take
 
     @inline
     def fold(self, total: Lanes, x: Lanes, y: int) -> Lanes:
         return add_byte_dot(total, x ^ _SIGN_BITS, y)  # one side must be signed: a - 128
 
     @inline
-    def _total(self, dots: Lanes, terms: Lanes, row: np.ndarray) -> Lanes:
+    def _total(self, dots: Lanes, terms: Lanes, row: Array) -> Lanes:
         squares, sums = element(row, len(row) - 2), element(row, len(row) - 1)
         term = self.square * squares + self.linear * sums + self.constant if sums >= 0 else np.nan
         return convert(fma(convert(dots + 128 * sums, terms), self.dot, terms + term), self.example)
 
     @inline
-    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+    def totals(self, panel: Array, rows: Array, group: tuple[int, ...]) -> Tile:
         depth = len(panel) - 2
         dots = tile(self, tile_of(fill(panel, 0)), panel, rows, group, 0, depth)
         squares, sums = convert(load(panel, (depth, 0)), np.float64), load(panel, (depth + 1, 0))

@@ -17,8 +17,7 @@ from fastcls.kernels.pairwise.numbered import (
     write_numbered,
 )
 from fastcls.kernels.stats.moments import Moments
-from fastcls.runtime.compiler.jit import by_kind, inline
-from fastcls.runtime.compiler.target import GROUP
+from fastcls.runtime import GROUP, Array, by_kind, inline
 from fastcls.runtime.simd.access import element, gather, load, spill, store
 from fastcls.runtime.simd.maths import exp, integer_power, tanh
 from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, minimum
@@ -28,7 +27,7 @@ from fastcls.runtime.tile import Tile, tile, tile_of
 class Tiled(Protocol):
     """A NamedTuple whose class says how the register tile computes a kernel."""
 
-    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile: ...
+    def totals(self, panel: Array, rows: Array, group: tuple[int, ...]) -> Tile: ...
 
     def finish(self, total: Lanes, /) -> Lanes: ...
 
@@ -42,7 +41,7 @@ class KernelFunction(NamedTuple):
     degree: int
 
     @inline
-    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+    def totals(self, panel: Array, rows: Array, group: tuple[int, ...]) -> Tile:
         return tile(self, tile_of(fill(panel, 0.0)), panel, rows, group, 0, len(panel))
 
     @inline
@@ -90,7 +89,7 @@ class ExpandedGaussian(KernelFunction):
     """
 
     @inline
-    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+    def totals(self, panel: Array, rows: Array, group: tuple[int, ...]) -> Tile:
         last = len(panel) - 1
         # The norms come last: small products added to large totals would lose digits.
         dots = tile(self, tile_of(fill(panel, 0.0)), panel, rows, group, 0, last)
@@ -112,11 +111,11 @@ class ExpandedGaussian(KernelFunction):
 class Lookup(NamedTuple):
     """A precomputed kernel. A row is its own number in float64, and a total is a cell's."""
 
-    cells: np.ndarray  # the matrix, flattened
+    cells: Array  # the matrix, flattened
     n_columns: float
 
     @inline
-    def totals(self, panel: np.ndarray, rows: np.ndarray, group: tuple[int, ...]) -> Tile:
+    def totals(self, panel: Array, rows: Array, group: tuple[int, ...]) -> Tile:
         return tile(self, tile_of(fill(panel, 0.0)), panel, rows, group, 0, 1)
 
     @inline
@@ -128,7 +127,7 @@ class Lookup(NamedTuple):
         return convert(gather(self.cells, 0, convert(cell, np.int64)), cell)
 
 
-def lookup(matrix: np.ndarray) -> tuple[Lookup, np.ndarray]:
+def lookup(matrix: Array) -> tuple[Lookup, Array]:
     """A checked matrix as a kernel function, and its rows."""
     return Lookup(matrix.reshape(-1), float(matrix.shape[1])), row_numbers(len(matrix))
 
@@ -136,10 +135,10 @@ def lookup(matrix: np.ndarray) -> tuple[Lookup, np.ndarray]:
 @by_kind(Numbered, write_numbered)
 def write_values(
     function: Any,
-    panels: np.ndarray,
-    rows: np.ndarray,
+    panels: Array,
+    rows: Array,
     group: tuple[int, ...],
-    out: np.ndarray,
+    out: Array,
     addresses: tuple[int, ...],
 ) -> None:
     """Each group member's kernel values with the panels' rows, from its address in `out` on."""
@@ -152,7 +151,7 @@ def write_values(
                 store(out, addresses[member] + number * panels.shape[2], values)
 
 
-def largest_value(function: TileRule, rows: np.ndarray) -> float:
+def largest_value(function: TileRule, rows: Array) -> float:
     """A bound on the kernel's size over these rows."""
     if isinstance(function, Lookup):
         return float(np.abs(function.cells[:: int(function.n_columns) + 1]).max())

@@ -7,9 +7,8 @@ import numpy as np
 from fastcls.kernels.pairwise.embedding import Embedding, FloatCoder
 from fastcls.kernels.pairwise.grid import GridCoder
 from fastcls.kernels.pairwise.kernel_functions import TileRule, write_values
-from fastcls.runtime.compiler.target import GROUP, PANEL_BYTES
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, worker
+from fastcls.runtime.compiler.target import PANEL_BYTES
 from fastcls.runtime.simd.access import load
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import fill, fma, minimum
@@ -20,7 +19,7 @@ _CHUNK_BYTES = 2**18  # or fewer, so that their panels stay in the L2 cache
 _TASK_BYTES = 2**29  # of panels, times the queries that pass over them
 
 
-def pad_blocks(starts: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def pad_blocks(starts: Array, multiple: int) -> tuple[Array, Array, Array]:
     """Lengthen blocks to a multiple: the new starts, each place's old place, and which are real."""
     sizes = np.diff(starts)
     lengths = -(-sizes // multiple) * multiple
@@ -33,9 +32,9 @@ def pad_blocks(starts: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarra
 class _Terms(NamedTuple):
     function: TileRule
     coder: FloatCoder | GridCoder
-    panels: np.ndarray
-    starts: np.ndarray
-    coefs: np.ndarray
+    panels: Array
+    starts: Array
+    coefs: Array
 
 
 @worker
@@ -43,10 +42,10 @@ def _sum_block(
     task: int,
     thread: int,
     terms: _Terms,
-    queries: np.ndarray,
-    embedded: np.ndarray,
-    scratch: np.ndarray,
-    out: np.ndarray,
+    queries: Array,
+    embedded: Array,
+    scratch: Array,
+    out: Array,
 ) -> None:
     rows = embedded[thread]
     values = scratch[thread]
@@ -81,10 +80,10 @@ class KernelSums:
     def __init__(
         self,
         embedding: Embedding,
-        rows: np.ndarray,
-        picks: np.ndarray,
-        starts: np.ndarray,
-        coefs: np.ndarray,
+        rows: Array,
+        picks: Array,
+        starts: Array,
+        coefs: Array,
         threads: Threads,
     ) -> None:
         width = panel_width(embedding.row_dtype)
@@ -99,9 +98,7 @@ class KernelSums:
         groups = _TASK_BYTES * (len(starts) - 1) / n_bytes / GROUP
         self.per_task = GROUP * min(32, max(8, int(groups)))
 
-    def __call__(
-        self, queries: np.ndarray, threads: Threads, function: TileRule | None = None
-    ) -> np.ndarray:
+    def __call__(self, queries: Array, threads: Threads, function: TileRule | None = None) -> Array:
         """Shape (queries, blocks, outputs), in float64. `function` replaces the embedding's."""
         terms = self.terms if function is None else self.terms._replace(function=function)
         n_queries = len(queries)

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.runtime import GROUP, Array, frozen, inline
 from fastcls.runtime.compiler.foreign import call_pair
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import frozen
 from fastcls.runtime.simd.access import element, fetch_add, load, spill, store
 from fastcls.runtime.simd.lanes import bits, lane_numbers, lowest_bit
 from fastcls.runtime.simd.vectors import fill, fma, maximum, where
@@ -33,11 +31,7 @@ class Called(Numbered):
 
     @inline
     def write(
-        self,
-        numbers: np.ndarray,
-        members: tuple[int, ...],
-        out: np.ndarray,
-        addresses: tuple[int, ...],
+        self, numbers: Array, members: tuple[int, ...], out: Array, addresses: tuple[int, ...]
     ) -> None:
         for member in range(GROUP):
             if member == 0 or addresses[member] != addresses[member - 1]:  # not a mere filler
@@ -51,10 +45,10 @@ class Called(Numbered):
 
 class SparseExtras(NamedTuple):
     is_distance: bool  # whether the kernel takes |x - y|^2, not x.y
-    column_squares: np.ndarray
-    query_squares: np.ndarray
-    spread: np.ndarray  # (threads, features + 1, LANES) of zeros
-    users: np.ndarray  # of each spread
+    column_squares: Array
+    query_squares: Array
+    spread: Array  # (threads, features + 1, LANES) of zeros
+    users: Array  # of each spread
 
 
 class SparseProducts(Numbered):
@@ -62,11 +56,7 @@ class SparseProducts(Numbered):
 
     @inline
     def write(
-        self,
-        numbers: np.ndarray,
-        members: tuple[int, ...],
-        out: np.ndarray,
-        addresses: tuple[int, ...],
+        self, numbers: Array, members: tuple[int, ...], out: Array, addresses: tuple[int, ...]
     ) -> None:
         columns, queries, extras = self.columns, self.queries, self.extras
         slot = 0
@@ -107,10 +97,10 @@ class SparseProducts(Numbered):
 
 def write_numbered(
     function: "Called | SparseProducts",
-    panels: np.ndarray,
-    rows: np.ndarray,
+    panels: Array,
+    rows: Array,
     group: tuple[int, ...],
-    out: np.ndarray,
+    out: Array,
     addresses: tuple[int, ...],
 ) -> None:
     a, b, c, d, e, f = group
@@ -125,5 +115,5 @@ def write_numbered(
     function.write(panels.reshape(-1), members, out, addresses)
 
 
-def row_numbers(count: int) -> np.ndarray:
+def row_numbers(count: int) -> Array:
     return frozen(np.arange(count, dtype=float).reshape(-1, 1))

@@ -9,8 +9,7 @@ from fastcls.kernels.stats.covariance import in_units
 from fastcls.kernels.stats.samples import by_class
 from fastcls.kernels.stats.scatter import class_scatter, matrix_of
 from fastcls.kernels.stats.training_set import Data, without_labels
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import Loop, Threads, task_range, worker
+from fastcls.runtime import Array, Loop, Threads, aligned, frozen, task_range, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.vectors import convert
 
@@ -22,14 +21,7 @@ _SLACK = 1e-12  # rounding alone must not lift a correlation over the threshold
 
 
 @worker
-def _rank(
-    column: int,
-    _: int,
-    values: np.ndarray,
-    orders: np.ndarray,
-    weights: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _rank(column: int, _: int, values: Array, orders: Array, weights: Array, out: Array) -> None:
     own, order, below, first = values[column], orders[column], 0.0, 0
     while first < len(order):
         stop, tied = first + 1, weights[order[first]]
@@ -40,7 +32,7 @@ def _rank(
         below, first = below + tied, stop
 
 
-def ranks(rows: np.ndarray, weights: np.ndarray, threads: Threads) -> np.ndarray:
+def ranks(rows: Array, weights: Array, threads: Threads) -> Array:
     """For each value, the weight below it in its column and half of that equal to it."""
     out, step = aligned(rows.shape, float), max(threads.size, 2**18 // len(rows))
     for at in range(0, rows.shape[1], step):
@@ -53,13 +45,7 @@ def ranks(rows: np.ndarray, weights: np.ndarray, threads: Threads) -> np.ndarray
 
 @worker
 def _standardise(
-    task: int,
-    _: int,
-    rows: np.ndarray,
-    sqrt_weights: np.ndarray,
-    means: np.ndarray,
-    scales: np.ndarray,
-    out: np.ndarray,
+    task: int, _: int, rows: Array, sqrt_weights: Array, means: Array, scales: Array, out: Array
 ) -> None:
     for row in task_range(task, _PER_TASK, len(rows)):
         for j in range(0, rows.shape[1], _LANES):
@@ -69,14 +55,14 @@ def _standardise(
             )
 
 
-def _keep_greedily(is_close: np.ndarray, is_kept: np.ndarray) -> None:
+def _keep_greedily(is_close: Array, is_kept: Array) -> None:
     """Within one block, whose flags say so far which columns are still candidates."""
     for column in np.flatnonzero((is_close := np.triu(is_close, 1)).any(axis=1)):
         if is_kept[column]:
             is_kept &= ~is_close[column]
 
 
-def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Loop) -> np.ndarray:
+def _blockwise(rows: Array, weights: Array, threshold: float, loop: Loop) -> Array:
     """Products are in float32; a pair that rounding leaves in doubt is done again in float64."""
     (n_rows, size), threads, sqrt_weights = rows.shape, loop.threads, np.sqrt(weights)
     _, (means,), (squares,) = by_class(np.zeros(n_rows, int), weights, 1).moments(rows, threads)
@@ -93,10 +79,10 @@ def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Lo
     )
     doubt, kept = (n_rows + 4) * 2.0**-24, np.empty(0, np.intp)
 
-    def exact(columns: np.ndarray) -> np.ndarray:
+    def exact(columns: Array) -> Array:
         return (rows[:, columns] - means[columns]) * scales[columns] * sqrt_weights[:, None]
 
-    def is_over(products: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def is_over(products: Array, left: Array, right: Array) -> Array:
         sizes = np.abs(products, out=products)
         over = sizes > threshold + doubt
         is_near = (sizes > threshold - doubt) ^ over
@@ -122,9 +108,7 @@ def _blockwise(rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Lo
     return is_kept
 
 
-def _uncorrelated(
-    rows: np.ndarray, weights: np.ndarray, threshold: float, loop: Loop
-) -> np.ndarray:
+def _uncorrelated(rows: Array, weights: Array, threshold: float, loop: Loop) -> Array:
     """The mask of the columns to keep. Constant ones go."""
     if rows.shape[1] > _NARROW:
         return _blockwise(as_dtype(rows, rows.dtype), weights, threshold, loop)
@@ -146,7 +130,7 @@ def uncorrelated_columns(
     method: str = "pearson",
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> np.ndarray:
+) -> Array:
     """The mask of the columns that `CorrelationFilter` keeps."""
     check_choice("method", method, "pearson", "spearman")
     data = without_labels(X, sample_weight, n_jobs, verbose)

@@ -10,8 +10,7 @@ from fastcls.kernels.multiclass.golub import sides, signal_to_noise
 from fastcls.kernels.stats.covariance import centred_means
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import Array, Threads, aligned, task_range, worker
 from fastcls.runtime.simd.access import gather, load_rest, store_rest
 from fastcls.runtime.simd.vectors import fill, fma
 from fastcls.runtime.tile import panel_width
@@ -20,7 +19,7 @@ _LANES = 8
 _TASK_CELLS = 2**16
 
 
-def f_ratios(moments: Moments, unit: float) -> np.ndarray:
+def f_ratios(moments: Moments, unit: float) -> Array:
     """Of the analysis of variance: 0 for a constant feature, infinite if no class varies in it.
 
     `unit` is the weight that counts as one row.
@@ -32,7 +31,7 @@ def f_ratios(moments: Moments, unit: float) -> np.ndarray:
     return np.divide(between, within, out=np.where(between > 0, np.inf, 0), where=within > 0)
 
 
-def signal_to_noise_ratios(moments: Moments, unit: float) -> np.ndarray:
+def signal_to_noise_ratios(moments: Moments, unit: float) -> Array:
     """The size of Golub's weight; for many classes, the largest of one against the rest."""
     return np.max(
         [np.abs(signal_to_noise(*pair, unit)[0]) for pair in sides(moments, False)], axis=0
@@ -41,13 +40,7 @@ def signal_to_noise_ratios(moments: Moments, unit: float) -> np.ndarray:
 
 @worker
 def _take(
-    task: int,
-    _: int,
-    rows: np.ndarray,
-    columns: np.ndarray,
-    per_task: int,
-    out: np.ndarray,
-    probes: np.ndarray,
+    task: int, _: int, rows: Array, columns: Array, per_task: int, out: Array, probes: Array
 ) -> None:
     probe = fill(rows, 0.0)
     for row in task_range(task, per_task, len(rows)):
@@ -58,7 +51,7 @@ def _take(
     store_rest(probes, (task, 0), probe)
 
 
-def take_columns(rows: np.ndarray, columns: np.ndarray, threads: Threads) -> np.ndarray:
+def take_columns(rows: Array, columns: Array, threads: Threads) -> Array:
     """It finds NaN and infinity itself, in any column."""
     out, per_task = aligned((len(rows), len(columns)), rows.dtype), 1 + _TASK_CELLS // rows.shape[1]
     probes = np.empty((-(-len(rows) // per_task), panel_width(rows.dtype)), rows.dtype)
@@ -75,7 +68,7 @@ def feature_scores(
     sample_weight: ArrayLike | None = None,
     ranking: str = "f",
     n_jobs: int | None = None,
-) -> np.ndarray:
+) -> Array:
     """Each feature's F ratio, or with "snr" its signal-to-noise ratio, as in `FeatureSelector`."""
     check_choice("ranking", ranking, "f", "snr")
     data = as_training_set(X, y, sample_weight, n_jobs)

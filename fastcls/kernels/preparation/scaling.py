@@ -11,8 +11,7 @@ from fastcls.kernels.data.parameters import check_flag, check_real
 from fastcls.kernels.data.ranges import rows_to_fold
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.training_set import Data, widest, without_labels
-from fastcls.runtime.memory import aligned, cached
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, aligned, cached, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum
@@ -26,23 +25,17 @@ class Stretch(NamedTuple):
     Dividing, rather than multiplying by an inverse, takes the ends of a range exactly to the ends.
     """
 
-    starts: np.ndarray
-    spans: np.ndarray
-    widths: np.ndarray
-    lows: np.ndarray
+    starts: Array
+    spans: Array
+    widths: Array
+    lows: Array
     least: float = -np.inf
     most: float = np.inf
 
 
 @worker
 def _stretch(
-    task: int,
-    _: int,
-    cells: np.ndarray,
-    rule: Stretch,
-    length: int,
-    out: np.ndarray,
-    probes: np.ndarray,
+    task: int, _: int, cells: Array, rule: Stretch, length: int, out: Array, probes: Array
 ) -> None:
     period, probe = len(rule.starts), fill(cells, 0.0, _LANES)
     for first in range(task * length, minimum((task + 1) * length, len(cells)), period):
@@ -60,7 +53,7 @@ def _stretch(
     probes[task] = lane_sum(probe)
 
 
-def stretch(rows: np.ndarray, rule: Stretch, threads: Threads) -> np.ndarray:
+def stretch(rows: Array, rule: Stretch, threads: Threads) -> Array:
     """In the rows' dtype. It finds NaN and infinity itself."""
     if (fold := rows_to_fold(rows)) > 1:
         rule = Stretch._make([*np.tile(rule[:4], fold), *rule[4:]])
@@ -77,9 +70,9 @@ def stretch(rows: np.ndarray, rule: Stretch, threads: Threads) -> np.ndarray:
 class RangeModel:
     """Takes each feature's range to that from `low` to `high`, and a constant one to the middle."""
 
-    starts: np.ndarray
-    spans: np.ndarray
-    ends: np.ndarray
+    starts: Array
+    spans: Array
+    ends: Array
     low: float
     high: float
     clip: bool
@@ -95,9 +88,7 @@ class RangeModel:
             lows, widths, spans, starts
         )
 
-    def transform(
-        self, X: Matrix, *, inverse: bool = False, n_jobs: int | None = None
-    ) -> np.ndarray:
+    def transform(self, X: Matrix, *, inverse: bool = False, n_jobs: int | None = None) -> Array:
         rows = as_rows(X, "X", len(self.starts))
         return stretch(rows, self.maps[check_flag("inverse", inverse)], Threads(n_jobs))
 

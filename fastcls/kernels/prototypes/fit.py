@@ -23,7 +23,7 @@ from fastcls.kernels.prototypes.model import PrototypeModel
 from fastcls.kernels.stats.model import Domain
 from fastcls.kernels.stats.samples import Samples, ordered
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.runtime.parallel import NOT_RUN
+from fastcls.runtime import NOT_RUN, Array
 
 _RATES = {"lvq1": 0.03, "olvq1": 0.3, "glvq": 0.1}
 _ROUGH_START = KMeansOptions(n_init=1, max_iter=20, tol=1e-3)
@@ -67,13 +67,13 @@ def fit_kmeans(
 class LVQModel(PrototypeModel):
     """A `PrototypeModel` that can go on learning."""
 
-    rates_and_credits: np.ndarray
-    box: np.ndarray  # round all rows so far
+    rates_and_credits: Array
+    box: Array  # round all rows so far
     n_updates: int
     seed: int
 
 
-def _given(init: tuple[ArrayLike, ArrayLike], data: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
+def _given(init: tuple[ArrayLike, ArrayLike], data: TrainingSet) -> tuple[Array, Array]:
     points = as_rows(init[0], "init", data.n_features).astype(float)
     labels = as_indices(init[1], "init's labels", data.n_classes, len(points))
     if len(missing := np.setdiff1d(np.flatnonzero(data.totals), labels)):
@@ -81,9 +81,7 @@ def _given(init: tuple[ArrayLike, ArrayLike], data: TrainingSet) -> tuple[np.nda
     return points, labels
 
 
-def _drawn(
-    rows: np.ndarray, samples: Samples, counts: list[int], seed: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _drawn(rows: Array, samples: Samples, counts: list[int], seed: int) -> tuple[Array, Array]:
     random, chosen = np.random.default_rng(seed), []
     for count, (start, stop) in zip(counts, pairwise(samples.starts), strict=True):
         race = random.exponential(size=stop - start) / samples.weights[start:stop]
@@ -92,7 +90,7 @@ def _drawn(
     return rows[samples.picks[places]].astype(float), samples.labels[places]
 
 
-def _joined(model: LVQModel, points: np.ndarray, labels: np.ndarray, rate: float) -> LVQModel:
+def _joined(model: LVQModel, points: Array, labels: Array, rate: float) -> LVQModel:
     order = np.argsort(labels := np.r_[model.labels, labels], kind="stable")
     rates = np.r_[model.rates_and_credits, lvq.first_rates_and_credits(len(points), rate)]
     points = np.r_[model.prototypes, points]

@@ -24,16 +24,17 @@ from fastcls.kernels.prototypes.seeding import choose_seeds, pass_cost
 from fastcls.kernels.stats.moments import Moments, class_moments
 from fastcls.kernels.stats.samples import Samples, by_class
 from fastcls.kernels.stats.training_set import Part, TrainingSet
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import (
+from fastcls.runtime import (
+    GROUP,
+    Array,
     Loop,
     Outcome,
     PoolHandle,
     Reduction,
     Threads,
     driver,
+    frozen,
+    inline,
     parallel_for,
     reduction,
 )
@@ -55,23 +56,23 @@ class KMeansOptions(NamedTuple):
 
 
 class Clustering(NamedTuple):
-    centres: np.ndarray
+    centres: Array
     inertia: float  # scaled as in `Prototypes`
     n_iter: int
     is_converged: bool
 
 
 class _Members(NamedTuple):
-    owners: np.ndarray  # each row's centre; -1 at first
-    expiries: np.ndarray  # the owner's `drifts` at which the row must be measured again
-    drifts: np.ndarray  # per centre: how far it and its fastest rival have moved in all
-    origin: np.ndarray  # sums are taken about this scaled point, which keeps their digits
+    owners: Array  # each row's centre; -1 at first
+    expiries: Array  # the owner's `drifts` at which the row must be measured again
+    drifts: Array  # per centre: how far it and its fastest rival have moved in all
+    origin: Array  # sums are taken about this scaled point, which keeps their digits
     changes: Reduction  # (centres, features + weight and count), in the members' sums
-    due: np.ndarray
+    due: Array
 
 
 @inline
-def _tally(row: np.ndarray, origin: np.ndarray, weight: float, sums: np.ndarray) -> None:
+def _tally(row: Array, origin: Array, weight: float, sums: Array) -> None:
     """Add a row to a centre's sums; with a weight below 0, or of -0, take it out."""
     for j in range(0, len(row), LANES):
         gap = load(row, j, LANES) - load(origin, j, LANES)
@@ -85,8 +86,8 @@ def _assign(
     task: int,
     thread: int,
     centres: Prototypes,
-    rows: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    weights: Array,
     scratches: Scratch,
     members: _Members,
 ) -> None:
@@ -127,11 +128,11 @@ def _iterate(
     _: int,
     __: int,
     pool: PoolHandle,
-    state: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, _Members],
-    sums: np.ndarray,
+    state: tuple[Prototypes, Array, Array, Scratch, _Members],
+    sums: Array,
     goal: float,
     stop: int,
-    progress: np.ndarray,
+    progress: Array,
 ) -> bool:
     """Go on to iteration `stop`. `progress` holds the iterations done, and 1 once converged."""
     blocks, members, width = state[0].blocks, state[4], len(state[4].origin)
@@ -161,14 +162,14 @@ def _iterate(
 
 
 def lloyd(
-    rows: np.ndarray,
-    weights: np.ndarray,
-    centres: np.ndarray,
+    rows: Array,
+    weights: Array,
+    centres: Array,
     max_iter: int,
     goal: float,
     scale: float,
     loop: Loop,
-) -> tuple[np.ndarray, np.ndarray, int, bool]:
+) -> tuple[Array, Array, int, bool]:
     """The centres, each row's owner, the iterations, and whether the last moves were within `goal`.
 
     That bounds the sum of their scaled squares. A centre with no rows stays where it is.
@@ -191,9 +192,7 @@ def lloyd(
     return current.unpacked(n_centres), members.owners, int(progress[0]), bool(progress[1])
 
 
-def _inertia(
-    rows: np.ndarray, weights: np.ndarray, centres: np.ndarray, owners: np.ndarray, scale: float
-) -> float:
+def _inertia(rows: Array, weights: Array, centres: Array, owners: Array, scale: float) -> float:
     total = 0.0
     for block in (slice(at, at + _BLOCK_ROWS) for at in range(0, len(rows), _BLOCK_ROWS)):
         gaps = (rows[block] - centres[owners[block]]) * scale
@@ -202,8 +201,8 @@ def _inertia(
 
 
 def kmeans(
-    rows: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    weights: Array,
     count: int,
     options: KMeansOptions,
     random: np.random.Generator,
@@ -227,13 +226,8 @@ def kmeans(
 
 
 def cluster_classes(
-    rows: np.ndarray,
-    samples: Samples,
-    counts: list[int],
-    options: KMeansOptions,
-    seed: int,
-    loop: Loop,
-) -> tuple[np.ndarray, np.ndarray, Outcome]:
+    rows: Array, samples: Samples, counts: list[int], options: KMeansOptions, seed: int, loop: Loop
+) -> tuple[Array, Array, Outcome]:
     """Every class's centres, and their labels."""
 
     def cluster(label: int, loop: Loop) -> Clustering:
@@ -249,9 +243,7 @@ def cluster_classes(
     return np.concatenate(centres), labels, loop.outcome(max(n_iters), all(flags))
 
 
-def _owned_moments(
-    part: Part, threads: Threads, centres: np.ndarray, labels: np.ndarray
-) -> Moments:
+def _owned_moments(part: Part, threads: Threads, centres: Array, labels: Array) -> Moments:
     """Of the rows that are nearest to each centre, among those of their class."""
     owners = np.zeros(len(part.rows), np.intp)
     for label in np.unique(labels):
@@ -263,8 +255,8 @@ def _owned_moments(
 
 
 def refine_by_passes(
-    data: TrainingSet, centres: np.ndarray, labels: np.ndarray, options: KMeansOptions, loop: Loop
-) -> tuple[np.ndarray, Outcome]:
+    data: TrainingSet, centres: Array, labels: Array, options: KMeansOptions, loop: Loop
+) -> tuple[Array, Outcome]:
     """Lloyd's iteration for all classes at once, a pass over the parts for each step."""
     for n_iter in loop.rounds(options.max_iter):
         moments = data.merged(Moments.merged, _owned_moments, centres, labels)

@@ -31,10 +31,7 @@ from fastcls.kernels.prototypes.nearest import (
     scratch_for,
     stage,
 )
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, frozen, inline, worker
 from fastcls.runtime.simd.access import element, load, own, prefetch, store
 from fastcls.runtime.simd.arrays import prefetch_row
 from fastcls.runtime.simd.lanes import lane_numbers
@@ -49,16 +46,14 @@ _PER_TASK = 256 * GROUP
 
 class _Codebook(NamedTuple):
     prototypes: Prototypes
-    labels: np.ndarray  # as floats; -1 in spare lanes
-    rates_and_credits: np.ndarray  # (prototypes, 2): OLVQ1's rate, and the credit
-    box: np.ndarray  # (2, features), scaled
-    masked: np.ndarray
+    labels: Array  # as floats; -1 in spare lanes
+    rates_and_credits: Array  # (prototypes, 2): OLVQ1's rate, and the credit
+    box: Array  # (2, features), scaled
+    masked: Array
 
 
 @inline
-def _nearest_of(
-    book: _Codebook, squares: np.ndarray, label: int, is_same: bool
-) -> tuple[int, float]:
+def _nearest_of(book: _Codebook, squares: Array, label: int, is_same: bool) -> tuple[int, float]:
     for at in range(0, len(squares), LANES):
         values, matches = load(squares, at, LANES), load(book.labels, at, LANES) == label
         store(
@@ -90,9 +85,9 @@ def _present(
     task: int,
     _: int,
     book: _Codebook,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    order: np.ndarray,
+    rows: Array,
+    labels: Array,
+    order: Array,
     schedule: tuple[int, float, float],
     scratches: Scratch,
 ) -> None:
@@ -136,13 +131,13 @@ def _present(
 
 def present(
     rule: str,
-    prototypes: np.ndarray,
-    prototype_labels: np.ndarray,
-    rates_and_credits: np.ndarray,
-    box: np.ndarray,
-    data: tuple[np.ndarray, np.ndarray, np.ndarray],
+    prototypes: Array,
+    prototype_labels: Array,
+    rates_and_credits: Array,
+    box: Array,
+    data: tuple[Array, Array, Array],
     schedule: tuple[float, float],
-) -> np.ndarray:
+) -> Array:
     """The prototypes after seeing rows[order], for `data` = (rows, labels, order).
 
     The rate falls evenly from schedule[0] towards schedule[1]. `rates_and_credits` is updated.
@@ -158,11 +153,11 @@ def present(
     return blocks.unpacked(len(prototypes))
 
 
-def first_rates_and_credits(count: int, rate: float) -> np.ndarray:
+def first_rates_and_credits(count: int, rate: float) -> Array:
     return np.tile([rate, 1.0], (count, 1))
 
 
-def draw_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def draw_rows(weights: Array, random: np.random.Generator) -> Array:
     """As many rows as have weight, with replacement, in proportion to their weights."""
     if weights.min() == weights.max():
         return random.integers(len(weights), size=len(weights))
@@ -170,7 +165,7 @@ def draw_rows(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return random.permutation(np.repeat(np.arange(len(weights)), counts))
 
 
-def bounding_box(rows: np.ndarray, weights: np.ndarray, others: np.ndarray) -> np.ndarray:
+def bounding_box(rows: Array, weights: Array, others: Array) -> Array:
     """The least and greatest of each feature, among the rows of positive weight and `others`."""
     ranges = column_ranges(rows if weights.all() else frozen(rows[weights > 0]), Threads())
     corners = np.r_[ranges, others]

@@ -12,8 +12,7 @@ from fastcls.kernels.prototypes.nearest import (
     scaled_squares,
 )
 from fastcls.kernels.stats.model import Model
-from fastcls.runtime.memory import cached, new_result
-from fastcls.runtime.parallel import Outcome, Threads
+from fastcls.runtime import Array, Outcome, Threads, cached, new_result
 
 _BATCH_CELLS = 2**21
 
@@ -22,18 +21,18 @@ _BATCH_CELLS = 2**21
 class PrototypeModel(Model):
     """A class scores minus its least squared distance. Ties go to the first class."""
 
-    prototypes: np.ndarray
-    labels: np.ndarray  # ascending
+    prototypes: Array
+    labels: Array  # ascending
     outcome: Outcome
 
     @cached
     def _packed(self) -> Prototypes:
         return packed(self.prototypes, scale_for(self.prototypes))
 
-    def winners_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def winners_of(self, rows: Array, threads: Threads) -> Array:
         return self.labels[nearest_prototypes(self._packed, rows, threads)]
 
-    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Array, threads: Threads) -> Array:
         present, firsts = np.unique(self.labels, return_index=True)
         scores = new_result((len(rows), len(self.domain.is_absent)), make=np.zeros)
         # Outside this range, true squares would not fit float64.

@@ -6,10 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.pairwise.kernel_functions import Gaussian
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import GROUP, Array, Threads, aligned, inline, worker
 from fastcls.runtime.simd.access import load, load_rest, own, store, store_rest
 from fastcls.runtime.simd.lanes import lane_min, lane_numbers
 from fastcls.runtime.simd.vectors import convert, fill, minimum, where
@@ -22,23 +19,23 @@ _PER_TASK = 64 * GROUP
 class Prototypes(NamedTuple):
     """Scaled by a power of two, so that squares stay in range. Spare lanes lie at infinity."""
 
-    blocks: np.ndarray  # (blocks, features, LANES)
+    blocks: Array  # (blocks, features, LANES)
     scale: float
 
-    def unpacked(self, count: int) -> np.ndarray:
+    def unpacked(self, count: int) -> Array:
         return self.blocks.transpose(0, 2, 1).reshape(-1, self.blocks.shape[1])[:count] / self.scale
 
 
 class Scratch(NamedTuple):
-    rows: np.ndarray  # a group's rows, scaled
-    squares: np.ndarray  # (GROUP, prototypes)
+    rows: Array  # a group's rows, scaled
+    squares: Array  # (GROUP, prototypes)
 
 
-def scale_for(points: np.ndarray) -> float:
+def scale_for(points: Array) -> float:
     return math.ldexp(1, -max(-1000, math.frexp(max(points.max(), -points.min()))[1]))
 
 
-def packed(points: np.ndarray, scale: float) -> Prototypes:
+def packed(points: Array, scale: float) -> Prototypes:
     table = np.full((-(-len(points) // LANES) * LANES, points.shape[1]), np.inf)
     np.multiply(points, scale, out=table[: len(points)], dtype=float)
     blocks = aligned((len(table) // LANES, points.shape[1], LANES), float)
@@ -52,7 +49,7 @@ def scratch_for(n_features: int, n_prototypes: int, n_threads: int) -> Scratch:
 
 
 @inline
-def stage(rows: np.ndarray, row: int, scale: float, scratch: Scratch, member: int) -> None:
+def stage(rows: Array, row: int, scale: float, scratch: Scratch, member: int) -> None:
     for j in range(0, rows.shape[1], LANES):
         store(
             scratch.rows, (member, j), convert(load_rest(rows, (row, j), LANES), np.float64) * scale
@@ -60,7 +57,7 @@ def stage(rows: np.ndarray, row: int, scale: float, scratch: Scratch, member: in
 
 
 @inline
-def measure(blocks: np.ndarray, first: int, stop: int, scratch: Scratch, count: int) -> None:
+def measure(blocks: Array, first: int, stop: int, scratch: Scratch, count: int) -> None:
     """The squares from the first `count` staged rows to blocks first..stop."""
     zeros, group = tile_of(fill(blocks, 0.0, LANES)), group_from(0, count)
     for block in range(first, stop):
@@ -72,7 +69,7 @@ def measure(blocks: np.ndarray, first: int, stop: int, scratch: Scratch, count: 
 
 
 @inline
-def least(squares: np.ndarray) -> tuple[int, float]:
+def least(squares: Array) -> tuple[int, float]:
     """The first place of the least value, and that value."""
     best, places = load(squares, 0, LANES), fill(squares, 0.0, LANES)
     for at in range(LANES, len(squares), LANES):
@@ -87,10 +84,10 @@ def _search(
     task: int,
     thread: int,
     prototypes: Prototypes,
-    rows: np.ndarray,
+    rows: Array,
     scratches: Scratch,
-    nearest: np.ndarray,
-    squares: np.ndarray,
+    nearest: Array,
+    squares: Array,
 ) -> None:
     scratch, stop = own(scratches, thread), minimum((task + 1) * _PER_TASK, len(rows))
     for first in range(task * _PER_TASK, stop, GROUP):
@@ -108,26 +105,20 @@ def _search(
 
 
 def _run(
-    prototypes: Prototypes,
-    rows: np.ndarray,
-    nearest: np.ndarray,
-    squares: np.ndarray,
-    threads: Threads,
+    prototypes: Prototypes, rows: Array, nearest: Array, squares: Array, threads: Threads
 ) -> None:
     scratch = scratch_for(rows.shape[1], LANES * len(prototypes.blocks), threads.size)
     threads.run(_search, -(-len(rows) // _PER_TASK), prototypes, rows, scratch, nearest, squares)
 
 
-def nearest_prototypes(prototypes: Prototypes, rows: np.ndarray, threads: Threads) -> np.ndarray:
+def nearest_prototypes(prototypes: Prototypes, rows: Array, threads: Threads) -> Array:
     """Each row's nearest; ties go to the first."""
     nearest = np.empty(len(rows), np.intp)
     _run(prototypes, rows, nearest, np.empty((0, 0)), threads)
     return nearest
 
 
-def scaled_squares(
-    prototypes: Prototypes, count: int, rows: np.ndarray, threads: Threads
-) -> np.ndarray:
+def scaled_squares(prototypes: Prototypes, count: int, rows: Array, threads: Threads) -> Array:
     """Squared distances to the first `count` prototypes, times the square of their scale."""
     squares = np.empty((len(rows), count))
     _run(prototypes, rows, np.empty(0, np.intp), squares, threads)

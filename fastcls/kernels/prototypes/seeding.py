@@ -14,14 +14,22 @@ from fastcls.kernels.prototypes.nearest import (
     scratch_for,
     stage,
 )
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel import PoolHandle, Reduction, Threads, driver, parallel_for, reduction
+from fastcls.runtime import (
+    GROUP,
+    Array,
+    PoolHandle,
+    Reduction,
+    Threads,
+    driver,
+    inline,
+    parallel_for,
+    reduction,
+)
 from fastcls.runtime.simd.access import element, load, own, store
 from fastcls.runtime.simd.vectors import fill, fma, minimum
 
 
-def pass_cost(rows: np.ndarray, n_centres: int) -> float:
+def pass_cost(rows: Array, n_centres: int) -> float:
     """Of measuring all rows, as in `count_parts`."""
     return len(rows) * (rows.shape[1] + 8) * (n_centres + 8) / 40
 
@@ -31,10 +39,10 @@ def _try_seeds(
     task: int,
     thread: int,
     seeds: Prototypes,
-    rows: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    weights: Array,
     scratches: Scratch,
-    closest: np.ndarray,
+    closest: Array,
     potentials: Reduction,
 ) -> None:
     """Take lane 0 as a centre, and sum what the potential would be with each other lane too."""
@@ -58,7 +66,7 @@ def _try_seeds(
 
 
 @inline
-def _draw(weights: np.ndarray, closest: np.ndarray, draws: np.ndarray, picks: np.ndarray) -> bool:
+def _draw(weights: Array, closest: Array, draws: Array, picks: Array) -> bool:
     """Rows by weight times squared distance, for ascending `draws`; False if none is left."""
     total = running = 0.0
     for row in range(len(weights)):
@@ -79,10 +87,10 @@ def _add_seeds(
     _: int,
     __: int,
     pool: PoolHandle,
-    trial: tuple[Prototypes, np.ndarray, np.ndarray, Scratch, np.ndarray, Reduction],
-    draws: np.ndarray,
-    picks: np.ndarray,
-    chosen: np.ndarray,
+    trial: tuple[Prototypes, Array, Array, Scratch, Array, Reduction],
+    draws: Array,
+    picks: Array,
+    chosen: Array,
 ) -> bool:
     """Extend `chosen` by a seed for each row of `draws`, leaving -1 once all rows are seeds."""
     (seeds, rows, weights), (closest, potentials) = trial[:3], trial[4:]
@@ -109,13 +117,13 @@ def _add_seeds(
 
 
 def choose_seeds(
-    rows: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    weights: Array,
     count: int,
     scale: float,
     random: np.random.Generator,
     threads: Threads,
-) -> np.ndarray:
+) -> Array:
     """Up to `count` distinct rows."""
     count, totals = min(count, len(rows)), weights.cumsum()
     chosen, picks = np.full(count, -1), np.zeros(LANES, np.intp)

@@ -8,7 +8,7 @@ from fastcls.kernels.data.parameters import check_choice, check_real
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.prototypes import lvq, nearest
 from fastcls.kernels.prototypes.kmeans import lloyd
-from fastcls.runtime.parallel import Loop, Threads
+from fastcls.runtime import Array, Loop, Threads
 
 
 def kmeans_step(
@@ -17,7 +17,7 @@ def kmeans_step(
     *,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Array, Array]:
     """One step of Lloyd's iteration: the new centres, and each row's nearest old one."""
     rows = as_rows(X, "X", threads=Threads(n_jobs))
     centres = as_floats(centres, "centres", None, rows.shape[1])
@@ -36,7 +36,7 @@ def lvq_epoch(
     *,
     order: ArrayLike | None = None,
     rule: str = "lvq1",
-) -> np.ndarray:
+) -> Array:
     """The prototypes after LVQ updates whose rate falls evenly from `rate` towards `final_rate`."""
     check_choice("rule", rule, *lvq.RULES)
     rows = as_rows(X, "X")

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, inline, worker
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import fill, fma
@@ -21,7 +20,7 @@ _ARMIJO = 1e-4  # the share of the tangent's fall that a step must reach
 
 
 @inline
-def _inner(x: np.ndarray, y: np.ndarray) -> float:
+def _inner(x: Array, y: Array) -> float:
     totals = fill(x, 0.0, _LANES)
     for at in range(0, len(x), _LANES):
         totals = fma(load_rest(x, at, _LANES), load_rest(y, at, _LANES), totals)
@@ -32,12 +31,12 @@ def _inner(x: np.ndarray, y: np.ndarray) -> float:
 def _recurse(
     task: int,
     _: int,
-    probes: np.ndarray,
-    changes: np.ndarray,
-    slots: np.ndarray,
-    curvatures: np.ndarray,
-    amounts: np.ndarray,
-    vector: np.ndarray,
+    probes: Array,
+    changes: Array,
+    slots: Array,
+    curvatures: Array,
+    amounts: Array,
+    vector: Array,
 ) -> None:
     """Either loop of the two-loop recursion; the first must find `amounts` all 0."""
     for slot in slots:
@@ -47,7 +46,7 @@ def _recurse(
             store_rest(vector, at, fma(change, -amounts[slot], load_rest(vector, at, _LANES)))
 
 
-def inner(x: np.ndarray, y: np.ndarray) -> float:
+def inner(x: Array, y: Array) -> float:
     """Not BLAS's, whose threads would spin against ours."""
     return float(np.einsum("i,i", x, y))
 
@@ -56,20 +55,17 @@ class LBFGS:
     """Minimises function(x)[0] + l1.|x|, where `function` also returns the gradient."""
 
     def __init__(
-        self,
-        function: Callable[[np.ndarray], tuple[float, np.ndarray]],
-        x: np.ndarray,
-        l1: Any = None,
+        self, function: Callable[[Array], tuple[float, Array]], x: Array, l1: Any = None
     ) -> None:
         self.function, self.l1, self.n_calls = function, l1, 0
-        self.precondition: Callable[[np.ndarray], np.ndarray] = np.copy
+        self.precondition: Callable[[Array], Array] = np.copy
         memory = int(np.clip(2**21 // len(x), 10, 40))
         self._moves, self._changes = np.empty((2, memory, len(x)))
         self._curvatures = np.ones(memory)
         self.gain = np.inf  # what the last step expected to gain
         self.restart(x)
 
-    def restart(self, x: np.ndarray) -> None:
+    def restart(self, x: Array) -> None:
         self.x = x
         self.reevaluate()
         self.forget()
@@ -81,20 +77,20 @@ class LBFGS:
         self._slots: list[int] = []
         self._scale = 1.0
 
-    def _evaluate(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+    def _evaluate(self, x: Array) -> tuple[float, Array]:
         self.n_calls += 1
         value, gradient = self.function(x)
         return value if self.l1 is None else value + inner(self.l1, np.abs(x)), gradient
 
     @property
-    def slope(self) -> np.ndarray:
+    def slope(self) -> Array:
         """The gradient of the whole objective; at a kink, that of steepest descent."""
         if self.l1 is None:
             return self.gradient
         at_kink = self.gradient - np.clip(self.gradient, -self.l1, self.l1)
         return np.where(self.x == 0, at_kink, self.gradient + self.l1 * np.sign(self.x))
 
-    def _direction(self, slope: np.ndarray) -> np.ndarray:
+    def _direction(self, slope: Array) -> Array:
         vector = -slope
         slots = np.array(self._slots, np.intp)
         amounts = np.zeros(len(self._curvatures))
@@ -130,20 +126,20 @@ class LBFGS:
         self.forget()
         return self.step()
 
-    def _first_stop(self, direction: np.ndarray) -> float:
+    def _first_stop(self, direction: Array) -> float:
         """A length that just takes the first weight to 0."""
         if self.l1 is None:
             return np.inf
         shrinks = (self.x * direction < 0) & (self.l1 > 0)
         return (-self.x[shrinks] / direction[shrinks]).min(initial=np.inf) * (1 + 1e-12)
 
-    def _try(self, length: float, direction: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    def _try(self, length: float, direction: Array) -> tuple[Array, float, Array]:
         x = self.x + length * direction
         if self.l1 is not None:
             x[(x * self.x < 0) & (self.l1 > 0)] = 0
         return x, *self._evaluate(x)
 
-    def leap(self, move: np.ndarray) -> bool:
+    def leap(self, move: Array) -> bool:
         """Take as much of a proximal step, which may change signs, as goes downhill."""
         self.gain = -inner(self.gradient, move) - inner(
             self.l1, np.abs(self.x + move) - np.abs(self.x)
@@ -157,7 +153,7 @@ class LBFGS:
                 return True
         return False
 
-    def _remember(self, move: np.ndarray, change: np.ndarray, x: np.ndarray) -> None:
+    def _remember(self, move: Array, change: Array, x: Array) -> None:
         if self.l1 is not None:
             change = change * ((x != 0) | (move != 0))  # the curvature among the weights in play
         curvature, square = inner(move, change), inner(change, self.precondition(change))

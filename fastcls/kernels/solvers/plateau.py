@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcls.kernels.data.parameters import check_integer, check_real
-from fastcls.runtime.parallel import Loop, Outcome
+from fastcls.runtime import Array, Loop, Outcome
 
 
 class Plateau:
@@ -16,11 +16,11 @@ class Plateau:
 
     def __init__(self, tol: float, patience: float, is_window: bool = False) -> None:
         self.tol, self.patience, self.is_window = tol, patience, is_window
-        self.best: float | np.ndarray = 1e308
-        self.n_idle: int | np.ndarray = 0
+        self.best: float | Array = 1e308
+        self.n_idle: int | Array = 0
         self._recent: list = []
 
-    def update(self, loss: float | np.ndarray) -> np.ndarray:
+    def update(self, loss: float | Array) -> Array:
         """Take in a round, and say whether `patience` rounds have gained nothing."""
         if self.is_window:
             first, *later = self._recent = [*self._recent[-int(self.patience) :], loss]
@@ -32,7 +32,7 @@ class Plateau:
 
 
 def run_to_plateaus(
-    epoch: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    epoch: Callable[[Array], tuple[Array, Array]],
     n_problems: int,
     max_iter: int,
     tol: float | None,

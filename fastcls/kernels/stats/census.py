@@ -9,19 +9,19 @@ import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, float_dtype
 from fastcls.kernels.stats.samples import KEY_BITS, row_keys
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 PLENTY = 16  # distinct rows a feature, from which the total weight serves as their number
 _SLAB_CELLS = 2**21
 
 
 class Census(NamedTuple):
-    keys: np.ndarray  # of distinct rows, ascending: see `row_keys`
+    keys: Array  # of distinct rows, ascending: see `row_keys`
     n_classes: int
     most: int  # that are kept of each class
 
     @property
-    def counts(self) -> np.ndarray:
+    def counts(self) -> Array:
         return np.bincount(self.keys >> KEY_BITS, minlength=self.n_classes)
 
     def merged(self, other: "Census") -> "Census":
@@ -31,18 +31,13 @@ class Census(NamedTuple):
         ranks = np.arange(len(keys)) - labels.searchsorted(np.arange(self.n_classes))[labels]
         return self._replace(keys=keys[ranks < self.most])
 
-    def sizes(self, totals: np.ndarray) -> np.ndarray:
+    def sizes(self, totals: Array) -> Array:
         """Each class's number of distinct rows; past the limit, its total weight."""
         return np.where(self.counts < self.most, self.counts, np.maximum(totals, self.most))
 
 
 def take_census(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    most: int,
-    threads: Threads,
+    rows: Array, labels: Array, weights: Array, n_classes: int, most: int, threads: Threads
 ) -> Census:
     """Of real rows in any layout."""
     census = Census(np.empty(0, np.int64), n_classes, most)

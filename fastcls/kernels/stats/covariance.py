@@ -12,7 +12,7 @@ from fastcls.kernels.stats.scatter import (
     spread_of,
     weighted_sum,
 )
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 # The least variance within the classes, over the squared gaps between them. Under it, one
 # direction's scores would drown all the others' in rounding.
@@ -24,20 +24,20 @@ _MOST_RAISED = 0.8  # the quantile of the eigenvalues to which those below it ar
 class Covariance(NamedTuple):
     """A spread, as in `scatter`, plus a diagonal."""
 
-    spread: np.ndarray
-    ridge: np.ndarray
+    spread: Array
+    ridge: Array
 
     @property
-    def diagonal(self) -> np.ndarray:
+    def diagonal(self) -> Array:
         return diagonal_of(self.spread) + self.ridge
 
     @property
-    def matrix(self) -> np.ndarray:
+    def matrix(self) -> Array:
         matrix = matrix_of(self.spread).copy()
         np.fill_diagonal(matrix, self.diagonal)
         return matrix
 
-    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+    def spectrum(self) -> tuple[Array, Array]:
         """The variances, descending, and their axes as columns."""
         if is_factor(self.spread) and not np.ptp(self.ridge):
             _, sizes, axes = np.linalg.svd(self.spread, full_matrices=False)
@@ -45,17 +45,17 @@ class Covariance(NamedTuple):
         values, vectors = np.linalg.eigh(self.matrix)
         return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
-    def shrunk(self, share: float, target: np.ndarray | float) -> "Covariance":
+    def shrunk(self, share: float, target: Array | float) -> "Covariance":
         """Moved by `share` of the way towards a diagonal."""
         ridge = self.ridge * (1 - share) + share * target
         return Covariance(weighted_sum([self.spread], [1 - share]), ridge)
 
 
-def plain(spread: np.ndarray) -> Covariance:
+def plain(spread: Array) -> Covariance:
     return Covariance(spread, np.zeros(spread.shape[1]))
 
 
-def average(covariances: list[Covariance], shares: np.ndarray) -> Covariance:
+def average(covariances: list[Covariance], shares: Array) -> Covariance:
     spreads, ridges = zip(*covariances, strict=True)
     return Covariance(weighted_sum(list(spreads), shares), np.einsum("k,kj->j", shares, ridges))
 
@@ -65,7 +65,7 @@ def class_covariances(scatter: Scatter) -> list[Covariance]:
     return [plain(weighted_sum([s], [1 / n])) for s, n in zip(scatter.spreads, counts, strict=True)]
 
 
-def centred_means(means: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def centred_means(means: Array, shares: Array) -> tuple[Array, Array]:
     """The overall mean, and the gap to it of each class with a share: 0 for a constant feature."""
     origin = means[shares.argmax()]
     gaps = (means - origin) * (shares > 0)[:, None]
@@ -73,7 +73,7 @@ def centred_means(means: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np
     return origin + shift, (gaps - shift) * (shares > 0)[:, None]
 
 
-def unit_variances(within: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+def unit_variances(within: Array, gaps: Array) -> Array:
     """What floors and tolerances are relative to: positive, even for a constant feature."""
     units = np.maximum(within, LEAST_SHARE * (gaps**2).max(axis=0))
     return np.where(units > 0, units, units[units > 0].min() if units.any() else 1)
@@ -90,12 +90,12 @@ def shortage(n_rows: float, n_means: int, rank: int) -> float:
     return float(np.clip(max(2 - n_rows / rank, 3 - 2 * (n_rows - n_means) / rank), 0, 1) ** 0.5)
 
 
-def common_shortage(sizes: np.ndarray, rank: int) -> float:
+def common_shortage(sizes: Array, rank: int) -> float:
     """How far groups of these sizes are small on the whole. It ends at three rows a dimension."""
     return shortage(sizes.mean() / 1.5, 1, rank)
 
 
-def pooled_shares(sizes: np.ndarray, rank: int) -> np.ndarray:
+def pooled_shares(sizes: Array, rank: int) -> Array:
     """How much of the pooled covariance each group of so many distinct rows takes.
 
     Groups compete, and one that alone was steadied would claim the others' rows. So the smallest
@@ -107,7 +107,7 @@ def pooled_shares(sizes: np.ndarray, rank: int) -> np.ndarray:
     return _MOST_POOLED * lacks * np.minimum(1, max(rank, 1) / sizes)
 
 
-def supported(own: np.ndarray, pooled: np.ndarray, share: float) -> np.ndarray:
+def supported(own: Array, pooled: Array, share: float) -> Array:
     return (1 - share) * own + share * pooled
 
 
@@ -116,7 +116,7 @@ def singular_share(n_rows: float, rank: int) -> float:
     return min(max(rank / (n_rows + rank), 1e-8), _MOST_POOLED)
 
 
-def cholesky(matrix: np.ndarray, tol: float) -> np.ndarray | None:
+def cholesky(matrix: Array, tol: float) -> Array | None:
     """The lower factor; None if some feature is within `tol` of a combination of the others."""
     try:
         lower = np.linalg.cholesky(matrix)
@@ -125,7 +125,7 @@ def cholesky(matrix: np.ndarray, tol: float) -> np.ndarray | None:
     return lower if (lower.diagonal() ** 2 > tol**2 * matrix.diagonal()).all() else None
 
 
-def principal_axes(spread: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(spread: Array, least: float) -> tuple[Array, Array]:
     """The eigenvalues above `least`, ascending, and their axes as rows."""
     if is_factor(spread) and (sizes := diagonal_of(spread)).max() > 1e6 * np.median(sizes):
         _, roots, axes = np.linalg.svd(spread, full_matrices=False)  # squaring would lose the small
@@ -137,13 +137,13 @@ def principal_axes(spread: np.ndarray, least: float) -> tuple[np.ndarray, np.nda
     return values, (axes / np.sqrt(values)[:, None]) @ spread if is_factor(spread) else axes
 
 
-def in_units(spread: np.ndarray, scales: np.ndarray) -> np.ndarray:
+def in_units(spread: Array, scales: Array) -> Array:
     return spread / scales if is_factor(spread) else spread / scales / scales[:, None]
 
 
 def occupied_axes(
-    within: Covariance, gaps: np.ndarray, scales: np.ndarray, tol: float
-) -> tuple[np.ndarray, np.ndarray]:
+    within: Covariance, gaps: Array, scales: Array, tol: float
+) -> tuple[Array, Array]:
     """The axes, in units of `scales`, along which the rows vary; and their variances in a class.
 
     Along the last ones the variance is 0, and only the class means differ.
@@ -158,7 +158,7 @@ def occupied_axes(
     return np.r_[values, np.zeros(len(others))], np.r_[axes, others]
 
 
-def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = False) -> np.ndarray:
+def sampling_floor(values: Array, sizes: Array, is_target: bool = False) -> Array:
     """For the eigenvalues of pooled correlations, from groups of these numbers of distinct rows.
 
     Few rows spread the eigenvalues apart, and the least ones, which decide most, fall towards 0. So
@@ -184,8 +184,8 @@ def sampling_floor(values: np.ndarray, sizes: np.ndarray, is_target: bool = Fals
 
 
 def floored_variances(
-    values: np.ndarray, gaps: np.ndarray, sizes: np.ndarray, tol: float, is_target: bool = False
-) -> np.ndarray:
+    values: Array, gaps: Array, sizes: Array, tol: float, is_target: bool = False
+) -> Array:
     """Along the `occupied_axes`, as are the `gaps`.
 
     Given enough rows, a direction without variance is real, and its floor is tiny.
@@ -197,9 +197,9 @@ def floored_variances(
 class WithSquares(NamedTuple):
     """The expansion whose scatter holds the fourth moments for `ledoit_wolf`, and still merges."""
 
-    origin: np.ndarray
+    origin: Array
 
-    def __call__(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def __call__(self, rows: Array, threads: Threads) -> Array:
         size = rows.shape[1]
         out = np.empty((len(rows), 2 * size))
         out[:, :size] = rows
@@ -215,7 +215,7 @@ def without_squares(scatter: Scatter) -> Scatter:
     return Scatter(scatter.counts, scatter.means[:, :size], spreads)
 
 
-def ledoit_wolf(expanded: Scatter, origin: np.ndarray) -> list[Covariance]:
+def ledoit_wolf(expanded: Scatter, origin: Array) -> list[Covariance]:
     """Each class's correlations shrunk towards none (Ledoit and Wolf, 2004).
 
     With z a standardised row and R the correlations, the share is

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, aligned, worker
 from fastcls.runtime.simd.access import load, load_rest, store
 from fastcls.runtime.simd.vectors import convert, fill, fma, minimum
 
@@ -18,11 +17,11 @@ _TASK_CELLS = 2**21
 class Moments(NamedTuple):
     """Along the first axis, one entry for each class or other group of rows."""
 
-    counts: np.ndarray  # the sums of the weights
-    means: np.ndarray
-    squares: np.ndarray  # the weighted sums of squared deviations from the means
+    counts: Array  # the sums of the weights
+    means: Array
+    squares: Array  # the weighted sums of squared deviations from the means
 
-    def take(self, groups: np.ndarray | slice) -> "Moments":
+    def take(self, groups: Array | slice) -> "Moments":
         return Moments(*(part[groups] for part in self))
 
     def merged(self, other: "Moments") -> "Moments":
@@ -46,13 +45,7 @@ class Moments(NamedTuple):
 
 @worker
 def _accumulate(
-    task: int,
-    _: int,
-    rows: np.ndarray,
-    picks: np.ndarray,
-    weights: np.ndarray,
-    cuts: np.ndarray,
-    out: Moments,
+    task: int, _: int, rows: Array, picks: Array, weights: Array, cuts: Array, out: Moments
 ) -> None:
     """Short runs of rows are centred in registers, then merged in (Chan, Golub and LeVeque)."""
     left, piece = divmod(task, len(cuts) - 1)
@@ -86,7 +79,7 @@ def _accumulate(
 
 
 def class_moments(
-    rows: np.ndarray, picks: np.ndarray, weights: np.ndarray, starts: np.ndarray, threads: Threads
+    rows: Array, picks: Array, weights: Array, starts: Array, threads: Threads
 ) -> Moments:
     """Class c has the places starts[c] to starts[c + 1] of `picks` and the positive `weights`."""
     n_features, n_classes = rows.shape[1], len(starts) - 1

@@ -9,7 +9,7 @@ from fastcls.kernels.data.checks import check_squares
 from fastcls.kernels.data.design import design
 from fastcls.kernels.data.products import project
 from fastcls.kernels.stats.moments import Moments, class_moments
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import Array, Threads, task_range, worker
 from fastcls.runtime.simd.access import load_rest
 from fastcls.runtime.simd.lanes import lane_numbers, lane_sum
 from fastcls.runtime.simd.vectors import convert, fill, reinterpret
@@ -20,16 +20,16 @@ _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 class Samples(NamedTuple):
-    picks: np.ndarray  # row numbers
-    weights: np.ndarray
-    starts: np.ndarray  # class c has the places starts[c] to starts[c + 1]
-    places: np.ndarray  # each row's place in `picks`, or -1
+    picks: Array  # row numbers
+    weights: Array
+    starts: Array  # class c has the places starts[c] to starts[c + 1]
+    places: Array  # each row's place in `picks`, or -1
 
     @property
-    def labels(self) -> np.ndarray:
+    def labels(self) -> Array:
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
-    def quantiles(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    def quantiles(self, rows: Array, levels: Array) -> Array:
         """(features, levels): each is a value that some row has."""
         columns = np.ascontiguousarray(rows[self.picks].T, float)
         if np.ptp(self.weights):
@@ -40,7 +40,7 @@ class Samples(NamedTuple):
         places = np.ceil(levels * len(self.picks) - 1e-9).astype(int) - 1
         return np.ascontiguousarray(np.sort(columns)[:, np.maximum(0, places)])
 
-    def moments(self, rows: np.ndarray, threads: Threads) -> Moments:
+    def moments(self, rows: Array, threads: Threads) -> Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             moments = class_moments(rows, self.picks, self.weights, self.starts, threads)
         size = max(np.abs(moments.means).max(), np.abs(rows[self.picks[:1]]).max(initial=0).item())
@@ -48,23 +48,21 @@ class Samples(NamedTuple):
         return moments
 
 
-def _samples(
-    order: np.ndarray, is_new: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int
-) -> Samples:
+def _samples(order: Array, is_new: Array, labels: Array, weights: Array, n_classes: int) -> Samples:
     picks, places = order[is_new], np.full(len(labels), -1)
     places[order] = is_new.cumsum() - 1
     starts = np.searchsorted(labels[picks], np.arange(n_classes + 1))
     return Samples(picks, np.add.reduceat(weights[order], np.flatnonzero(is_new)), starts, places)
 
 
-def by_class(labels: np.ndarray, weights: np.ndarray, n_classes: int) -> Samples:
+def by_class(labels: Array, weights: Array, n_classes: int) -> Samples:
     order = np.argsort(labels.astype(np.min_scalar_type(n_classes)), kind="stable")
     order = order[weights[order] > 0]
     return _samples(order, np.ones(len(order), bool), labels, weights, n_classes)
 
 
 @worker
-def _hash_rows(task: int, _: int, rows: np.ndarray, hashes: np.ndarray) -> None:
+def _hash_rows(task: int, _: int, rows: Array, hashes: Array) -> None:
     for row in task_range(task, _PER_TASK, len(rows)):
         state = lane_numbers(fill(hashes, 0, 32)) * _MULTIPLIER
         for j in range(0, rows.shape[1], 32):
@@ -73,7 +71,7 @@ def _hash_rows(task: int, _: int, rows: np.ndarray, hashes: np.ndarray) -> None:
         hashes[row] = lane_sum((state ^ (state >> 29)) * _MULTIPLIER)
 
 
-def row_keys(rows: np.ndarray, labels: np.ndarray, threads: Threads) -> np.ndarray:
+def row_keys(rows: Array, labels: Array, threads: Threads) -> Array:
     """Each row's label, above a hash of its values. Stored models hold some."""
     hashes = np.empty(len(rows), np.int64)
     threads.run(_hash_rows, -(-len(rows) // _PER_TASK), rows, hashes)
@@ -81,7 +79,7 @@ def row_keys(rows: np.ndarray, labels: np.ndarray, threads: Threads) -> np.ndarr
 
 
 def distinct(
-    rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, threads: Threads
+    rows: Array, labels: Array, weights: Array, n_classes: int, threads: Threads
 ) -> Samples:
     """As `by_class`, with equal rows of a class merged into one, in an order set by their values.
 
@@ -99,7 +97,7 @@ def distinct(
     return _samples(order, is_new, labels, weights, n_classes)
 
 
-def projections(rows: np.ndarray, threads: Threads) -> np.ndarray:
+def projections(rows: Array, threads: Threads) -> Array:
     """Onto one fixed direction."""
     direction = np.zeros((1, rows.shape[1] // 8 * 8 + 8))
     direction[0, : rows.shape[1]] = np.sin(np.arange(1, rows.shape[1] + 1) ** 2)
@@ -107,7 +105,7 @@ def projections(rows: np.ndarray, threads: Threads) -> np.ndarray:
 
 
 def ordered(
-    rows: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int, threads: Threads
+    rows: Array, labels: Array, weights: Array, n_classes: int, threads: Threads
 ) -> Samples:
     """As `distinct`, in the order of a fixed projection, which new units or a new origin keep."""
     samples = distinct(rows, labels, weights, n_classes, threads)

@@ -11,9 +11,17 @@ import numpy as np
 
 from fastcls.kernels.data.checks import as_dtype, check_squares, float_dtype, require_finite
 from fastcls.kernels.data.weights import weight_unit
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel import Threads, blas_for, count_parts, worker
+from fastcls.runtime import (
+    GROUP,
+    Array,
+    Threads,
+    aligned,
+    blas_for,
+    count_parts,
+    frozen,
+    require_memory,
+    worker,
+)
 from fastcls.runtime.simd.access import element, load, load_rest, store, store_rest
 from fastcls.runtime.simd.arrays import prefetch_row
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, sqrt
@@ -24,27 +32,27 @@ _AHEAD = 8  # rows
 _SLAB_CELLS, _COPY_CELLS = 2**25, 2**21  # read in place; converted or expanded first
 
 
-def is_factor(spread: np.ndarray) -> bool:
+def is_factor(spread: Array) -> bool:
     return len(spread) < spread.shape[1]
 
 
-def matrix_of(spread: np.ndarray) -> np.ndarray:
+def matrix_of(spread: Array) -> Array:
     if not is_factor(spread):
         return spread
     require_memory(24 * spread.shape[1] ** 2, f"A covariance of {spread.shape[1]:,} features")
     return spread.T @ spread
 
 
-def diagonal_of(spread: np.ndarray) -> np.ndarray:
+def diagonal_of(spread: Array) -> Array:
     return np.einsum("ij,ij->j", spread, spread) if is_factor(spread) else spread.diagonal()
 
 
-def spread_of(factor: np.ndarray) -> np.ndarray:
+def spread_of(factor: Array) -> Array:
     """The spread F'F of any number of rows."""
     return factor if is_factor(factor) else factor.T @ factor
 
 
-def weighted_sum(spreads: list[np.ndarray], weights: Iterable[float]) -> np.ndarray:
+def weighted_sum(spreads: list[Array], weights: Iterable[float]) -> Array:
     pairs = list(zip(spreads, weights, strict=True))
     if all(map(is_factor, spreads)):
         return spread_of(np.concatenate([spread * np.sqrt(weight) for spread, weight in pairs]))
@@ -55,12 +63,12 @@ def weighted_sum(spreads: list[np.ndarray], weights: Iterable[float]) -> np.ndar
 
 
 class Scatter(NamedTuple):
-    counts: np.ndarray  # each class's sum of weights
-    means: np.ndarray
-    spreads: list[np.ndarray]  # about the class means: one for each class, or their sum alone
+    counts: Array  # each class's sum of weights
+    means: Array
+    spreads: list[Array]  # about the class means: one for each class, or their sum alone
 
     @property
-    def within(self) -> np.ndarray:
+    def within(self) -> Array:
         """The pooled covariance."""
         return weighted_sum(self.spreads, [1 / self.counts.sum()] * len(self.spreads))
 
@@ -88,22 +96,22 @@ class Scatter(NamedTuple):
 class Groups(NamedTuple):
     """Group g has the rows picks[ranges[g, 0] : ranges[g, 1]], which lie about origins[g]."""
 
-    picks: np.ndarray
-    ranges: np.ndarray
-    weights: np.ndarray  # by row number: (1, rows), or a line for each group
-    origins: np.ndarray
+    picks: Array
+    ranges: Array
+    weights: Array  # by row number: (1, rows), or a line for each group
+    origins: Array
 
 
 @worker
 def _accumulate(
     task: int,
     thread: int,
-    rows: np.ndarray,
+    rows: Array,
     pieces: Groups,
-    plan: tuple[np.ndarray, np.ndarray, int],
-    stages: np.ndarray,
-    sums: np.ndarray,
-    totals: np.ndarray,
+    plan: tuple[Array, Array, int],
+    stages: Array,
+    sums: Array,
+    totals: Array,
 ) -> None:
     """One band of columns of one total, which gathers a run of pieces of groups."""
     lines, firsts, n_bands = plan
@@ -133,9 +141,7 @@ def _accumulate(
 
 
 @worker
-def _finish(
-    task: int, _: int, totals: np.ndarray, ends: np.ndarray, roots: np.ndarray, out: np.ndarray
-) -> None:
+def _finish(task: int, _: int, totals: Array, ends: Array, roots: Array, out: Array) -> None:
     """A strip of one spread: its totals, moved from the origins to the means, and mirrored."""
     number, strip = divmod(task, (out.shape[1] + _LANES - 1) // _LANES)
     spread, top = out[number], strip * _LANES
@@ -155,7 +161,7 @@ def _finish(
             spread[j, i] = spread[i, j]
 
 
-def _cut(ranges: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cut(ranges: Array, length: int) -> tuple[Array, Array, Array]:
     """Even pieces no longer than `length`: their ranges, their groups, and each group's first."""
     sizes = ranges[:, 1] - ranges[:, 0]
     counts = np.maximum(1, -(-sizes // length))
@@ -164,7 +170,7 @@ def _cut(ranges: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray, np.nd
     return ranges[owners, :1] + sizes[owners, None] * places // counts[owners, None], owners, firsts
 
 
-def group_scatter(rows: np.ndarray, groups: Groups, pooled: bool, threads: Threads) -> Scatter:
+def group_scatter(rows: Array, groups: Groups, pooled: bool, threads: Threads) -> Scatter:
     """The tasks are set by the sizes alone, so that the sums do not depend on the threads."""
     size, n_rows = rows.shape[1], int(np.diff(groups.ranges).sum())
     width, n_bands = -(-size // OUTER_LANES) * OUTER_LANES, 1 + size // 128
@@ -199,7 +205,7 @@ def group_scatter(rows: np.ndarray, groups: Groups, pooled: bool, threads: Threa
     )
 
 
-def _factors(rows: np.ndarray, groups: Groups, pooled: bool) -> Scatter:
+def _factors(rows: Array, groups: Groups, pooled: bool) -> Scatter:
     counts, means, factors = np.zeros(len(groups.ranges)), np.zeros_like(groups.origins), []
     for group, (first, stop) in enumerate(groups.ranges):
         picks = groups.picks[first:stop]
@@ -215,12 +221,7 @@ def _factors(rows: np.ndarray, groups: Groups, pooled: bool) -> Scatter:
 
 
 def _slab_scatter(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    pooled: bool,
-    threads: Threads,
+    rows: Array, labels: Array, weights: Array, n_classes: int, pooled: bool, threads: Threads
 ) -> Scatter:
     keys = labels.astype(np.min_scalar_type(n_classes))
     if not weights.all():
@@ -246,13 +247,13 @@ def _slab_scatter(
 
 
 def class_scatter(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    labels: Array,
+    weights: Array,
     n_classes: int,
     pooled: bool,
     threads: Threads,
-    expand: Callable[[np.ndarray, Threads], np.ndarray] | None = None,
+    expand: Callable[[Array, Threads], Array] | None = None,
 ) -> Scatter:
     """Of real rows in any layout, or of their expansion. It finds NaN and infinity itself.
 
@@ -260,7 +261,7 @@ def class_scatter(
     """
     dtype, found = float_dtype(rows.dtype), []
 
-    def slab_of(part: slice) -> np.ndarray:
+    def slab_of(part: slice) -> Array:
         slab = as_dtype(rows[part], dtype)
         return frozen(expand(slab, threads)) if expand else slab
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, inline, worker
 from fastcls.runtime.simd.access import load, load_rest, store, store_rest
 from fastcls.runtime.simd.lanes import lane_count, lane_max, lane_numbers, lane_sum
 from fastcls.runtime.simd.maths import exp, log
@@ -16,7 +15,7 @@ _NEARLY_ONE = 1 - 2.0**-51
 
 
 @inline
-def _scores(row: np.ndarray, at: int, count: int, like: Lanes) -> Lanes:
+def _scores(row: Array, at: int, count: int, like: Lanes) -> Lanes:
     return where(lane_numbers(like) < count - at, load_rest(row, at, like), -np.inf)
 
 
@@ -27,7 +26,7 @@ def _power(gaps: Lanes) -> Lanes:
 
 
 @inline
-def exponentiate(row: np.ndarray, count: int, like: Lanes) -> tuple[float, float]:
+def exponentiate(row: Array, count: int, like: Lanes) -> tuple[float, float]:
     """Replace the first `count` scores by exp(score - highest), and the rest of the row by 0.
 
     Returns the highest and the sum. `like` sets the vector width.
@@ -44,7 +43,7 @@ def exponentiate(row: np.ndarray, count: int, like: Lanes) -> tuple[float, float
 
 
 @inline
-def softmax_lanes(scores: np.ndarray, powers: np.ndarray, least: Lanes) -> tuple[Lanes, Lanes]:
+def softmax_lanes(scores: Array, powers: Array, least: Lanes) -> tuple[Lanes, Lanes]:
     """For a line a class and a lane a row: the highest score, and the sum of the `powers`.
 
     Those get exp(score - highest), or `least` for a finite score, and may be the scores' lines.
@@ -61,9 +60,7 @@ def softmax_lanes(scores: np.ndarray, powers: np.ndarray, least: Lanes) -> tuple
 
 
 @worker
-def _normalise(
-    task: int, thread: int, scores: np.ndarray, take_log: bool, scratch: np.ndarray
-) -> None:
+def _normalise(task: int, thread: int, scores: Array, take_log: bool, scratch: Array) -> None:
     """A lane for each row, so that few classes still fill the vectors."""
     columns, powers = scratch[thread, 0], scratch[thread, int(take_log)]
     stop = minimum((task + 1) * _PER_TASK, len(scores))
@@ -78,7 +75,7 @@ def _normalise(
         transpose(columns, (0, 0), (len(columns), count), scores, (first, 0))
 
 
-def softmax(scores: np.ndarray, threads: Threads, take_log: bool = False) -> np.ndarray:
+def softmax(scores: Array, threads: Threads, take_log: bool = False) -> Array:
     """Probabilities, or their logs, with the scores' arg-max. May overwrite `scores`."""
     scores = scores if scores.flags.carray and scores.dtype == float else scores.astype(float, "C")
     n_tasks = -(-len(scores) // _PER_TASK)

@@ -9,8 +9,7 @@ from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.scatter import matrix_of
 from fastcls.kernels.stats.training_set import TrainingSet
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Threads, require_memory
 
 
 def class_moments(

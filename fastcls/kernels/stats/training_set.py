@@ -26,16 +26,15 @@ from fastcls.kernels.stats.model import Domain, Model
 from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.stats.samples import Samples, by_class, even_sample, ordered, projections
 from fastcls.kernels.stats.scatter import Scatter, class_scatter
-from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel import Loop, Result, Threads
+from fastcls.runtime import Array, Loop, Result, Threads, cached, frozen
 
 _PREVIEW_CELLS = 2**22  # of the sample on which a fit by passes finds its start
 
 
 class Part(NamedTuple):
-    rows: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
+    rows: Array
+    labels: Array
+    weights: Array
     n_classes: int
     number: int = 0
 
@@ -53,7 +52,7 @@ def _scatter(part: Part, threads: Threads, pooled: bool, expand: Any) -> Scatter
     )
 
 
-def _ranges(part: Part, threads: Threads) -> np.ndarray:
+def _ranges(part: Part, threads: Threads) -> Array:
     return column_ranges(
         part.rows if part.weights.all() else frozen(part.rows[part.weights > 0]), threads
     )
@@ -63,19 +62,19 @@ def _census(part: Part, threads: Threads, most: int) -> Census:
     return take_census(part.rows, part.labels, part.weights, part.n_classes, most, threads)
 
 
-def widest(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def widest(first: Array, second: Array) -> Array:
     return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
 
 
-def _first_rows(part: Part, _: Threads) -> np.ndarray:
+def _first_rows(part: Part, _: Threads) -> Array:
     return part.rows[np.flatnonzero(part.weights)[:99]]
 
 
-def _keys(part: Part, threads: Threads) -> tuple[np.ndarray, ...]:
+def _keys(part: Part, threads: Threads) -> tuple[Array, ...]:
     return projections(part.rows, threads), part.labels, part.weights
 
 
-def _take(part: Part, threads: Threads, keys: list[np.ndarray]) -> np.ndarray:
+def _take(part: Part, threads: Threads, keys: list[Array]) -> Array:
     """By their keys, as a part that is computed again may have its rows in another order."""
     own = projections(part.rows, threads)
     order = np.argsort(own)
@@ -88,7 +87,7 @@ class TrainingSet:
     is_in_memory = True
 
     def __init__(
-        self, rows: Rows, labels: np.ndarray, weights: np.ndarray, n_classes: int, threads: Threads
+        self, rows: Rows, labels: Array, weights: Array, n_classes: int, threads: Threads
     ) -> None:
         self.part, self.threads = Part(rows, labels, weights, n_classes), threads
         self.n_features, self.n_classes = rows.shape[1], n_classes
@@ -99,7 +98,7 @@ class TrainingSet:
         return int(np.count_nonzero(self.part.weights))
 
     @cached
-    def totals(self) -> np.ndarray:
+    def totals(self) -> Array:
         """Each class's weight."""
         return np.bincount(self.part.labels, self.part.weights, self.n_classes)
 
@@ -127,7 +126,7 @@ class TrainingSet:
         """fit(sample, job) for each job, on `size` rows drawn by weight from parts elsewhere."""
         raise NotImplementedError
 
-    def whole(self, user: str) -> tuple[Rows, np.ndarray, np.ndarray]:
+    def whole(self, user: str) -> tuple[Rows, Array, Array]:
         """The rows, labels and weights, for what cannot work part by part."""
         if not self.is_in_memory:
             raise ValueError(f"{user} needs all rows in memory.")
@@ -139,23 +138,23 @@ class TrainingSet:
     def scatter(self, pooled: bool, expand: Any = None) -> Scatter:
         return self.merged(Scatter.merged, _scatter, pooled, expand)
 
-    def ranges(self) -> np.ndarray:
+    def ranges(self) -> Array:
         """(2, features): the least and the greatest values among the rows with weight."""
         return self.merged(widest, _ranges)
 
     def census(self, most: int) -> Census:
         return self.merged(Census.merged, _census, most)
 
-    def typical_row(self) -> np.ndarray:
+    def typical_row(self) -> Array:
         """A median of some rows that have weight."""
         return np.median(as_rows(self.each(_first_rows)[0], "X"), axis=0).astype(float)
 
-    def preview(self, least: int) -> tuple[np.ndarray, Samples, bool]:
+    def preview(self, least: int) -> tuple[Array, Samples, bool]:
         """A sample of at least so many rows to start a fit by passes on; and whether it is all."""
         rows, sample = self.sample(most := max(_PREVIEW_CELLS // self.n_features, least))
         return rows, sample, len(rows) < 0.9 * most
 
-    def sample(self, most: int) -> tuple[np.ndarray, Samples]:
+    def sample(self, most: int) -> tuple[Array, Samples]:
         """About `most` distinct rows, class by class, that stand for the weight of all.
 
         They are the same however the rows are cut into parts.

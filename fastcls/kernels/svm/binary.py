@@ -11,13 +11,13 @@ from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.pairwise.kernel_functions import Linear, TileRule, kernel_function, lookup
 from fastcls.kernels.stats.samples import by_class
 from fastcls.kernels.svm.training import Trainer, smo_options
-from fastcls.runtime.parallel import Loop, Threads
+from fastcls.runtime import Array, Loop, Threads
 
 
 class SVMSolution(NamedTuple):
     """The decision value of x is the sum of coef_i K(x_i, x), plus the intercept."""
 
-    coef: np.ndarray  # y alpha, for every row
+    coef: Array  # y alpha, for every row
     intercept: float
     n_iter: int
     converged: bool
@@ -86,7 +86,7 @@ def solve_svm(
     )
 
 
-def _per_row(values: ArrayLike, name: str, n_rows: int) -> np.ndarray:
+def _per_row(values: ArrayLike, name: str, n_rows: int) -> Array:
     array = np.asarray(values, float)
     if array.shape not in ((), (n_rows,)) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite number, or one for each of the {n_rows} rows.")

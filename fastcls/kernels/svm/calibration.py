@@ -4,14 +4,13 @@ import numpy as np
 from scipy.special import expit, log_expit, softmax
 
 from fastcls.kernels.data.weights import weight_unit
+from fastcls.runtime import Array
 
 _LEAST_SLOPE = 1e-6  # per root mean square of the decision values
 _LEAST_PROBABILITY = 1e-7
 
 
-def fit_sigmoid(
-    values: np.ndarray, is_positive: np.ndarray, weights: np.ndarray
-) -> tuple[float, float]:
+def fit_sigmoid(values: Array, is_positive: Array, weights: Array) -> tuple[float, float]:
     """The slope and offset of P(positive) = expit(slope value + offset), by Newton's method.
 
     This is Platt's fit (1999), with his softened targets. The slope stays positive: on noise the
@@ -31,7 +30,7 @@ def fit_sigmoid(
     if design[0] @ (weights * (targets - share)) <= 0:
         return flat[0] / spread, flat[1]
 
-    def loss(line: np.ndarray) -> float:
+    def loss(line: Array) -> float:
         logits = line @ design
         return weights @ ((1 - targets) * logits - log_expit(logits))
 
@@ -49,12 +48,12 @@ def fit_sigmoid(
     return max(line[0], _LEAST_SLOPE) / spread, line[1]
 
 
-def normalise(logits: np.ndarray) -> np.ndarray:
+def normalise(logits: Array) -> Array:
     """Class probabilities from each class's log-odds against the rest."""
     return softmax(log_expit(logits), axis=1)
 
 
-def couple(logits: np.ndarray, n_classes: int) -> np.ndarray:
+def couple(logits: Array, n_classes: int) -> Array:
     """Class probabilities from the log-odds of i against j, for all pairs i < j.
 
     With r_ij the pairwise probabilities, p minimises the sum of (r_ji p_i - r_ij p_j)^2 subject to

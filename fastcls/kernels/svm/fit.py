@@ -27,13 +27,13 @@ from fastcls.kernels.svm.model import SVMModel, public_sign
 from fastcls.kernels.svm.perceptron import KernelPerceptrons
 from fastcls.kernels.svm.prediction import KernelModel, pair_cells
 from fastcls.kernels.svm.training import Trainer, smo_options
-from fastcls.runtime.memory import frozen, require_memory
+from fastcls.runtime import Array, frozen, require_memory
 from fastcls.runtime.random import shuffled
 
 _HARD_C = 1e12
 
 
-def _for_linear_kernel(rows: SparseMatrix) -> tuple[Rows, np.ndarray | None]:
+def _for_linear_kernel(rows: SparseMatrix) -> tuple[Rows, Array | None]:
     """Sparse rows get what makes dense ones accurate. Also returns any origin that they get."""
     if rows.shape[1] <= primal.MOST_FEATURES:
         require_memory(32 * rows.shape[0] * rows.shape[1], "The linear kernel's primal solver")
@@ -42,9 +42,7 @@ def _for_linear_kernel(rows: SparseMatrix) -> tuple[Rows, np.ndarray | None]:
     return shifted(rows, origin), origin
 
 
-def _start(
-    earlier: SVMModel | None, samples: Samples, n_outputs: int, C: float
-) -> np.ndarray | None:
+def _start(earlier: SVMModel | None, samples: Samples, n_outputs: int, C: float) -> Array | None:
     """The earlier coefficients on the new samples, scaled as the bound C has changed."""
     if earlier is None:
         return None
@@ -55,7 +53,7 @@ def _start(
     return start * (public_sign(len(samples.starts) - 1) * C / earlier.C)
 
 
-def _with_weights(model: SVMModel, centre: np.ndarray) -> SVMModel:
+def _with_weights(model: SVMModel, centre: Array) -> SVMModel:
     """For the linear kernel. Sum the centred vectors, which loses no digits to a shift."""
     vectors, coefs = model.support_vectors[model.distinct], model.distinct_coef
     blocks, n_classes = [slice(*ends) for ends in pairwise(model.starts)], len(model.starts) - 1
@@ -203,7 +201,7 @@ def fit_kernel_perceptron(
     updates = np.where(is_positive, rates[order], -rates[order])
     mistakes = np.ones(len(is_positive))
 
-    def present(live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def present(live: Array) -> tuple[Array, Array]:
         mistakes[live] = machines.epoch(np.isin(np.arange(len(updates)), live))[live]
         return mistakes / len(order), mistakes == 0
 

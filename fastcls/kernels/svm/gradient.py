@@ -3,13 +3,9 @@
 The sum runs in float64 in the order of the moves, so the cache and the threads change no bit.
 """
 
-import numpy as np
-
 from fastcls.kernels.pairwise.kernel_functions import TileRule, write_values
 from fastcls.kernels.svm.state import ALIGN, CHUNK, NOWHERE, Duals, KernelRowCache
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel import PoolHandle, parallel_for
+from fastcls.runtime import GROUP, Array, PoolHandle, inline, parallel_for
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.vectors import convert, fma, maximum, minimum
 
@@ -20,7 +16,7 @@ _CHUNK_BYTES = 2**18  # a task's panels stay in the L2 cache
 
 
 @inline
-def forget(cache: KernelRowCache, members: np.ndarray) -> None:
+def forget(cache: KernelRowCache, members: Array) -> None:
     """Empty ring 1, which holds only these rows."""
     cache.rings[1, 2] = 0
     for row in members:
@@ -36,7 +32,7 @@ def cached_at(cache: KernelRowCache, ring: int, row: int) -> int:
 
 @inline
 def _look_up(
-    cache: KernelRowCache, moved: np.ndarray, block: tuple[int, int], length: int, entry_cost: float
+    cache: KernelRowCache, moved: Array, block: tuple[int, int], length: int, entry_cost: float
 ) -> None:
     """Find or reserve each moved row's `length` values."""
     need = (len(moved) + 1) * length
@@ -66,12 +62,12 @@ def _update_chunk(
     task: int,
     thread: int,
     function: TileRule,
-    rows: np.ndarray,
-    panels: np.ndarray,
-    moves: tuple[np.ndarray, np.ndarray],
+    rows: Array,
+    panels: Array,
+    moves: tuple[Array, Array],
     cache: KernelRowCache,
     chunk: int,
-    gradient: np.ndarray,
+    gradient: Array,
 ) -> None:
     (moved, steps), values, width = moves, cache.values, panels.shape[2]
     left, right = task * chunk, minimum((task + 1) * chunk, len(gradient))
@@ -119,11 +115,11 @@ def _pushed(group: tuple[int, ...], value: int, is_first: bool) -> tuple[int, ..
 def update(
     pool: PoolHandle,
     duals: Duals,
-    panels: np.ndarray,
+    panels: Array,
     block: tuple[int, int],
-    moves: tuple[np.ndarray, np.ndarray],
+    moves: tuple[Array, Array],
     cache: KernelRowCache,
-    gradient: np.ndarray,
+    gradient: Array,
 ) -> None:
     """Update the gradient of the rows in `panels`.
 

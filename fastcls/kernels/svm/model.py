@@ -11,8 +11,7 @@ from fastcls.kernels.multiclass.coding import Code, all_pairs
 from fastcls.kernels.stats.model import ProbabilityModel, rule_out
 from fastcls.kernels.svm.calibration import couple, normalise
 from fastcls.kernels.svm.prediction import KernelModel
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,26 +21,26 @@ class SVMModel(KernelModel, ProbabilityModel):
     A machine's value is positive for a pair's first class.
     """
 
-    coef: np.ndarray | None  # for the linear kernel
+    coef: Array | None  # for the linear kernel
     by_pairs: bool
-    distinct: np.ndarray  # the support vectors without their copies,
-    starts: np.ndarray  # class by class,
-    distinct_coef: np.ndarray  # and their coefficients, as in `Machines`
-    sigmoids: np.ndarray  # (2, machines or 0): Platt's A and B
+    distinct: Array  # the support vectors without their copies,
+    starts: Array  # class by class,
+    distinct_coef: Array  # and their coefficients, as in `Machines`
+    sigmoids: Array  # (2, machines or 0): Platt's A and B
     follows_probabilities: bool
     decode: str
     break_ties: bool
     C: float
-    n_steps: np.ndarray  # of each machine
+    n_steps: Array  # of each machine
 
-    def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _terms(self) -> tuple[Array, Array, Array, Array]:
         return self.distinct, self.starts, self.distinct_coef, self._sign * self.intercept
 
     @property
     def _sign(self) -> float:
         return public_sign(len(self.domain.is_absent))
 
-    def _prepared(self) -> Callable[[Rows, Threads], np.ndarray]:
+    def _prepared(self) -> Callable[[Rows, Threads], Array]:
         if self.coef is None:
             return super()._prepared()
         return LinearScores(self._sign * self.coef, self._sign * self.intercept).scores
@@ -50,13 +49,13 @@ class SVMModel(KernelModel, ProbabilityModel):
     def _code(self) -> Code:
         return all_pairs(len(self.domain.is_absent))
 
-    def decoded(self, values: np.ndarray, ties_stay: bool = False) -> np.ndarray:
+    def decoded(self, values: Array, ties_stay: bool = False) -> Array:
         if self.by_pairs:
             rule = "count" if ties_stay and self.decode == "vote" else self.decode
             values = self._code.decode(-values, rule)
         return rule_out(values, self.domain.is_absent)
 
-    def _probabilities(self, values: np.ndarray) -> np.ndarray:
+    def _probabilities(self, values: Array) -> Array:
         logits, present = -(values * self.sigmoids[0] + self.sigmoids[1]), ~self.domain.is_absent
         shares = np.zeros((len(values), len(present)))
         if self.by_pairs:
@@ -66,20 +65,20 @@ class SVMModel(KernelModel, ProbabilityModel):
             shares[:, present] = normalise(logits[:, present])
         return shares
 
-    def _winners(self, values: np.ndarray) -> np.ndarray:
+    def _winners(self, values: Array) -> Array:
         if self.follows_probabilities:
             return self._probabilities(values).argmax(axis=1)
         if len(self.domain.is_absent) == 2:
             return (values[:, 0] < 0).view(np.int8)
         return self.decoded(values, not self.break_ties).argmax(axis=1)
 
-    def scores_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Rows, threads: Threads) -> Array:
         return self.apply(np.negative if self._sign < 0 else self.decoded, rows, threads)
 
-    def winners_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def winners_of(self, rows: Rows, threads: Threads) -> Array:
         return self.apply(self._winners, rows, threads)
 
-    def probabilities_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def probabilities_of(self, rows: Rows, threads: Threads) -> Array:
         if not self.sigmoids.size:
             raise ValueError("Probabilities need a fit with probability=True.")
         return self.apply(self._probabilities, rows, threads)

@@ -19,8 +19,7 @@ from fastcls.kernels.pairwise.kernel_functions import (
     write_values,
 )
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
-from fastcls.runtime.memory import aligned, frozen, require_memory
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, aligned, frozen, require_memory, worker
 from fastcls.runtime.simd.access import load, store
 from fastcls.runtime.simd.vectors import fma
 from fastcls.runtime.tile import pack
@@ -33,12 +32,12 @@ def _present(
     task: int,
     _: int,
     function: TileRule,
-    rows: np.ndarray,
-    panels: np.ndarray,
-    moves: np.ndarray,
+    rows: Array,
+    panels: Array,
+    moves: Array,
     bias: float,
-    scores: np.ndarray,
-    values: np.ndarray,
+    scores: Array,
+    values: Array,
 ) -> None:
     """`moves` has each row's update if it is mistaken, and keeps only those that are made."""
     width = panels.shape[2]
@@ -72,10 +71,10 @@ class KernelPerceptrons:
     def __init__(
         self,
         kernel: TileRule,
-        rows: np.ndarray,
-        order: np.ndarray,
-        mean: np.ndarray,
-        updates: np.ndarray,
+        rows: Array,
+        order: Array,
+        mean: Array,
+        updates: Array,
         bias: float,
         threads: Threads,
     ) -> None:
@@ -94,12 +93,12 @@ class KernelPerceptrons:
         self.coefs, self._scores, self._recent = np.zeros((3, *updates.shape))
         self._is_recent = np.zeros(len(order), bool)
 
-    def start_from(self, coefs: np.ndarray) -> None:
+    def start_from(self, coefs: Array) -> None:
         """Only before the first epoch."""
         self.coefs[:], queries = coefs, frozen(self.rows[self.order])
         self._scores[:] = self._sums(coefs, np.flatnonzero(coefs.any(axis=0)), queries)
 
-    def _sums(self, coefs: np.ndarray, used: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    def _sums(self, coefs: Array, used: Array, queries: Array) -> Array:
         coefs = coefs[:, used]
         sums = KernelSums(
             self.embedding,
@@ -111,7 +110,7 @@ class KernelPerceptrons:
         )
         return sums(queries, self.threads)[:, 0].T + self.bias * coefs.sum(axis=1, keepdims=True)
 
-    def epoch(self, is_live: np.ndarray) -> np.ndarray:
+    def epoch(self, is_live: Array) -> Array:
         """One pass; returns each problem's number of mistakes."""
         values, scores = aligned((_BLOCK,), float), np.zeros((len(self.updates), _BLOCK))
         for first in range(0, len(self.order), _BLOCK):
@@ -152,7 +151,7 @@ def kernel_perceptron_epoch(
     coef0: float = 1.0,
     *,
     n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Array, Array]:
     """The new (problems, rows) coefficients after a pass in row order, and each problem's mistakes.
 
     Problems are as in `perceptron_epoch`. A problem's intercept is the sum of its coefficients.

@@ -20,16 +20,14 @@ from fastcls.kernels.stats.moments import Moments
 from fastcls.kernels.svm.primal import has_primal
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Solution
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 EXACT = [Form("float64", expand=True), Form("float64")]
 _FINISH_ROUNDINGS = 9  # of exp or tanh, in units of the roundoff
 _RANKING_SHARE = 0.01  # of the decision values' spread: more error would reorder them
 
 
-def shortcuts(
-    function: Any, rows: np.ndarray, pooled: Moments, costs: np.ndarray, tol: float
-) -> list[Form]:
+def shortcuts(function: Any, rows: Array, pooled: Moments, costs: Array, tol: float) -> list[Form]:
     """Forms that may be accurate enough, the fastest first; none for a small job."""
     mean, size = pooled.means[0], pooled.squares.sum() / pooled.counts[0]
     if (
@@ -51,7 +49,7 @@ def shortcuts(
     return forms
 
 
-def value_errors(embedding: Embedding, embedded: np.ndarray) -> np.ndarray:
+def value_errors(embedding: Embedding, embedded: Array) -> Array:
     """For each embedded row, a bound on the error of its kernel value with any of the others."""
     kernel, form, size = embedding.kernel, embedding.form, len(embedding.mean)
     roundoff = np.finfo(embedding.dtype).eps / 2
@@ -98,12 +96,12 @@ def _allowance(problems: Problems, solution: Solution, tol: float) -> float:
 
 def _exact_sums(
     embedding: Embedding,
-    rows: np.ndarray,
+    rows: Array,
     problems: Problems,
-    coefs: np.ndarray,
-    is_wanted: np.ndarray,
+    coefs: Array,
+    is_wanted: Array,
     threads: Threads,
-) -> np.ndarray:
+) -> Array:
     """Kernel values times coefficients in float64, in the wanted cells of (outputs, rows)."""
     exact, kernel, grid = embedding.in_float64(), embedding.kernel, embedding.form.grid
     if grid and isinstance(kernel, Gaussian):
@@ -128,10 +126,10 @@ def _exact_sums(
 
 def is_accurate(
     embedding: Embedding,
-    rows: np.ndarray,
-    errors: np.ndarray,
+    rows: Array,
+    errors: Array,
     problems: Problems,
-    costs: np.ndarray,
+    costs: Array,
     solution: Solution,
     tol: float,
     threads: Threads,

@@ -16,13 +16,12 @@ from fastcls.kernels.pairwise.kernel_functions import TileRule, lookup, overflow
 from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.kernels.pairwise.numbered import row_numbers
 from fastcls.kernels.stats.model import Model
-from fastcls.runtime.memory import cached, frozen
-from fastcls.runtime.parallel import Outcome, Threads
+from fastcls.runtime import Array, Outcome, Threads, cached, frozen
 
 _FEW_ROWS, _BATCH_CELLS, _SPARSE_CELLS = 64, 2**21, 500
 
 
-def pair_cells(n_classes: int) -> np.ndarray:
+def pair_cells(n_classes: int) -> Array:
     """Each pair's two cells in a flattened (classes, outputs) array, such as `KernelSums` gives."""
     i, j = np.triu_indices(n_classes, 1)
     return np.stack([i * (n_classes - 1) + j - 1, j * (n_classes - 1) + i])
@@ -34,11 +33,11 @@ class SVMPredictor:
     def __init__(
         self,
         embedding: Embedding,
-        rows: np.ndarray,
-        picks: np.ndarray,
-        starts: np.ndarray,
-        coefs: np.ndarray,
-        intercepts: np.ndarray,
+        rows: Array,
+        picks: Array,
+        starts: Array,
+        coefs: Array,
+        intercepts: Array,
         threads: Threads,
     ) -> None:
         self._embedding = embedding
@@ -51,7 +50,7 @@ class SVMPredictor:
         n_classes = len(starts) - 1
         self.cells = pair_cells(n_classes) if len(coefs) < n_classes else None
 
-    def __call__(self, queries: np.ndarray, threads: Threads) -> np.ndarray:
+    def __call__(self, queries: Array, threads: Threads) -> Array:
         """Shape (queries, machines)."""
         sums = self.sums(queries, threads)
         if math.isfinite(np.abs(sums).max()):
@@ -61,24 +60,24 @@ class SVMPredictor:
         values[~is_fine] = self._in_float64(queries, is_fine, threads)
         return values
 
-    def look_up(self, matrix: np.ndarray, threads: Threads) -> np.ndarray:
+    def look_up(self, matrix: Array, threads: Threads) -> Array:
         """The same from precomputed kernel values, whose columns the support vectors number."""
         function, numbers = lookup(matrix)
         return self._collect(self.sums(numbers, threads, function))
 
-    def by_number(self, function: TileRule, count: int, threads: Threads) -> np.ndarray:
+    def by_number(self, function: TileRule, count: int, threads: Threads) -> Array:
         """The same from a `Numbered` kernel between the support vectors and `count` queries."""
         if not np.isfinite(sums := self.sums(row_numbers(count), threads, function)).all():
             raise overflow(function, np.float64)
         return self._collect(sums)
 
-    def _collect(self, sums: np.ndarray) -> np.ndarray:
+    def _collect(self, sums: Array) -> Array:
         if self.cells is None:
             return sums.sum(axis=1) + self.intercepts
         first, second = sums.reshape(len(sums), -1).take(self.cells, axis=1).transpose(1, 0, 2)
         return first + second + self.intercepts
 
-    def _in_float64(self, queries: np.ndarray, is_fine: np.ndarray, threads: Threads) -> np.ndarray:
+    def _in_float64(self, queries: Array, is_fine: Array, threads: Threads) -> Array:
         """Redo only the rows that overflowed or left the grid: a row's batch must not matter."""
         form = self._embedding.form
         if form.dtype == "float64" and not form.grid:
@@ -93,24 +92,24 @@ class KernelModel(Model):
     """Machines of the form intercept + sum of coef_i K(x_i, x)."""
 
     kernel: KernelChoice
-    support: np.ndarray  # the numbers of the training rows that have a coefficient
+    support: Array  # the numbers of the training rows that have a coefficient
     support_vectors: Rows  # empty for a precomputed kernel
-    dual_coef: np.ndarray
-    intercept: np.ndarray
-    mean: np.ndarray  # with `form`, of the `Embedding`
+    dual_coef: Array
+    intercept: Array
+    mean: Array  # with `form`, of the `Embedding`
     form: Form
     outcome: Outcome
 
-    def _terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _terms(self) -> tuple[Array, Array, Array, Array]:
         """The picks, starts, coefficients and intercepts of an `SVMPredictor`."""
         count = len(self.support)
         return np.arange(count), np.array([0, count]), self.dual_coef, self.intercept
 
     @cached
-    def _machines(self) -> Callable[[Rows, Threads], np.ndarray]:
+    def _machines(self) -> Callable[[Rows, Threads], Array]:
         return self._prepared()
 
-    def _prepared(self) -> Callable[[Rows, Threads], np.ndarray]:
+    def _prepared(self) -> Callable[[Rows, Threads], Array]:
         kernel, vectors, function = self.kernel, self.support_vectors, None
         if kernel.name == "precomputed":
             rows = as_dtype(self.support[:, None], float)
@@ -138,9 +137,7 @@ class KernelModel(Model):
             return super().checked(X, threads)
         return as_dense_or_sparse(X, self.domain.n_features, threads)
 
-    def apply(
-        self, finish: Callable[[np.ndarray], np.ndarray], rows: Rows, threads: Threads
-    ) -> np.ndarray:
+    def apply(self, finish: Callable[[Array], Array], rows: Rows, threads: Threads) -> Array:
         """`finish` of the machines' values for checked rows, in batches."""
         machines = self._machines
         if rows.shape[0] <= _FEW_ROWS and not threads.verbose:
@@ -155,5 +152,5 @@ class KernelModel(Model):
             lambda part, own: finish(machines(part, own)), rows, _BATCH_CELLS // row_cells
         )
 
-    def scores_of(self, rows: Rows, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Rows, threads: Threads) -> Array:
         return self.apply(np.asarray, rows, threads)

@@ -8,17 +8,17 @@ import numpy as np
 from fastcls.kernels.data.design import design, padded_width
 from fastcls.kernels.linear.svm.solver import Fit, LinearSVMOptions, newton
 from fastcls.kernels.pairwise.kernel_functions import Linear, TileRule
-from fastcls.runtime.parallel import Loop, blas_for
+from fastcls.runtime import Array, Loop, blas_for
 
 MOST_FEATURES = 500
 
 
-def has_primal(function: TileRule, rows: np.ndarray) -> bool:
+def has_primal(function: TileRule, rows: Array) -> bool:
     return isinstance(function, Linear) and rows.shape[1] <= MOST_FEATURES
 
 
 @blas_for(0, 1)
-def primal_start(rows: np.ndarray, costs: np.ndarray, loop: Loop) -> np.ndarray:
+def primal_start(rows: Array, costs: Array, loop: Loop) -> Array:
     """Signed coefficients for centred float64 rows with signed costs y C."""
     # So large a constant feature leaves the intercept all but unpenalised.
     bias = 1e6 * (1 + np.abs(rows).max())

@@ -5,7 +5,7 @@ import numpy as np
 from fastcls.kernels.pairwise.kernel_sums import pad_blocks
 from fastcls.kernels.stats.samples import Samples
 from fastcls.kernels.svm.state import ALIGN
-from fastcls.runtime.memory import require_memory
+from fastcls.runtime import Array, require_memory
 
 
 class Problems:
@@ -32,33 +32,33 @@ class Problems:
             i = np.arange(self.n_outputs)
             self.table = np.stack([i, 0 * i, 0 * i - 1, i, i], axis=1)
 
-    def padded(self, values: np.ndarray) -> np.ndarray:
+    def padded(self, values: Array) -> Array:
         """Values for the samples, along the last axis, with 0 for the padding."""
         return values.take(self.places, axis=-1) * self.is_real
 
-    def numbers(self) -> np.ndarray:
+    def numbers(self) -> Array:
         """(outputs, rows): the problem that each coefficient belongs to."""
         by_block = np.empty((len(self.starts) - 1, self.n_outputs), np.intp)
         for side in range(2 if len(by_block) > 1 else 1):
             by_block[self.table[:, 1 + side], self.table[:, 3 + side]] = np.arange(len(self.table))
         return by_block.T[:, self.blocks]
 
-    def _parts(self, problem: np.ndarray) -> list[tuple[int, slice]]:
+    def _parts(self, problem: Array) -> list[tuple[int, slice]]:
         sides = zip(problem[1:3], problem[3:], strict=True)
         return [(out, slice(*self.starts[block : block + 2])) for block, out in sides if block >= 0]
 
-    def gather(self, problem: np.ndarray, array: np.ndarray) -> np.ndarray:
+    def gather(self, problem: Array, array: Array) -> Array:
         parts = self._parts(problem)
         return np.concatenate([array[part if array.ndim == 2 else part[1]] for part in parts])
 
-    def scatter(self, problem: np.ndarray, values: np.ndarray, array: np.ndarray) -> None:
+    def scatter(self, problem: Array, values: Array, array: Array) -> None:
         for part in self._parts(problem):
             array[part], values = np.split(values, [len(array[part])])
 
-    def signs(self, problem: np.ndarray) -> np.ndarray:
+    def signs(self, problem: Array) -> Array:
         return np.where(self.gather(problem, self.labels) == problem[0], 1, -1)
 
-    def feasible(self, problem: np.ndarray, coefs: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    def feasible(self, problem: Array, coefs: Array, costs: Array) -> Array:
         """A problem's `coefs` brought within the bounds, and to a sum of 0."""
         signs = self.signs(problem)
         sizes = np.clip(coefs * signs, 0, self.gather(problem, costs))

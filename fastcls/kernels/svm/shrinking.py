@@ -3,8 +3,6 @@
 The rest are copied together and packed anew, so a shrunken problem runs as dense code.
 """
 
-import numpy as np
-
 from fastcls.kernels.svm.state import (
     APPLIED,
     COEF,
@@ -17,14 +15,14 @@ from fastcls.kernels.svm.state import (
     Solver,
 )
 from fastcls.kernels.svm.working_set import movable_gradients, padded
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import load
 from fastcls.runtime.simd.lanes import bits, count_bits, lowest_bit
 from fastcls.runtime.simd.vectors import minimum
 
 
 @inline
-def _in_play(vectors: np.ndarray, at: int, low: float, high: float) -> int:
+def _in_play(vectors: Array, at: int, low: float, high: float) -> int:
     rising, falling = movable_gradients(vectors, at)
     return bits((rising <= high) | (falling >= low))
 

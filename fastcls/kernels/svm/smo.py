@@ -22,9 +22,7 @@ from fastcls.kernels.svm.state import (
     Solver,
     WorkingSet,
 )
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel import SERIAL, Loop, PoolHandle, closeness, driver
+from fastcls.runtime import GROUP, SERIAL, Array, Loop, PoolHandle, closeness, driver, inline
 from fastcls.runtime.simd.access import element, own
 from fastcls.runtime.simd.vectors import maximum, minimum
 from fastcls.runtime.tile import pack_panels
@@ -125,7 +123,7 @@ def _recall_gram(
 def _improve(
     pool: PoolHandle,
     duals: Duals,
-    n_iter: np.ndarray,
+    n_iter: Array,
     solver: Solver,
     work: WorkingSet,
     cache: KernelRowCache,
@@ -179,7 +177,7 @@ def _advance(
     duals: Duals,
     solution: Solution,
     memory: tuple[Solver, WorkingSet, KernelRowCache],
-    max_iter: np.ndarray,
+    max_iter: Array,
 ) -> bool:
     """`max_iter` holds the budget of steps, which Python may cut while the solvers pause."""
     solver, work, cache = own(memory[0], number), own(memory[1], number), own(memory[2], number)
@@ -243,11 +241,11 @@ def _set_size(longest: int, entry_cost: float) -> int:
 
 def solve(
     duals: Duals,
-    coefs: np.ndarray,
+    coefs: Array,
     dtype: np.dtype,
     cache_bytes: float,
     loop: Loop,
-    gradients: np.ndarray | None = None,
+    gradients: Array | None = None,
 ) -> Solution:
     """Solve every problem, starting from `coefs` and perhaps their `gradients`, in place."""
     n_problems, threads = len(duals.problems), loop.threads

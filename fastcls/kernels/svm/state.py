@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.memory import aligned, require_memory
+from fastcls.runtime import GROUP, Array, aligned, require_memory
 
 ALIGN = 64  # blocks of rows are padded to this: whole panels on every CPU
 LANES = 16
@@ -21,14 +20,14 @@ class Duals(NamedTuple):
     """Binary problems, each on one or two blocks of the same rows. Padding has cost 0."""
 
     function: Any
-    rows: np.ndarray
-    panels: np.ndarray
-    labels: np.ndarray
-    costs: np.ndarray
-    starts: np.ndarray  # of the blocks
+    rows: Array
+    panels: Array
+    labels: Array
+    costs: Array
+    starts: Array  # of the blocks
     # A row a problem: its positive label; two blocks, the second perhaps -1; where each one's
     # coefficients go in a `Solution`.
-    problems: np.ndarray
+    problems: Array
     tol: float
     max_iter: int
     shrinking: bool
@@ -36,12 +35,12 @@ class Duals(NamedTuple):
 
 
 class Solution(NamedTuple):
-    coefs: np.ndarray  # (outputs, rows); a feasible start on entry
-    gradients: np.ndarray
+    coefs: Array  # (outputs, rows); a feasible start on entry
+    gradients: Array
     is_known: bool  # whether `gradients` holds on entry
-    intercepts: np.ndarray  # one a problem, as are the rest
-    violations: np.ndarray
-    n_iter: np.ndarray
+    intercepts: Array  # one a problem, as are the rest
+    violations: Array
+    n_iter: Array
 
 
 _PROGRESS = np.dtype(
@@ -64,26 +63,26 @@ _PROGRESS = np.dtype(
 class Solver(NamedTuple):
     """The memory for one problem at a time. Rows are known by their place in a level."""
 
-    progress: np.ndarray
-    members: np.ndarray  # (levels, places): the row at each place
-    vectors: np.ndarray  # (levels, 5, places)
-    origins: np.ndarray  # each SHRUNK place's WHOLE place
-    panels: np.ndarray  # of the SHRUNK level
-    staging: np.ndarray
-    moved: np.ndarray  # the rows whose coefficients have changed,
-    steps: np.ndarray  # and by how much
+    progress: Array
+    members: Array  # (levels, places): the row at each place
+    vectors: Array  # (levels, 5, places)
+    origins: Array  # each SHRUNK place's WHOLE place
+    panels: Array  # of the SHRUNK level
+    staging: Array
+    moved: Array  # the rows whose coefficients have changed,
+    steps: Array  # and by how much
 
 
 class WorkingSet(NamedTuple):
-    places: np.ndarray
-    rows: np.ndarray
-    missing: np.ndarray  # the slots whose kernel values are not in the cache
-    is_chosen: np.ndarray  # for each place in the level
-    entries: np.ndarray
-    panels: np.ndarray
-    gram: np.ndarray  # flat
-    exact: np.ndarray  # COEF to UPPER, in float64
-    rough: np.ndarray  # in the kernel's precision: see `working_set`
+    places: Array
+    rows: Array
+    missing: Array  # the slots whose kernel values are not in the cache
+    is_chosen: Array  # for each place in the level
+    entries: Array
+    panels: Array
+    gram: Array  # flat
+    exact: Array  # COEF to UPPER, in float64
+    rough: Array  # in the kernel's precision: see `working_set`
 
 
 class KernelRowCache(NamedTuple):
@@ -93,11 +92,11 @@ class KernelRowCache(NamedTuple):
     Ring 1 has the rest, for the current problem and level.
     """
 
-    values: np.ndarray  # scratch for each thread, then the rings
-    rings: np.ndarray  # (rings, 3): start in `values`, capacity, and how much was ever written
-    written_at: np.ndarray  # (rings, rows): that count when the row was written
-    addresses: np.ndarray  # of the moved rows in `values`; -1 if they are not kept
-    is_missing: np.ndarray
+    values: Array  # scratch for each thread, then the rings
+    rings: Array  # (rings, 3): start in `values`, capacity, and how much was ever written
+    written_at: Array  # (rings, rows): that count when the row was written
+    addresses: Array  # of the moved rows in `values`; -1 if they are not kept
+    is_missing: Array
 
 
 def allocate(
@@ -112,7 +111,7 @@ def allocate(
     """Stacked memory for solvers that each have `n_threads` and a cache of `dtype`."""
     row_dtype, (_, depth, width) = duals.rows.dtype, duals.panels.shape
 
-    def array(kind: Any, *shape: int) -> np.ndarray:
+    def array(kind: Any, *shape: int) -> Array:
         return aligned((n_solvers, *shape), kind)
 
     # Each ring takes what it could ever need, or a share of the budget. Only pages in use count.

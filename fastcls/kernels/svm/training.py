@@ -19,8 +19,7 @@ from fastcls.kernels.svm.precision import EXACT, is_accurate, shortcuts, value_e
 from fastcls.kernels.svm.primal import has_primal, primal_start
 from fastcls.kernels.svm.problems import Problems
 from fastcls.kernels.svm.state import Duals, Solution
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Loop
+from fastcls.runtime import Array, Loop, frozen
 from fastcls.runtime.tile import pack
 
 _N_FOLDS = 5
@@ -43,10 +42,10 @@ class Machines(NamedTuple):
     """
 
     embedding: Embedding
-    coefs: np.ndarray  # (outputs, samples)
-    intercepts: np.ndarray
-    n_iter: np.ndarray
-    is_converged: np.ndarray
+    coefs: Array  # (outputs, samples)
+    intercepts: Array
+    n_iter: Array
+    is_converged: Array
 
 
 def smo_options(tol: float, max_iter: int | None, shrinking: bool, cache_size: float) -> SMOOptions:
@@ -55,7 +54,7 @@ def smo_options(tol: float, max_iter: int | None, shrinking: bool, cache_size: f
     return SMOOptions(tol, max_iter, shrinking, cache_bytes)
 
 
-def _is_worth_a_table(embedding: Embedding, rows: np.ndarray, n_samples: int) -> bool:
+def _is_worth_a_table(embedding: Embedding, rows: Array, n_samples: int) -> bool:
     """On few rows, padding and working sets make SMO compute each kernel value several times."""
     if embedding.form.grid or has_primal(embedding.kernel, rows):
         return False
@@ -67,9 +66,9 @@ class Trainer:
 
     def __init__(
         self,
-        rows: np.ndarray,
+        rows: Array,
         samples: Samples,
-        costs: np.ndarray,
+        costs: Array,
         by_pairs: bool,
         options: SMOOptions,
         loop: Loop,
@@ -115,7 +114,7 @@ class Trainer:
         )
         return True
 
-    def _solve(self, costs: np.ndarray, start: np.ndarray | None) -> Solution:
+    def _solve(self, costs: Array, start: Array | None) -> Solution:
         problems, duals = self.problems, self.duals._replace(costs=costs)
         coefs = np.zeros((problems.n_outputs, len(costs)))
         if start is not None:
@@ -123,7 +122,7 @@ class Trainer:
                 own = problems.feasible(problem, problems.gather(problem, start), costs)
                 problems.scatter(problem, own, coefs)
 
-        def run(max_iter: int, gradients: np.ndarray | None = None) -> Solution:
+        def run(max_iter: int, gradients: Array | None = None) -> Solution:
             memory = self.dtype, self.options.cache_bytes
             return smo.solve(
                 duals._replace(max_iter=max_iter), coefs, *memory, self.loop, gradients
@@ -150,7 +149,7 @@ class Trainer:
         second = run(duals.max_iter - patience, first.gradients)
         return second._replace(n_iter=first.n_iter + second.n_iter)
 
-    def _has_served(self, solution: Solution, n_iter: np.ndarray) -> bool:
+    def _has_served(self, solution: Solution, n_iter: Array) -> bool:
         """Whether a shortcut's solution stands."""
         tol, problems = self.options.tol, self.problems
         is_spent = self.loop.is_overdue or n_iter.max() >= self.duals.max_iter
@@ -169,9 +168,7 @@ class Trainer:
             self.loop.threads,
         )
 
-    def train(
-        self, function: TileRule, pooled: Moments, start: np.ndarray | None = None
-    ) -> Machines:
+    def train(self, function: TileRule, pooled: Moments, start: Array | None = None) -> Machines:
         """`start` has coefficients, laid out as in the result, that need not be feasible."""
         start, tol = None if start is None else self.problems.padded(start), self.options.tol
         n_iter = np.zeros(len(self.problems.table), np.intp)
@@ -198,11 +195,11 @@ class Trainer:
             start = solution.coefs
         raise overflow(function, np.float64)
 
-    def calibrate(self, weights: np.ndarray, seed: int) -> np.ndarray:
+    def calibrate(self, weights: Array, seed: int) -> Array:
         """After `train`: each machine's sigmoid, fitted to cross-validated decision values."""
         # A row that stands for several copies has them dealt round the folds, as they would be.
         problems, copies = self.problems, np.maximum(1, np.floor(self.samples.weights))
-        held: list[list[np.ndarray]] = [[] for _ in problems.table]
+        held: list[list[Array]] = [[] for _ in problems.table]
         for counts in stratified_folds(self.samples.labels, copies, _N_FOLDS, seed):
             # A held-out row has cost 0, so it stays out of the model but still gets its gradient.
             solution = self._solve(self.costs * (1 - problems.padded(counts / copies)), None)

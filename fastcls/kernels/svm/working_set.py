@@ -5,9 +5,7 @@ import numpy as np
 from fastcls.kernels.data.sorting import ROW, entry, select
 from fastcls.kernels.pairwise.kernel_functions import TileRule, write_values
 from fastcls.kernels.svm.state import ALIGN, COEF, GRADIENT, LANES, LOWER, UPPER, WorkingSet
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.compiler.target import GROUP
-from fastcls.runtime.parallel import parallel_for
+from fastcls.runtime import GROUP, Array, inline, parallel_for
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.lanes import (
     bits,
@@ -25,7 +23,7 @@ _SLOPE, _RISE_BARRIER, _FALL_BARRIER, _DIAGONAL = range(4)
 
 
 @inline
-def movable_gradients(vectors: np.ndarray, at: int) -> tuple[Lanes, Lanes]:
+def movable_gradients(vectors: Array, at: int) -> tuple[Lanes, Lanes]:
     """The gradients of the rows that can rise, else +inf; of those that can fall, else -inf."""
     coef, gradient = load(vectors, (COEF, at), LANES), load(vectors, (GRADIENT, at), LANES)
     return (
@@ -35,7 +33,7 @@ def movable_gradients(vectors: np.ndarray, at: int) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def extremes(vectors: np.ndarray, size: int) -> tuple[float, float]:
+def extremes(vectors: Array, size: int) -> tuple[float, float]:
     """The gradients of the most violating pair."""
     lowest, highest = fill(vectors, np.inf, LANES), fill(vectors, -np.inf, LANES)
     for at in range(0, size, LANES):
@@ -45,15 +43,13 @@ def extremes(vectors: np.ndarray, size: int) -> tuple[float, float]:
 
 
 @inline
-def _within(vectors: np.ndarray, at: int, sign: float, cutoff: float) -> int:
+def _within(vectors: Array, at: int, sign: float, cutoff: float) -> int:
     rising, falling = movable_gradients(vectors, at)
     return bits((rising if sign > 0 else -falling) < cutoff)
 
 
 @inline
-def choose(
-    work: WorkingSet, count: int, vectors: np.ndarray, size: int, low: float, high: float
-) -> int:
+def choose(work: WorkingSet, count: int, vectors: Array, size: int, low: float, high: float) -> int:
     """Keep the newest useful half of the last set, and add the worst violators of each side."""
     places, entries, is_chosen, room = work.places, work.entries, work.is_chosen, len(work.places)
     kept = 0
@@ -101,11 +97,11 @@ def fill_gram(
     task: int,
     _: int,
     function: TileRule,
-    rows: np.ndarray,
-    ids: np.ndarray,
-    slots: np.ndarray,
-    panels: np.ndarray,
-    gram: np.ndarray,
+    rows: Array,
+    ids: Array,
+    slots: Array,
+    panels: Array,
+    gram: Array,
 ) -> None:
     """One group of the set's `slots` against them all."""
     picks, stride = group_from(task * GROUP, len(slots)), len(panels) * panels.shape[2]
@@ -135,7 +131,7 @@ def _first_least(values: Lanes, slots: Lanes) -> int:
 
 @inline
 def solve(
-    work: WorkingSet, count: int, vectors: np.ndarray, middle: float, goal: float, budget: int
+    work: WorkingSet, count: int, vectors: Array, middle: float, goal: float, budget: int
 ) -> int:
     """Step until the set's violation is under `goal`; the coefficients end in `work.exact`."""
     exact, rough, gram, stride = work.exact, work.rough, work.gram, padded(count)

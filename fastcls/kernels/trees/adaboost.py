@@ -18,20 +18,19 @@ from fastcls.kernels.trees.forest import TreeModel, weighed
 from fastcls.kernels.trees.options import tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import VALUES, Tree
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Outcome, Threads
+from fastcls.runtime import Array, Outcome, Threads, cached
 
 Member = TypeVar("Member")
 
 
 def samme(
-    learn: Callable[[np.ndarray, int], tuple[Member, np.ndarray]],
+    learn: Callable[[Array, int], tuple[Member, Array]],
     data: TrainingSet,
     n_estimators: int,
     learning_rate: float,
     random_state: Seed,
     max_time: float | None,
-) -> tuple[list[Member], np.ndarray, np.ndarray, Outcome]:
+) -> tuple[list[Member], Array, Array, Outcome]:
     """The members, their alphas and their weighted errors.
 
     learn(weights, seed) gives a fitted member, and the mask of the rows that it gets wrong.
@@ -63,7 +62,7 @@ def samme(
     return members, np.array(alphas), np.array(errors), outcome
 
 
-def voting_trees(trees: list[Tree], alphas: np.ndarray) -> list[Tree]:
+def voting_trees(trees: list[Tree], alphas: Array) -> list[Tree]:
     """With each leaf's vote as its values."""
     voters = []
     for tree, alpha in zip(trees, alphas, strict=False):
@@ -74,7 +73,7 @@ def voting_trees(trees: list[Tree], alphas: np.ndarray) -> list[Tree]:
     return voters
 
 
-def vote_margins(votes: np.ndarray) -> np.ndarray:
+def vote_margins(votes: Array) -> Array:
     """A vote counts 1 for its class, and -1 / (n_classes - 1) for each other."""
     return (votes / votes.sum(axis=1, keepdims=True) * votes.shape[1] - 1) / (votes.shape[1] - 1)
 
@@ -84,18 +83,18 @@ class AdaBoostModel(TreeModel):
     """The scores are the margins of the trees' weighted vote."""
 
     seeds: list[int]
-    alphas: np.ndarray
-    errors: np.ndarray
+    alphas: Array
+    errors: Array
     outcome: Outcome
 
     @cached
     def _votes(self) -> TreeModel:
         return TreeModel(self.domain, voting_trees(self.trees, self.alphas))
 
-    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Array, threads: Threads) -> Array:
         return vote_margins(self._votes.scores_of(rows, threads))
 
-    def probabilities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def probabilities_of(self, rows: Array, threads: Threads) -> Array:
         return softmax(self.logits_of(rows, threads) / (len(self.domain.is_absent) - 1), threads)
 
 
@@ -122,7 +121,7 @@ def fit_adaboost(
         rows, bin_rows(rows, weights, threads), labels, data.n_classes, checked, 1, threads
     )
 
-    def learn(weights: np.ndarray, seed: int) -> tuple[tuple[Tree, int], np.ndarray]:
+    def learn(weights: Array, seed: int) -> tuple[tuple[Tree, int], Array]:
         (tree,) = grower.grow(
             weighed(class_weight, labels, weights, data.n_classes)[None], np.array([seed])
         )

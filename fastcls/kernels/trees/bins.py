@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.sorting import sort_values
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import Threads, task_range, worker
+from fastcls.runtime import Array, Threads, aligned, inline, task_range, worker
 from fastcls.runtime.simd.access import element, load, own
 from fastcls.runtime.simd.lanes import bits, count_bits
 from fastcls.runtime.simd.vectors import minimum
@@ -22,12 +20,12 @@ _TASK_ROWS, _TASK_FEATURES = 512, 64
 class Bins(NamedTuple):
     """A value is in the first bin whose `threshold_between` it and the next is not below it."""
 
-    codes: np.ndarray  # (rows, padded features)
-    lows: np.ndarray  # (features, 256): the least value that each bin was seen to hold
-    highs: np.ndarray  # the greatest
-    sizes: np.ndarray  # each feature's number of bins
-    is_lossy: np.ndarray  # whether some bin of the feature holds two values
-    has_missing: np.ndarray
+    codes: Array  # (rows, padded features)
+    lows: Array  # (features, 256): the least value that each bin was seen to hold
+    highs: Array  # the greatest
+    sizes: Array  # each feature's number of bins
+    is_lossy: Array  # whether some bin of the feature holds two values
+    has_missing: Array
 
 
 @inline
@@ -38,20 +36,20 @@ def threshold_between(low: float, high: float) -> float:
 
 
 class _Scratch(NamedTuple):
-    owners: np.ndarray
-    entries: np.ndarray
-    starts: np.ndarray
-    values: np.ndarray
+    owners: Array
+    entries: Array
+    starts: Array
+    values: Array
 
 
 @worker
 def _cut(
     task: int,
     thread: int,
-    columns: np.ndarray,
-    weights: np.ndarray,
+    columns: Array,
+    weights: Array,
     most: int,
-    features: np.ndarray,
+    features: Array,
     scratch: _Scratch,
     bins: Bins,
 ) -> None:
@@ -88,7 +86,7 @@ def _task_corners(task: int, n_rows: int, n_features: int) -> tuple[int, int, in
 
 
 @worker
-def _find_edges(task: int, _: int, bins: Bins, edges: np.ndarray) -> None:
+def _find_edges(task: int, _: int, bins: Bins, edges: Array) -> None:
     """Each feature's thresholds, and then every sixteenth again."""
     for j in task_range(task, _TASK_FEATURES, len(edges)):
         for code in range(256):
@@ -102,7 +100,7 @@ def _find_edges(task: int, _: int, bins: Bins, edges: np.ndarray) -> None:
 
 
 @worker
-def _encode(task: int, _: int, rows: np.ndarray, edges: np.ndarray, bins: Bins) -> None:
+def _encode(task: int, _: int, rows: Array, edges: Array, bins: Bins) -> None:
     """Sixteen coarse edges, then the sixteen within."""
     top, bottom, left, right = _task_corners(task, len(rows), rows.shape[1])
     for j in range(left, right):
@@ -123,11 +121,11 @@ def _encode(task: int, _: int, rows: np.ndarray, edges: np.ndarray, bins: Bins) 
 
 
 def bin_rows(
-    rows: np.ndarray,
-    weights: np.ndarray,
+    rows: Array,
+    weights: Array,
     threads: Threads,
     most: int = MISSING,
-    n_categories: np.ndarray | None = None,
+    n_categories: Array | None = None,
 ) -> Bins:
     """A feature with categories holds their numbers, and each gets a bin."""
     (n_rows, size), everyone = rows.shape, np.flatnonzero(weights)
@@ -161,10 +159,10 @@ def bin_rows(
 
 def _set_cuts(
     bins: Bins,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    picks: np.ndarray,
-    features: np.ndarray,
+    rows: Array,
+    weights: Array,
+    picks: Array,
+    features: Array,
     most: int,
     threads: Threads,
 ) -> None:
@@ -188,7 +186,7 @@ def _set_cuts(
 
 @worker
 def _gather_columns(
-    task: int, _: int, rows: np.ndarray, picks: np.ndarray, features: np.ndarray, out: np.ndarray
+    task: int, _: int, rows: Array, picks: Array, features: Array, out: Array
 ) -> None:
     top, bottom, left, right = _task_corners(task, len(picks), len(out))
     for j in range(left, right):

@@ -13,8 +13,7 @@ from fastcls.kernels.trees.gains import LINE, Scales
 from fastcls.kernels.trees.gradients import Constraints, GradientRule
 from fastcls.kernels.trees.grower import Grower, Limits, schedule_trees
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import ONE_PROBLEM, Threads, worker
+from fastcls.runtime import ONE_PROBLEM, Array, Threads, aligned, worker
 from fastcls.runtime.simd.access import load, load_rest, store, store_rest
 from fastcls.runtime.simd.lanes import interleave, lane_sum
 from fastcls.runtime.simd.maths import exp, log
@@ -40,13 +39,13 @@ class BoostingOptions(NamedTuple):
 def _differentiate(
     task: int,
     thread: int,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
+    scores: Array,
+    labels: Array,
+    weights: Array,
     scales: Scales,
-    scratch: np.ndarray,
-    pairs: np.ndarray,
-    losses: np.ndarray,
+    scratch: Array,
+    pairs: Array,
+    losses: Array,
 ) -> None:
     """Scores are (classes, rows), or the second class's alone. With no `pairs`, only the loss."""
     powers = scratch[thread]
@@ -78,9 +77,7 @@ def _differentiate(
         losses[task] = lane_sum(loss)
 
 
-def mean_loss(
-    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, threads: Threads
-) -> float:
+def mean_loss(scores: Array, labels: Array, weights: Array, threads: Threads) -> float:
     losses, no_pairs = np.empty(-(-len(labels) // _PER_TASK)), np.empty((0, 0), np.int64)
     scratch = aligned((threads.size, len(scores), _LANES), float)
     unused = Scales(1.0, 1.0, 0, 0.0, 0, False, 1.0)
@@ -89,13 +86,13 @@ def mean_loss(
     return float(losses.sum() / weights.sum())
 
 
-def baseline(totals: np.ndarray) -> np.ndarray:
+def baseline(totals: Array) -> Array:
     """The best constant scores, from the classes' weights."""
     logs = np.log(np.maximum(totals / totals.sum(), 1e-15))
     return np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
-def _cautions(labels: np.ndarray, weights: np.ndarray, n_trees: int) -> np.ndarray:
+def _cautions(labels: Array, weights: Array, n_trees: int) -> Array:
     """For each tree: 0 for a common class, and ever more as it gets rarer."""
     shares = np.bincount(labels, weights, max(2, n_trees)) / weights.sum()
     shares = np.maximum(shares if n_trees > 1 else shares.min(keepdims=True), _RARE_SHARE)
@@ -111,11 +108,11 @@ class Booster:
 
     def __init__(
         self,
-        rows: np.ndarray,
+        rows: Array,
         bins: Bins,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        scores: np.ndarray,
+        labels: Array,
+        weights: Array,
+        scores: Array,
         options: BoostingOptions,
         constraints: Constraints,
         threads: Threads,

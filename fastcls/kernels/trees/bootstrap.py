@@ -8,8 +8,7 @@ import numpy as np
 from fastcls.kernels.data.parameters import MOST_SEED, as_random_state, count_of
 from fastcls.kernels.data.types import Seed
 from fastcls.kernels.data.weights import weight_unit
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, frozen, worker
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element
 
@@ -19,9 +18,7 @@ MOST_DRAWS_A_ROW = 16  # above it, the counts are drawn whole rather than one by
 
 
 @worker
-def _draw(
-    task: int, _: int, seeds: np.ndarray, count: int, totals: np.ndarray, out: np.ndarray
-) -> None:
+def _draw(task: int, _: int, seeds: Array, count: int, totals: Array, out: Array) -> None:
     """`totals` has each task's running sums of the rows' weights, or no columns for even ones."""
     counts, sums = out[task], totals[task]
     n_drawable = len(sums)
@@ -42,18 +39,16 @@ def _draw(
 class Draws(NamedTuple):
     """How some members' rows are drawn. A stored ensemble draws them again from this."""
 
-    seeds: np.ndarray
+    seeds: Array
     size: int
     n_rows: int
-    weights: (
-        np.ndarray | None
-    )  # with replacement they are probabilities; without, they weigh the rows
+    weights: Array | None  # with replacement they are probabilities; without, they weigh the rows
     replaces: bool
     first: int  # the first member's number in the ensemble
-    heavy_rows: np.ndarray  # they take turns to sit out, so that each is out of some bags
+    heavy_rows: Array  # they take turns to sit out, so that each is out of some bags
     is_drawn_whole: bool
 
-    def _probabilities(self, member: int) -> np.ndarray:
+    def _probabilities(self, member: int) -> Array:
         probabilities = np.ones(self.n_rows) if self.weights is None else self.weights.copy()
         resting = self.heavy_rows[(self.first + member) % N_TURNS :: N_TURNS]
         if len(resting) < np.count_nonzero(probabilities):
@@ -61,7 +56,7 @@ class Draws(NamedTuple):
             probabilities[resting] = 0
         return probabilities
 
-    def counts(self, members: slice, threads: Threads) -> np.ndarray:
+    def counts(self, members: slice, threads: Threads) -> Array:
         """(members, rows)."""
         numbers, seeds = range(len(self.seeds))[members], np.array(self.seeds[members], np.int64)
         out = np.zeros((len(seeds), self.n_rows))
@@ -85,13 +80,13 @@ class Draws(NamedTuple):
             threads.run(_draw, len(seeds), seeds, self.size, frozen(totals), out)
         return out
 
-    def row_weights(self, members: slice, threads: Threads) -> np.ndarray:
+    def row_weights(self, members: slice, threads: Threads) -> Array:
         counts = self.counts(members, threads)
         return counts if self.replaces or self.weights is None else counts * self.weights
 
 
 def plan_draws(
-    weights: np.ndarray,
+    weights: Array,
     n_estimators: int,
     first: int,
     max_samples: float | None,
@@ -121,7 +116,7 @@ def plan_draws(
     )
 
 
-def draw_features(seeds: np.ndarray, size: int, wanted: float, replaces: bool) -> np.ndarray:
+def draw_features(seeds: Array, size: int, wanted: float, replaces: bool) -> Array:
     """(members, features), each line ascending."""
     if (count := count_of("max_features", wanted, size)) > size:
         raise ValueError(f"max_features={count} must be at most the {size} features.")
@@ -129,7 +124,7 @@ def draw_features(seeds: np.ndarray, size: int, wanted: float, replaces: bool) -
     return np.sort(np.array(drawn, np.intp).reshape(-1, count))
 
 
-def each_count(batches: Iterable[Draws]) -> Iterator[np.ndarray]:
+def each_count(batches: Iterable[Draws]) -> Iterator[Array]:
     """How often each member drew each row."""
     for draws in batches:
         for at in range(len(draws.seeds)):
@@ -137,8 +132,8 @@ def each_count(batches: Iterable[Draws]) -> Iterator[np.ndarray]:
 
 
 def out_of_bag(
-    batches: Iterable[Draws], vote: Callable[[int, np.ndarray], np.ndarray], shape: tuple[int, int]
-) -> np.ndarray:
+    batches: Iterable[Draws], vote: Callable[[int, Array], Array], shape: tuple[int, int]
+) -> Array:
     """Each row's mean of vote(member, rows) over the members that did not draw it, or zeros."""
     sums = np.zeros(shape)
     for member, counts in enumerate(each_count(batches)):

@@ -38,9 +38,7 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
     Tree,
 )
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, parallel_for
+from fastcls.runtime import SERIAL, Array, PoolHandle, Threads, aligned, inline, parallel_for
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element, load, own, store
 from fastcls.runtime.simd.lanes import bits, lane_numbers
@@ -60,27 +58,27 @@ class TreeOptions(NamedTuple):
 class _Scratch(NamedTuple):
     """For each thread."""
 
-    table: np.ndarray
-    sums: np.ndarray
-    values: np.ndarray
-    scores: np.ndarray
-    starts: np.ndarray
-    totals: np.ndarray
-    places: np.ndarray  # each class's number in the node
-    results: np.ndarray  # (batches of features, N_LINES, LANES)
-    marks: np.ndarray  # (batches, bins): a bit for each lane
-    doubts: np.ndarray  # the places of the features to look inside
+    table: Array
+    sums: Array
+    values: Array
+    scores: Array
+    starts: Array
+    totals: Array
+    places: Array  # each class's number in the node
+    results: Array  # (batches of features, N_LINES, LANES)
+    marks: Array  # (batches, bins): a bit for each lane
+    doubts: Array  # the places of the features to look inside
 
 
 class ClassRule(NamedTuple):
-    rows: np.ndarray
+    rows: Array
     bins: Bins
-    labels: np.ndarray
-    by_class: np.ndarray  # the row numbers
+    labels: Array
+    by_class: Array  # the row numbers
     options: TreeOptions
-    weights: np.ndarray  # (trees, rows)
-    seeds: np.ndarray
-    features: np.ndarray  # (trees, those it may use), shuffled as it goes
+    weights: Array  # (trees, rows)
+    seeds: Array
+    features: Array  # (trees, those it may use), shuffled as it goes
     scratch: _Scratch
     sorting: Sorting
 
@@ -97,7 +95,7 @@ class ClassRule(NamedTuple):
         pass
 
     @inline
-    def _describe(self, nodes: Nodes, node: int, weights: np.ndarray, scratch: _Scratch) -> Members:
+    def _describe(self, nodes: Nodes, node: int, weights: Array, scratch: _Scratch) -> Members:
         rows = nodes.order[nodes.span(node)]
         numbers = nodes.numbers[node]
         n_classes = 0
@@ -125,7 +123,7 @@ class ClassRule(NamedTuple):
 
     @inline
     def _best_place(
-        self, pool: PoolHandle, thread: int, node: Members, drawn: np.ndarray, seed: int
+        self, pool: PoolHandle, thread: int, node: Members, drawn: Array, seed: int
     ) -> int:
         """Which of the drawn features has the best split in the thread's results, or -1."""
         scratch, n_batches = own(self.scratch, thread), (len(drawn) + LANES - 1) // LANES
@@ -144,9 +142,7 @@ class ClassRule(NamedTuple):
         return best if results[best // LANES, SCORE, best % LANES] > -np.inf else -1
 
     @inline
-    def _propose(
-        self, nodes: Nodes, node: int, feature: int, found: np.ndarray, gain: float
-    ) -> None:
+    def _propose(self, nodes: Nodes, node: int, feature: int, found: Array, gain: float) -> None:
         low, high, cut = found[BELOW], found[ABOVE], int(found[HOW])
         if cut == BY_BINS:
             cut, is_missing = int(low), high >= self.bins.sizes[feature]
@@ -187,7 +183,7 @@ class ClassRule(NamedTuple):
 
 
 @inline
-def _leader(results: np.ndarray, count: int, tie: float) -> int:
+def _leader(results: Array, count: int, tie: float) -> int:
     best, highest = 0, -np.inf
     for at in range(count):
         score = element(results, (at >> 3, SCORE, at & 7))
@@ -201,7 +197,7 @@ assert LANES == 8, "places are split into batches and lanes by shifts"
 
 @inline
 def _compare_rows(
-    rule: ClassRule, node: Members, features: np.ndarray, scratch: _Scratch, out: np.ndarray
+    rule: ClassRule, node: Members, features: Array, scratch: _Scratch, out: Array
 ) -> None:
     for at in range(len(node.rows)):
         row = element(node.rows, at)
@@ -213,7 +209,7 @@ def _compare_rows(
 
 
 @inline
-def _floors(rule: ClassRule, node: Members, features: np.ndarray, out: np.ndarray) -> Lanes:
+def _floors(rule: ClassRule, node: Members, features: Array, out: Array) -> Lanes:
     """From the batch's own best. No bin of a feature is looked into if each holds one value."""
     best = -np.inf
     for lane in range(len(features)):
@@ -227,13 +223,7 @@ def _floors(rule: ClassRule, node: Members, features: np.ndarray, out: np.ndarra
 
 @parallel_for
 def _search(
-    batch: int,
-    helper: int,
-    rule: ClassRule,
-    thread: int,
-    node: Members,
-    drawn: np.ndarray,
-    seed: int,
+    batch: int, helper: int, rule: ClassRule, thread: int, node: Members, drawn: Array, seed: int
 ) -> None:
     """The best split on each of LANES features. Either `thread` or `helper` is 0."""
     scratch, out = own(rule.scratch, thread + helper), rule.scratch.results[thread, batch]
@@ -285,7 +275,7 @@ def _search(
 
 @parallel_for
 def _look_inside(
-    doubt: int, helper: int, rule: ClassRule, thread: int, node: Members, drawn: np.ndarray
+    doubt: int, helper: int, rule: ClassRule, thread: int, node: Members, drawn: Array
 ) -> None:
     scratch, at = own(rule.scratch, thread + helper), rule.scratch.doubts[thread, doubt]
     memory = scratch.table.reshape(-1), scratch.sums.reshape(-1), own(rule.sorting, thread + helper)
@@ -298,9 +288,9 @@ class ClassGrower:
 
     def __init__(
         self,
-        rows: np.ndarray,
+        rows: Array,
         bins: Bins,
-        labels: np.ndarray,
+        labels: Array,
         n_classes: int,
         options: TreeOptions,
         n_trees: int,
@@ -354,9 +344,7 @@ class ClassGrower:
             sorting=sorting,
         )
 
-    def grow(
-        self, weights: np.ndarray, seeds: np.ndarray, features: np.ndarray | None = None
-    ) -> list[Tree]:
+    def grow(self, weights: Array, seeds: Array, features: Array | None = None) -> list[Tree]:
         """Each argument has a line for each tree. Some weight of each must be positive."""
         if features is None:
             features = np.tile(np.arange(self.rule.rows.shape[1]), (len(seeds), 1))

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from fastcls.kernels.data.parameters import check_choice, check_real, feature_positions
 from fastcls.kernels.trees.bins import QUAD
 from fastcls.kernels.trees.gradients import Constraints
+from fastcls.runtime import Array
 
 
-def _interactions(given: str | Sequence[Iterable[int]] | None, size: int) -> tuple[np.ndarray, int]:
+def _interactions(given: str | Sequence[Iterable[int]] | None, size: int) -> tuple[Array, int]:
     """The groups, the unlisted features being one more, and the most features on a branch."""
     if given is None or isinstance(given, str):
         most = {"no_interactions": 1, "pairwise": 2, None: size + 1}
@@ -24,7 +25,7 @@ def _interactions(given: str | Sequence[Iterable[int]] | None, size: int) -> tup
 
 
 def checked_constraints(
-    is_categorical: np.ndarray,
+    is_categorical: Array,
     n_classes: int,
     monotonic_cst: ArrayLike | None,
     interaction_cst: str | Sequence[Iterable[int]] | None,

@@ -24,8 +24,7 @@ from fastcls.kernels.trees.classes import ClassGrower
 from fastcls.kernels.trees.options import tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.memory import cached
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, cached
 
 _MOST_SAMPLES = 16  # of rows that lie elsewhere: each costs a task's result from every part
 
@@ -40,26 +39,26 @@ class TreeModel(ProbabilityModel):
     def predictor(self) -> TreePredictor:
         return TreePredictor(self.trees)
 
-    def checked(self, X: Matrix, threads: Threads) -> np.ndarray:
+    def checked(self, X: Matrix, threads: Threads) -> Array:
         return as_rows(X, "X", self.domain.n_features, threads, allow_nan=True)
 
-    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Array, threads: Threads) -> Array:
         zeros = np.zeros(len(self.domain.is_absent))
         return self.predictor.sums(rows, zeros, threads) / len(self.trees)
 
-    def probabilities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def probabilities_of(self, rows: Array, threads: Threads) -> Array:
         return self.scores_of(rows, threads)
 
-    def apply(self, X: Matrix, *, n_jobs: int | None = None) -> np.ndarray:
+    def apply(self, X: Matrix, *, n_jobs: int | None = None) -> Array:
         """Each row's leaf in each tree."""
         return self._answer(self.predictor.leaves, X, n_jobs)
 
 
 @dataclass(frozen=True, eq=False)
 class ForestModel(TreeModel):
-    seeds: np.ndarray
+    seeds: Array
     draws: Draws | None  # None if the rows were not in memory
-    features: np.ndarray | None  # that each tree could use, if not all
+    features: Array | None  # that each tree could use, if not all
 
 
 def fit_tree(
@@ -84,9 +83,7 @@ def fit_tree(
         return TreeModel(data.domain(), grower.grow(weights[None], seeds))
 
 
-def weighed(
-    class_weight: ArrayLike | None, labels: np.ndarray, weights: np.ndarray, n_classes: int
-) -> np.ndarray:
+def weighed(class_weight: ArrayLike | None, labels: Array, weights: Array, n_classes: int) -> Array:
     """One tree's weights."""
     if class_weight is None:
         return weights

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcls.kernels.trees.bins import MISSING, QUAD
 from fastcls.kernels.trees.grower import BY_CATEGORY, UNSEEN
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import load, store
 from fastcls.runtime.simd.lanes import bits, evens_and_odds, lane_sum
 from fastcls.runtime.simd.vectors import Lanes, convert, fill, maximum, minimum, where
@@ -86,13 +86,7 @@ class Scales(NamedTuple):
 
 @inline
 def scan_quad(
-    scales: Scales,
-    node: Node,
-    table: np.ndarray,
-    top: int,
-    first: int,
-    signs: np.ndarray,
-    out: Found,
+    scales: Scales, node: Node, table: Array, top: int, first: int, signs: Array, out: Found
 ) -> None:
     """Missing values are tried on the right, and then on the left."""
     found, left_sums = out
@@ -124,12 +118,12 @@ def scan_quad(
 def scan_categories(
     scales: Scales,
     node: Node,
-    table: np.ndarray,
+    table: Array,
     top: int,
     feature: int,
-    ranking: tuple[np.ndarray, np.ndarray],
+    ranking: tuple[Array, Array],
     out: Found,
-    chosen: np.ndarray,
+    chosen: Array,
 ) -> None:
     """Rank them by G / H, and try up to half from either end on the left (Fisher, 1958)."""
     (ranked, keys), (found, left_sums), lane, count = ranking, out, 2 * (feature % QUAD), 0

@@ -22,13 +22,12 @@ from fastcls.kernels.trees.forest import TreeModel
 from fastcls.kernels.trees.grower import size_limits
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime.memory import frozen, require_memory
-from fastcls.runtime.parallel import NOT_RUN, Outcome, Threads
+from fastcls.runtime import NOT_RUN, Array, Outcome, Threads, frozen, require_memory
 
 _SCORED_ROWS = 10_000  # of the training rows, for a caller's scorer
 
 
-def _check_categories(rows: np.ndarray, n_categories: np.ndarray) -> None:
+def _check_categories(rows: Array, n_categories: Array) -> None:
     for j in np.flatnonzero(n_categories):
         column = rows[:, j]
         if ((column < 0) | (column >= n_categories[j]) | (column % 1 > 0)).any():
@@ -39,28 +38,28 @@ def _check_categories(rows: np.ndarray, n_categories: np.ndarray) -> None:
 class BoostingModel(TreeModel):
     """The scores are the baseline plus the leaves. A round has a tree for each score."""
 
-    baseline: np.ndarray
-    n_categories: np.ndarray
+    baseline: Array
+    n_categories: Array
     seed: int
     train_scores: tuple[float, ...] = ()  # with early stopping: at the start, and after each round
     validation_scores: tuple[float, ...] = ()
     outcome: Outcome = NOT_RUN
 
-    def checked(self, X: Matrix, threads: Threads) -> np.ndarray:
+    def checked(self, X: Matrix, threads: Threads) -> Array:
         _check_categories(rows := super().checked(X, threads), self.n_categories)
         return rows
 
-    def scores_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def scores_of(self, rows: Array, threads: Threads) -> Array:
         if not self.trees:
             return np.tile(self.baseline, (len(rows), 1))
         return self.predictor.sums(rows, self.baseline, threads)
 
-    def staged_scores_of(self, rows: np.ndarray, threads: Threads) -> Iterator[np.ndarray]:
+    def staged_scores_of(self, rows: Array, threads: Threads) -> Iterator[Array]:
         scores, size = np.tile(self.baseline, (len(rows), 1)), len(self.baseline)
         for at in range(0, len(self.trees), size):
             yield TreePredictor(self.trees[at : at + size]).add_to(scores, rows, threads).copy()
 
-    def probabilities_of(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def probabilities_of(self, rows: Array, threads: Threads) -> Array:
         return softmax(self.logits_of(rows, threads), threads)
 
 
@@ -68,7 +67,7 @@ class BoostingModel(TreeModel):
 Scorer = Callable[[BoostingModel, Part, np.ndarray], float]
 
 
-def _take(part: Part, picks: np.ndarray | slice) -> Part:
+def _take(part: Part, picks: Array | slice) -> Part:
     return Part(frozen(part.rows[picks]), part.labels[picks], part.weights[picks], part.n_classes)
 
 
@@ -92,13 +91,13 @@ class EarlyStopping:
         for score in model.validation_scores if held else model.train_scores:
             plateau.update(-score)
 
-    def _score(self, model: BoostingModel, part: Part, scores: np.ndarray) -> float:
+    def _score(self, model: BoostingModel, part: Part, scores: Array) -> float:
         if self.scorer:
             return self.scorer(model, part, scores)
         return -mean_loss(np.ascontiguousarray(scores.T), part.labels, part.weights, self.threads)
 
     def review(
-        self, model: BoostingModel, trees: list[Tree], scores: np.ndarray
+        self, model: BoostingModel, trees: list[Tree], scores: Array
     ) -> tuple[BoostingModel, bool]:
         """The model with its scores after these new trees, and whether those have stalled."""
         score = self._score(model, self.training, scores[:, self.picks].T)

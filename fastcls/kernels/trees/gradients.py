@@ -35,8 +35,7 @@ from fastcls.kernels.trees.tree import (
     VALUES,
     WEIGHT,
 )
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import SERIAL, PoolHandle, parallel_for
+from fastcls.runtime import SERIAL, Array, PoolHandle, inline, parallel_for
 from fastcls.runtime.random import below
 from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store
 from fastcls.runtime.simd.vectors import fill, maximum, minimum
@@ -51,9 +50,9 @@ _AHEAD = 24
 
 
 class Constraints(NamedTuple):
-    is_categorical: np.ndarray
-    signs: np.ndarray  # of monotony, for each padded feature
-    groups: np.ndarray  # (groups, features): a branch's features lie in one; no lines for any
+    is_categorical: Array
+    signs: Array  # of monotony, for each padded feature
+    groups: Array  # (groups, features): a branch's features lie in one; no lines for any
     most_distinct: int  # features on a branch
     feature_share: float  # of those allowed, that each node draws
 
@@ -61,26 +60,26 @@ class Constraints(NamedTuple):
 class Scratch(NamedTuple):
     """For each thread. Those from `slots` on belong to the thread that grows the tree."""
 
-    codes: np.ndarray  # (CHUNK, SPAN)
-    pairs: np.ndarray  # (CHUNK, 2)
-    ranked: np.ndarray
-    keys: np.ndarray
-    slots: np.ndarray  # (slots, quads, 256, LINE): the last hold the parts of a new histogram
-    free: np.ndarray  # their count, then the slots
-    is_allowed: np.ndarray  # (2, padded features)
-    drawn: np.ndarray
-    found: np.ndarray  # (2, 3, padded features)
-    left_sums: np.ndarray  # (2, padded features and two sums)
-    sets: np.ndarray  # (2, padded features, 4): the categories that go left
+    codes: Array  # (CHUNK, SPAN)
+    pairs: Array  # (CHUNK, 2)
+    ranked: Array
+    keys: Array
+    slots: Array  # (slots, quads, 256, LINE): the last hold the parts of a new histogram
+    free: Array  # their count, then the slots
+    is_allowed: Array  # (2, padded features)
+    drawn: Array
+    found: Array  # (2, 3, padded features)
+    left_sums: Array  # (2, padded features and two sums)
+    sets: Array  # (2, padded features, 4): the categories that go left
 
 
 class GradientRule(NamedTuple):
     bins: Bins
-    quads: np.ndarray  # the codes, four to an int32
-    picks: np.ndarray  # the training rows
-    pairs: np.ndarray  # (trees, rows, 2)
-    scores: np.ndarray  # (trees, rows): each finished tree is added to its line
-    cautions: np.ndarray  # for each tree: see `Scales.curvature`
+    quads: Array  # the codes, four to an int32
+    picks: Array  # the training rows
+    pairs: Array  # (trees, rows, 2)
+    scores: Array  # (trees, rows): each finished tree is added to its line
+    cautions: Array  # for each tree: see `Scales.curvature`
     scales: Scales
     constraints: Constraints
     rate: float
@@ -131,9 +130,7 @@ class GradientRule(NamedTuple):
             numbers[first + (sign < 0), _UPPER] = numbers[first + (sign > 0), _LOWER] = middle
 
     @inline
-    def _allow(
-        self, nodes: Nodes, node: int, number: int, drawn: np.ndarray, is_allowed: np.ndarray
-    ) -> None:
+    def _allow(self, nodes: Nodes, node: int, number: int, drawn: Array, is_allowed: Array) -> None:
         """Mark the features that the node may split on."""
         groups, size, n_used, above = self.constraints.groups, len(self.bins.sizes), 0, node
         for j in range(size):
@@ -222,7 +219,7 @@ class GradientRule(NamedTuple):
 
 
 @inline
-def _holds_all(group: np.ndarray, features: np.ndarray) -> bool:
+def _holds_all(group: Array, features: Array) -> bool:
     count = 0
     while count < len(features) and group[features[count]]:
         count += 1
@@ -236,7 +233,7 @@ def _count(
     rule: GradientRule,
     thread: int,
     number: int,
-    rows: np.ndarray,
+    rows: Array,
     n_parts: int,
     slot: int,
 ) -> None:
@@ -329,7 +326,7 @@ def _search(
 
 
 @parallel_for
-def _add_leaves(part: int, _: int, nodes: Nodes, n_parts: int, scores: np.ndarray) -> None:
+def _add_leaves(part: int, _: int, nodes: Nodes, n_parts: int, scores: Array) -> None:
     """Parts go by row number, so that no two threads write to one cache line."""
     first, stop = len(scores) * part // n_parts, len(scores) * (part + 1) // n_parts
     for node in range(nodes.size()):

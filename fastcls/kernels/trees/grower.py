@@ -24,15 +24,17 @@ from fastcls.kernels.trees.tree import (
     WEIGHT,
     Tree,
 )
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import new_result, require_memory
-from fastcls.runtime.parallel import (
+from fastcls.runtime import (
     SERIAL,
+    Array,
     PoolHandle,
     Schedule,
     Threads,
     driver,
+    inline,
+    new_result,
     parallel_for,
+    require_memory,
     worker,
 )
 from fastcls.runtime.simd.access import element, load, load_rest, own, prefetch, store, store_rest
@@ -59,16 +61,16 @@ class Limits(NamedTuple):
 class Nodes(NamedTuple):
     """One growing tree; or, with a first axis more, a batch of them."""
 
-    links: np.ndarray
-    numbers: np.ndarray
-    gains: np.ndarray
-    categories: np.ndarray
-    order: np.ndarray
-    spare: np.ndarray  # (2, rows), for the two sides of a split
-    n_left: np.ndarray  # for each part of the rows
-    goes_left: np.ndarray  # for each code
-    waiting: np.ndarray  # a heap of the nodes that have a split
-    tallies: np.ndarray
+    links: Array
+    numbers: Array
+    gains: Array
+    categories: Array
+    order: Array
+    spare: Array  # (2, rows), for the two sides of a split
+    n_left: Array  # for each part of the rows
+    goes_left: Array  # for each code
+    waiting: Array  # a heap of the nodes that have a split
+    tallies: Array
 
     @inline
     def may_split(self, node: int) -> bool:
@@ -145,7 +147,7 @@ class Rule(Protocol):
 
 @parallel_for
 def _sort_out(
-    part: int, _: int, nodes: Nodes, node: int, n_parts: int, rows: np.ndarray, codes: np.ndarray
+    part: int, _: int, nodes: Nodes, node: int, n_parts: int, rows: Array, codes: Array
 ) -> None:
     members, feature = nodes.order[nodes.span(node)], nodes.links[node, FEATURE]
     first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
@@ -183,7 +185,7 @@ def _put_back(part: int, _: int, nodes: Nodes, node: int, n_parts: int, n_left: 
 
 
 @inline
-def _divide(pool: PoolHandle, nodes: Nodes, node: int, rows: np.ndarray, codes: np.ndarray) -> None:
+def _divide(pool: PoolHandle, nodes: Nodes, node: int, rows: Array, codes: Array) -> None:
     """The rows keep their order on either side."""
     links, n_left = nodes.links, 0
     first, count, cut = links[node, FIRST], links[node, COUNT], links[node, CUT]
@@ -223,7 +225,7 @@ def _prune(nodes: Nodes, alpha: float) -> None:
 
 
 @worker
-def _copy_out(number: int, _: int, batch: Nodes, starts: np.ndarray, trees: Tree) -> None:
+def _copy_out(number: int, _: int, batch: Nodes, starts: Array, trees: Tree) -> None:
     """One pruned tree, in preorder, from line starts[number] on."""
     nodes, kept_numbers = own(batch, number), trees.numbers[starts[number] :]
     links, numbers, sizes = nodes.links, nodes.numbers, nodes.waiting
@@ -255,8 +257,8 @@ def _grow(
     thread: int,
     pool: PoolHandle,
     rule: Rule,
-    rows: np.ndarray,
-    codes: np.ndarray,
+    rows: Array,
+    codes: Array,
     batch: Nodes,
     alpha: float,
 ) -> bool:
@@ -283,7 +285,7 @@ def _grow(
             n_unpolled = 0
 
 
-def schedule_trees(n_trees: int, rows: np.ndarray, threads: Threads) -> Schedule:
+def schedule_trees(n_trees: int, rows: Array, threads: Threads) -> Schedule:
     return threads.schedule(n_trees, is_divisible=rows.size > _DIVISIBLE_CELLS)
 
 
@@ -292,7 +294,7 @@ class Grower:
 
     def __init__(
         self,
-        rows: np.ndarray,
+        rows: Array,
         bins: Bins,
         limits: Limits,
         min_leaf: int,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastcls.kernels.trees.impurity import LANES, Members
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import element, prefetch
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -12,11 +12,7 @@ _AHEAD = 12
 
 @inline
 def count_codes(
-    codes: np.ndarray,
-    node: Members,
-    features: np.ndarray,
-    shape: tuple[int, int],
-    table: np.ndarray,
+    codes: Array, node: Members, features: Array, shape: tuple[int, int], table: Array
 ) -> None:
     """In the bins of the whole data. `shape` is the bins, and the lines of each."""
     (n_bins, width), last, cells = shape, len(node.rows) - 1, table.reshape(-1)
@@ -36,13 +32,7 @@ def count_codes(
 
 @inline
 def count_about_a_draw(
-    rows: np.ndarray,
-    node: Members,
-    feature: int,
-    lane: int,
-    share: float,
-    table: np.ndarray,
-    width: int,
+    rows: Array, node: Members, feature: int, lane: int, share: float, table: Array, width: int
 ) -> float:
     """In two bins, parted at this share of the node's range. Returns that threshold."""
     low, high = np.inf, -np.inf

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.maths import log
@@ -89,19 +89,17 @@ class Entropy(Criterion):
 class Members(NamedTuple):
     """Of a node."""
 
-    rows: np.ndarray
-    weights: np.ndarray  # by row number
-    starts: np.ndarray  # of each class in `rows`
-    totals: np.ndarray  # each class's weight
-    places: np.ndarray  # each label's number among the node's classes
+    rows: Array
+    weights: Array  # by row number
+    starts: Array  # of each class in `rows`
+    totals: Array  # each class's weight
+    places: Array  # each label's number among the node's classes
     weight: float
     min_weight: float  # of a side
 
 
 @inline
-def compare_pairs(
-    criterion: Gini | Entropy, node: Members, values: np.ndarray, out: np.ndarray
-) -> None:
+def compare_pairs(criterion: Gini | Entropy, node: Members, values: Array, out: Array) -> None:
     """For few rows, whose `values` are (rows, LANES) with the weights after: try each as the limit.
 
     That is quadratic, but has no sorting and no branch on the data.
@@ -146,11 +144,11 @@ def compare_pairs(
 def scan_bins(
     criterion: Gini | Entropy,
     node: Members,
-    table: np.ndarray,
+    table: Array,
     n_bins: int,
-    sums: np.ndarray,
-    scores: np.ndarray,
-    out: np.ndarray,
+    sums: Array,
+    scores: Array,
+    out: Array,
 ) -> None:
     """Find the two occupied bins to split between. Without `scores`, clear the table.
 

@@ -28,7 +28,7 @@ from fastcls.kernels.trees.impurity import (
     Gini,
     Members,
 )
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, inline
 from fastcls.runtime.simd.access import element, load, prefetch, store
 from fastcls.runtime.simd.lanes import bits, lane_sum
 from fastcls.runtime.simd.vectors import Lanes, fill, fma, maximum, minimum, where
@@ -40,18 +40,16 @@ _RADIX_ROWS = 80  # of a bin, from which a radix sort is the faster
 class Sorting(NamedTuple):
     """One thread's memory for the rows of a feature's marked bins."""
 
-    slots: np.ndarray  # for each code: where `search_inside` counts its rows
-    ends: np.ndarray  # of each marked bin's rows
-    picks: np.ndarray  # (2, rows): their numbers as they are found, and bin by bin
-    values: np.ndarray  # (2, rows): before and after a radix sort
-    entries: np.ndarray
-    starts: np.ndarray
+    slots: Array  # for each code: where `search_inside` counts its rows
+    ends: Array  # of each marked bin's rows
+    picks: Array  # (2, rows): their numbers as they are found, and bin by bin
+    values: Array  # (2, rows): before and after a radix sort
+    entries: Array
+    starts: Array
 
 
 @inline
-def _bound(
-    criterion: Gini | Entropy, node: Members, table: np.ndarray, line: int, sums: np.ndarray
-) -> Lanes:
+def _bound(criterion: Gini | Entropy, node: Members, table: Array, line: int, sums: Array) -> Lanes:
     """Of the bin that starts at this line of the table. `sums` is L."""
     inside = left = right = left_terms = right_terms = total = fill(table, 0.0, LANES)
     for c in range(len(node.totals)):
@@ -78,11 +76,11 @@ def _bound(
 def mark_bins(
     criterion: Gini | Entropy,
     node: Members,
-    table: np.ndarray,
-    scores: np.ndarray,
+    table: Array,
+    scores: Array,
     floors: Lanes,
-    sums: np.ndarray,
-    marks: np.ndarray,
+    sums: Array,
+    marks: Array,
 ) -> Lanes:
     """After `scan_bins`: set a lane's bit in `marks` for each bin whose bound is above its floor.
 
@@ -123,7 +121,7 @@ def mark_bins(
 
 @inline
 def _gather(
-    rule: Any, node: Members, feature: int, n_marked: int, cells: np.ndarray, sorting: Sorting
+    rule: Any, node: Members, feature: int, n_marked: int, cells: Array, sorting: Sorting
 ) -> None:
     """Count the node's rows by slot, and list those of the marked bins with their values."""
     codes, found, count, last = rule.bins.codes, sorting.picks[0], 0, len(node.rows) - 1
@@ -168,7 +166,7 @@ def _sort_bins(n_marked: int, sorting: Sorting) -> None:
 
 
 @inline
-def _score(criterion: Gini | Entropy, node: Members, sums: np.ndarray) -> float:
+def _score(criterion: Gini | Entropy, node: Members, sums: Array) -> float:
     """Of a split with these class weights on the left, and after them the count."""
     left = right = left_terms = right_terms = fill(sums, 0.0, 1)
     for c in range(len(node.totals)):
@@ -189,9 +187,9 @@ def search_inside(
     node: Members,
     feature: int,
     lane: int,
-    marks: np.ndarray,
-    memory: tuple[np.ndarray, np.ndarray, Sorting],
-    out: np.ndarray,
+    marks: Array,
+    memory: tuple[Array, Array, Sorting],
+    out: Array,
 ) -> None:
     """Improve a lane's split in `out` by the values in its marked bins.
 

@@ -10,10 +10,8 @@ import numpy as np
 
 from fastcls.kernels.data.checks import refuse_infinity
 from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, VALUES, Tree
-from fastcls.runtime.compiler.jit import inline
+from fastcls.runtime import Array, Threads, aligned, inline, new_result, worker
 from fastcls.runtime.compiler.target import PANEL_BYTES
-from fastcls.runtime.memory import aligned, new_result
-from fastcls.runtime.parallel import Threads, worker
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import convert, fill, fma, maximum, minimum, where
@@ -28,23 +26,23 @@ _LANES = 4
 class _Forks(NamedTuple):
     """A reference to a fork is its number, and to a leaf the complement of its number."""
 
-    thresholds: np.ndarray  # the same memory as `links`
-    links: np.ndarray
-    categories: np.ndarray
-    roots: np.ndarray
+    thresholds: Array  # the same memory as `links`
+    links: Array
+    categories: Array
+    roots: Array
 
 
 class _Answers(NamedTuple):
     """Tree t adds its leaf's values to `sums`; a lone value to column t, cyclically."""
 
-    values: np.ndarray  # for each leaf
-    places: np.ndarray  # its number in its tree
-    sums: np.ndarray
-    leaves: np.ndarray  # if it has lines, it takes the places instead
-    is_odd: np.ndarray  # for each task: whether its rows hold NaN or infinity
+    values: Array  # for each leaf
+    places: Array  # its number in its tree
+    sums: Array
+    leaves: Array  # if it has lines, it takes the places instead
+    is_odd: Array  # for each task: whether its rows hold NaN or infinity
 
     @inline
-    def record(self, tree: int, first: int, found: np.ndarray) -> None:
+    def record(self, tree: int, first: int, found: Array) -> None:
         """From references to the leaves of the rows from `first` on."""
         sums, values, width = self.sums[first:], self.values, self.values.shape[1]
         if len(self.leaves):
@@ -69,7 +67,7 @@ class _Answers(NamedTuple):
 
 
 @inline
-def _is_finite(cells: np.ndarray) -> bool:
+def _is_finite(cells: Array) -> bool:
     probe = fill(cells, 0.0, 16)
     for at in range(0, len(cells), 16):
         probe = fma(load_rest(cells, at, 16), 0.0, probe)
@@ -77,7 +75,7 @@ def _is_finite(cells: np.ndarray) -> bool:
 
 
 @inline
-def _step(forks: _Forks, cells: np.ndarray, is_plain: bool, count: int, lists: np.ndarray) -> int:
+def _step(forks: _Forks, cells: Array, is_plain: bool, count: int, lists: Array) -> int:
     """Take the moving pairs down a level, and return how many move on."""
     offsets, references, moving, n_moving = lists[0], lists[1], lists[2], 0
     for at in range(count):
@@ -106,9 +104,9 @@ def _descend(
     task: int,
     thread: int,
     forks: _Forks,
-    cells: np.ndarray,
+    cells: Array,
     shape: tuple[int, int, int],
-    scratch: np.ndarray,
+    scratch: Array,
     out: _Answers,
 ) -> None:
     """The lists hold each pair's offset in `cells`, its reference, and the pairs that move."""
@@ -140,10 +138,10 @@ def _sweep(
     task: int,
     thread: int,
     forks: _Forks,
-    skips: tuple[np.ndarray, np.ndarray],
-    rows: np.ndarray,
+    skips: tuple[Array, Array],
+    rows: Array,
     per_task: int,
-    scratch: tuple[np.ndarray, np.ndarray],
+    scratch: tuple[Array, Array],
     out: _Answers,
 ) -> None:
     """A lane holds the first leaf that its row may still reach.
@@ -210,9 +208,7 @@ class TreePredictor:
                 for dtype in "fd"
             }
 
-    def _run(
-        self, rows: np.ndarray, sums: np.ndarray, leaves: np.ndarray, threads: Threads
-    ) -> None:
+    def _run(self, rows: Array, sums: Array, leaves: Array, threads: Threads) -> None:
         (n_rows, size), width = rows.shape, panel_width(rows.dtype)
         most = min(2048, max(_PAIRS, _BLOCK_BYTES // (size * rows.itemsize)))
         per_task = -(-min(most, -(-n_rows // (4 * threads.size))) // 64) * 64
@@ -249,15 +245,15 @@ class TreePredictor:
         if out.is_odd.any():
             refuse_infinity(rows)
 
-    def add_to(self, sums: np.ndarray, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def add_to(self, sums: Array, rows: Array, threads: Threads) -> Array:
         """Add the values of each row's leaves. Rows may hold NaN; it finds infinity itself."""
         self._run(rows, sums, np.empty((0, 0), np.intp), threads)
         return sums
 
-    def sums(self, rows: np.ndarray, start: np.ndarray, threads: Threads) -> np.ndarray:
+    def sums(self, rows: Array, start: Array, threads: Threads) -> Array:
         """The same, onto `start` in every row, and with a progress bar if the threads has one."""
 
-        def add(part: np.ndarray, threads: Threads) -> np.ndarray:
+        def add(part: Array, threads: Threads) -> Array:
             sums = new_result((len(part), max(len(start), self.values.shape[1])), make=np.zeros)
             if start.any():
                 sums[:, : len(start)] = start
@@ -265,14 +261,14 @@ class TreePredictor:
 
         return threads.map_rows(add, rows)
 
-    def leaves(self, rows: np.ndarray, threads: Threads) -> np.ndarray:
+    def leaves(self, rows: Array, threads: Threads) -> Array:
         """(rows, trees)."""
         leaves = new_result((len(rows), len(self.forks.roots)), np.intp)
         self._run(rows, np.empty((0, 0)), leaves, threads)
         return leaves
 
 
-def _rounded_down(thresholds: np.ndarray, dtype: str) -> np.ndarray:
+def _rounded_down(thresholds: Array, dtype: str) -> Array:
     """A finite value of this dtype is above one only if above the threshold; infinity always is."""
     limits = np.finfo(dtype)
     near = np.clip(thresholds, limits.min, limits.max).astype(dtype)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.runtime import Array
+
 # The columns of `links`. A leaf has -1 for children and -2 for a feature.
 LEFT, RIGHT, FEATURE, MISSING_LEFT, COUNT = range(5)
 N_LINKS = 5
@@ -12,9 +14,9 @@ THRESHOLD, IMPURITY, WEIGHT, VALUES = range(4)
 
 
 class _Tables(NamedTuple):
-    links: np.ndarray
-    numbers: np.ndarray
-    categories: np.ndarray  # if any, 256 bits a node: those that go left if the threshold is NaN
+    links: Array
+    numbers: Array
+    categories: Array  # if any, 256 bits a node: those that go left if the threshold is NaN
 
 
 class Tree(_Tables):
@@ -33,7 +35,7 @@ class Tree(_Tables):
     n_leaves = property(lambda self: (len(self.links) + 1) // 2)
 
     @property
-    def parents(self) -> np.ndarray:
+    def parents(self) -> Array:
         parents, forks = np.full(len(self.links), -1), np.flatnonzero(self.children_left >= 0)
         parents[self.links[forks, :2]] = forks[:, None]
         return parents
@@ -45,14 +47,14 @@ class Tree(_Tables):
             depth += 1
         return depth
 
-    def importances(self, n_features: int) -> np.ndarray:
+    def importances(self, n_features: int) -> Array:
         """Each feature's share of the fall in impurity."""
         risks, forks = self.impurity * self.weighted_n_node_samples, self.children_left >= 0
         falls = risks[forks] - risks[self.links[forks, :2]].sum(axis=1)
         totals = np.bincount(self.feature[forks], np.maximum(falls, 0), n_features)
         return totals / (totals.sum() or 1)
 
-    def paths(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def paths(self, leaves: Array) -> tuple[Array, Array]:
         """The nodes from the root to each leaf, as the column indices and row starts of CSR."""
         parents, levels, rows = self.parents, [], np.arange(len(leaves))
         while len(rows):
@@ -64,7 +66,7 @@ class Tree(_Tables):
             columns[starts[rows + 1] - 1 - height] = nodes
         return columns, starts
 
-    def pruning_path(self) -> tuple[np.ndarray, np.ndarray]:
+    def pruning_path(self) -> tuple[Array, Array]:
         """The alphas at which the weakest links go, and the leaves' impurity after each."""
         risks = (self.impurity * self.weighted_n_node_samples / self.numbers[0, WEIGHT]).tolist()
         parents, is_fork = self.parents.tolist(), self.children_left >= 0

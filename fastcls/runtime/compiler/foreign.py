@@ -12,8 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, errors, types
 from numba.extending import is_jitted
 
-from fastcls.runtime.compiler.jit import Lowering, primitive
-from fastcls.runtime.simd.vectors import call_llvm
+from fastcls.runtime.compiler.jit import Lowering, call_llvm, primitive
 
 _POINTER = types.CPointer(types.float64)
 

@@ -13,7 +13,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
@@ -115,3 +116,9 @@ class _Methods(templates.AttributeTemplate):
     def generic_resolve(self, owner: Any, name: str) -> Any:
         template = _TEMPLATES.get(getattr(owner.instance_class, name, None))
         return template and types.BoundFunction(template, owner)
+
+
+def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Call an LLVM intrinsic; LLVM completes an overloaded one's name from the types."""
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)

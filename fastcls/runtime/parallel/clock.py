@@ -7,8 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from fastcls.runtime.compiler.jit import Lowering, primitive
-from fastcls.runtime.simd.vectors import call_llvm
+from fastcls.runtime.compiler.jit import Lowering, call_llvm, primitive
 
 _INT, _LONG = ir.IntType(32), ir.IntType(64)
 

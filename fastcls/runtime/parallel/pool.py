@@ -19,10 +19,9 @@ from typing import Any, NamedTuple, TypeVar
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from fastcls.runtime.compiler.jit import Lowering, entry_point, inline, primitive
+from fastcls.runtime.compiler.jit import Lowering, call_llvm, entry_point, inline, primitive
 from fastcls.runtime.compiler.target import TRIPLE
 from fastcls.runtime.parallel.clock import clock
-from fastcls.runtime.simd.vectors import call_llvm
 
 Result = TypeVar("Result")
 WORD = ir.IntType(cgutils.intp_t.width)

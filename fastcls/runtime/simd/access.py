@@ -13,8 +13,8 @@ from numba.core import cgutils, types
 from numba.extending import models, register_model
 
 from fastcls.runtime.compiler.internals import value_of
-from fastcls.runtime.compiler.jit import Lowering, primitive
-from fastcls.runtime.simd.vectors import Vector, call_llvm, shuffle, spread, suffix, vector_type
+from fastcls.runtime.compiler.jit import Lowering, call_llvm, primitive
+from fastcls.runtime.simd.vectors import Vector, shuffle, spread, suffix, vector_type
 
 _INT = ir.IntType(32)
 

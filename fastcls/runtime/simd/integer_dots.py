@@ -4,9 +4,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from fastcls.runtime.compiler.jit import Lowering, primitive
+from fastcls.runtime.compiler.jit import Lowering, call_llvm, primitive
 from fastcls.runtime.compiler.target import HAS_BYTE_DOT, VECTOR_BYTES
-from fastcls.runtime.simd.vectors import call_llvm, shuffle, spread
+from fastcls.runtime.simd.vectors import shuffle, spread
 
 
 def _integer_dot(total: Any, y: Any, width: int, instruction: str) -> Lowering:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import models, register_model
 
-from fastcls.runtime.compiler.jit import Lowering, define, primitive
+from fastcls.runtime.compiler.jit import Lowering, call_llvm, define, primitive
 from fastcls.runtime.compiler.target import PANEL_BYTES
 
 Lanes = Any  # annotates a vector value, which exists only in compiled code
@@ -39,12 +39,6 @@ def vector_type(dtype: Any, lanes: Any = None) -> Vector:
     return Vector(
         dtype, PANEL_BYTES * 8 // dtype.bitwidth if lanes is None else lanes.literal_value
     )
-
-
-def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    """Call an LLVM intrinsic; LLVM completes an overloaded one's name from the types."""
-    signature = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 
 
 def suffix(value_type: Any) -> str:

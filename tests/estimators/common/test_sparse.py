@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from asv_benchmarks.datasets import text_like
 from fastcls import SVC, KNeighborsClassifier, MLPClassifier
-from tests.estimators.test_contract import scores
+from tests.estimators.common.test_contract import scores
 
 rng = np.random.default_rng(0)
 y = np.arange(700) % 3

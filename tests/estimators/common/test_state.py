@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import fastcls
-from tests.estimators.test_contract import X, queries, y
+from tests.estimators.common.test_contract import X, queries, y
 from tests.models import ESTIMATORS, TRANSFORMERS, outputs
 
 X, y, queries = X[:90, :5], y[:90], queries[:20, :5]

@@ -11,7 +11,7 @@ from fastcls.kernels.dann.index import AdaptiveIndex, MetricOptions
 from fastcls.kernels.data.checks import as_rows
 from fastcls.runtime.parallel.threads import Threads
 from tests import naive
-from tests.kernels.test_neighbors import KINDS, hard_rows
+from tests.kernels.neighbors.test_neighbors import KINDS, hard_rows
 from tests.quality import data as kinds
 
 

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastcls import KMeansPrototypeClassifier, LVQClassifier
 from tests import naive
-from tests.estimators.test_dann import nested_spheres
+from tests.estimators.neighbors.test_dann import nested_spheres
 
 X, y = make_classification(6000, 6, n_informative=4, n_classes=3, random_state=0)
 BOTH = pytest.mark.parametrize("kind", [KMeansPrototypeClassifier, LVQClassifier])

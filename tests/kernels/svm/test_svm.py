@@ -13,7 +13,7 @@ from fastcls.kernels.pairwise.kernel_sums import KernelSums
 from fastcls.kernels.svm.calibration import couple, fit_sigmoid
 from fastcls.runtime.parallel.threads import Threads
 from tests import naive
-from tests.kernels.test_neighbors import KINDS, hard_rows
+from tests.kernels.neighbors.test_neighbors import KINDS, hard_rows
 
 
 def two_classes(rng, n, d):

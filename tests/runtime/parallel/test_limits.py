@@ -45,7 +45,7 @@ def test_all_cores_by_default(crews):
 
 
 def test_omp_num_threads_is_read_at_the_start(python, monkeypatch):
-    code = "from fastcls.runtime.threads import Threads; print(Threads().allowed())"
+    code = "from fastcls.runtime.parallel.threads import Threads; print(Threads().allowed())"
     assert python(code, OMP_NUM_THREADS=1) == "1"
     monkeypatch.setenv("OMP_NUM_THREADS", "1")  # as a Dask cluster does to its client
     assert Threads().allowed() > 1

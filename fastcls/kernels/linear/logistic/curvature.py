@@ -11,8 +11,7 @@ from scipy.linalg import lapack
 
 from fastcls.kernels.data.types import Rows
 from fastcls.kernels.stats.scatter import Groups, group_scatter
-from fastcls.runtime.memory import frozen
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads, frozen
 
 Inverse = Callable[[np.ndarray], np.ndarray]
 
@@ -25,15 +24,15 @@ class Blocks(NamedTuple):
     About that mean the intercept separates, even where outliers have dragged the centre far off.
     """
 
-    matrices: np.ndarray  # without the intercept or a ridge
-    shifts: np.ndarray  # those means less the centre
-    totals: np.ndarray  # the intercepts' curvatures
+    matrices: Array  # without the intercept or a ridge
+    shifts: Array  # those means less the centre
+    totals: Array  # the intercepts' curvatures
 
-    def on(self, used: np.ndarray) -> "Blocks":
+    def on(self, used: Array) -> "Blocks":
         return Blocks(self.matrices[:, used[:, None], used], self.shifts[:, used], self.totals)
 
 
-def _thinned(curvatures: np.ndarray, count: int) -> np.ndarray:
+def _thinned(curvatures: Array, count: int) -> Array:
     """The same total on about `count` rows, at even steps through it."""
     if curvatures.shape[1] <= count:
         return curvatures
@@ -44,9 +43,9 @@ def _thinned(curvatures: np.ndarray, count: int) -> np.ndarray:
 
 def sampled_blocks(
     rows: Rows,
-    columns: np.ndarray,
-    curvatures: np.ndarray,
-    centre: np.ndarray | None,
+    columns: Array,
+    curvatures: Array,
+    centre: Array | None,
     count: int,
     threads: Threads,
 ) -> Blocks:
@@ -69,7 +68,7 @@ def sampled_blocks(
     return Blocks(np.array(spreads), means - centre[columns], totals)
 
 
-def _inverse(matrix: np.ndarray) -> np.ndarray:
+def _inverse(matrix: Array) -> Array:
     """Of a positive definite matrix with a unit diagonal; I, should rounding spoil it."""
     factor, failure = lapack.dpotrf(matrix.T, lower=True)
     if failure:
@@ -78,7 +77,7 @@ def _inverse(matrix: np.ndarray) -> np.ndarray:
     return lower + np.tril(lower, -1).T
 
 
-def damp(blocks: Blocks, ridge: float, usual: np.ndarray) -> None:
+def damp(blocks: Blocks, ridge: float, usual: Array) -> None:
     """Make the matrices safe to invert. `usual` is each column's typical curvature."""
     own = np.einsum("kjj->kj", blocks.matrices)
     # A sample may miss a rare feature altogether, and collinear ones make a block singular.
@@ -86,7 +85,7 @@ def damp(blocks: Blocks, ridge: float, usual: np.ndarray) -> None:
     own[:] = np.maximum(own + floors + ridge, 1e-150)
 
 
-def block_inverse(blocks: Blocks, columns: np.ndarray, has_intercept: bool) -> Inverse:
+def block_inverse(blocks: Blocks, columns: Array, has_intercept: bool) -> Inverse:
     """For damped blocks. All other columns are left as they are."""
     scales = blocks.matrices.diagonal(0, 1, 2) ** -0.5
     scales = scales[:, None] * scales[:, :, None]
@@ -95,7 +94,7 @@ def block_inverse(blocks: Blocks, columns: np.ndarray, has_intercept: bool) -> I
         np.linalg.inv(scaled) if len(columns) < 50 else list(map(_inverse, scaled))
     )
 
-    def apply(vectors: np.ndarray) -> np.ndarray:
+    def apply(vectors: Array) -> Array:
         out = np.zeros(vectors.shape)
         slopes = vectors[:, columns] - blocks.shifts * vectors[:, -1:]
         out[:, columns] = steps = np.matvec(inverses, slopes)
@@ -106,7 +105,7 @@ def block_inverse(blocks: Blocks, columns: np.ndarray, has_intercept: bool) -> I
     return apply
 
 
-def typical_spreads(rows: Rows, spreads: np.ndarray) -> np.ndarray:
+def typical_spreads(rows: Rows, spreads: Array) -> Array:
     """Each column's variance as it would be without a few wild values."""
     if rows.shape[1] > 5000 and not isinstance(rows, np.ndarray):
         return spreads
@@ -116,9 +115,7 @@ def typical_spreads(rows: Rows, spreads: np.ndarray) -> np.ndarray:
     return np.where((bulk > 0) & (bulk < 1e-4 * spreads), bulk, spreads)
 
 
-def common_factors(
-    rows: np.ndarray, centre: np.ndarray, spreads: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def common_factors(rows: Array, centre: Array, spreads: Array) -> tuple[Array, Array]:
     """The second moments about `centre` as F'F + diag(rest), for a few sampled factors F."""
     deviations = np.sqrt(np.where(spreads > 0, spreads, 1))
     sample = (rows[:: len(rows) // _FACTOR_ROWS + 1] - centre) / deviations
@@ -132,7 +129,7 @@ def common_factors(
     ) * spreads
 
 
-def factor_inverse(factors: np.ndarray, diagonal_inverse: np.ndarray) -> Inverse:
+def factor_inverse(factors: Array, diagonal_inverse: Array) -> Inverse:
     """Of F'F + a diagonal, for rows of factors F that leave the intercept alone."""
     if not len(factors):
         return lambda vectors: vectors * diagonal_inverse

@@ -10,9 +10,8 @@ import numpy as np
 
 from fastcls.kernels.data.design import LANES
 from fastcls.kernels.stats.softmax import softmax_lanes
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned, frozen
-from fastcls.runtime.parallel import Reduction, Threads, reduction, worker
+from fastcls.kernels.stats.training_set import Part
+from fastcls.runtime import Array, Reduction, Threads, aligned, frozen, inline, reduction, worker
 from fastcls.runtime.simd.access import element, load, load_rest, store
 from fastcls.runtime.simd.arrays import clear
 from fastcls.runtime.simd.lanes import lane_sum
@@ -23,10 +22,10 @@ _ROWS = 16
 
 
 class _Examples(NamedTuple):
-    rows: np.ndarray
-    centre: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
+    rows: Array
+    centre: Array
+    labels: Array
+    weights: Array
 
     @inline
     def four_rows(self, first: int, j: int) -> tuple[Lanes, ...]:
@@ -41,7 +40,7 @@ class _Examples(NamedTuple):
 
 
 @inline
-def _errors(examples: _Examples, first: int, scores: np.ndarray) -> Lanes:
+def _errors(examples: _Examples, first: int, scores: Array) -> Lanes:
     """Turn the scores into weight (probability - target), and return the rows' losses."""
     labels = load_rest(examples.labels, first, _ROWS)
     weights = load_rest(examples.weights, first, _ROWS)
@@ -63,9 +62,9 @@ def _accumulate(
     thread: int,
     sums: Reduction,
     examples: _Examples,
-    table: np.ndarray,
-    scratch: np.ndarray,
-    losses: np.ndarray,
+    table: Array,
+    scratch: Array,
+    losses: Array,
 ) -> None:
     """A line of `table` or of a gradient has the padded features, then the padded intercept."""
     scores, gradient = scratch[thread, 1:], sums.parts[task]
@@ -108,15 +107,8 @@ def are_few(n_classes: int, n_features: int) -> bool:
 class FewClassLoss:
     """A function of (features + 1, classes) weights on rows - centre, the intercepts last."""
 
-    def __init__(
-        self,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        n_classes: int,
-        centre: np.ndarray,
-        threads: Threads,
-    ) -> None:
+    def __init__(self, part: Part, centre: Array, threads: Threads) -> None:
+        rows, labels, weights, n_classes, _ = part
         (n_rows, size), self.threads = rows.shape, threads
         padded = np.zeros(-(-size // LANES) * LANES)
         padded[:size] = centre
@@ -129,7 +121,7 @@ class FewClassLoss:
         self._sums = reduction(-(-n_rows // _ROWS), self.cost, self._table.shape)
         self._losses = np.empty(len(self._sums.parts))
 
-    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, weights: Array) -> tuple[float, Array]:
         size, relative = len(weights) - 1, weights.T[1:] - weights[:, 0]
         self._table[:, :size], self._table[:, -LANES] = relative[:, :-1], relative[:, -1]
         arguments = self.examples, self._table, self._scratch, self._losses

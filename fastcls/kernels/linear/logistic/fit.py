@@ -14,8 +14,8 @@ from fastcls.kernels.linear.logistic.solver import LogisticOptions
 from fastcls.kernels.linear.model import LinearModel
 from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.model import ProbabilityModel
-from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.parallel import Threads
+from fastcls.kernels.stats.training_set import Data, Part, as_training_set
+from fastcls.runtime import Array, Threads
 
 
 class LogisticModel(LinearModel, ProbabilityModel):
@@ -65,7 +65,9 @@ def fit_logistic(
     with data.loop(max_time) as loop:
         if len(present) > 1:
             labels = np.minimum(np.searchsorted(present, labels), len(present) - 1)
-            found = solver.train(rows, labels, weights, len(present), first, options, loop, whole)
+            found = solver.train(
+                Part(rows, labels, weights, len(present)), first, options, loop, whole
+            )
             table[:, columns], n_iter, is_converged = found
     coef, intercept = table[:-1, own].T.copy(), table[-1, own]
     return LogisticModel(data.domain(), coef, intercept, loop.outcome(n_iter, is_converged))
@@ -79,11 +81,11 @@ def logistic_gradient(
     *,
     sample_weight: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> tuple[float, np.ndarray, np.ndarray]:
+) -> tuple[float, Array, Array]:
     """The summed multinomial log loss, and its gradients in (classes, d) `coef` and `intercept`."""
     rows = as_dense_or_sparse(X, None, Threads(n_jobs))
     (n_rows, n_features), coef = rows.shape, as_floats(coef, "coef", None, rows.shape[1])
     labels, weights = as_indices(y, "y", len(coef), n_rows), as_weights(sample_weight, n_rows)
-    loss = log_loss(rows, labels, weights, len(coef), np.zeros(n_features), Threads(n_jobs))
+    loss = log_loss(Part(rows, labels, weights, len(coef)), np.zeros(n_features), Threads(n_jobs))
     value, gradient = loss(np.c_[coef, as_floats(intercept, "intercept", len(coef))].T)
     return value, gradient[:-1].T, gradient[-1]

@@ -1,22 +1,29 @@
 """The multinomial log loss and its gradient, from one fused pass over dense or CSR rows."""
 
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from fastcls.kernels.data.design import LANES, design
-from fastcls.kernels.data.types import Rows, SparseMatrix
-from fastcls.kernels.dense.batch import Loss
+from fastcls.kernels.data.types import SparseMatrix
+from fastcls.kernels.dense import batch
 from fastcls.kernels.dense.layout import layout
 from fastcls.kernels.dense.passes import Examples, softmax_error
 from fastcls.kernels.linear.logistic.few_classes import FewClassLoss, are_few
 from fastcls.kernels.stats.training_set import Part, TrainingSet
-from fastcls.runtime.memory import CACHE_LINE, aligned, frozen
-from fastcls.runtime.parallel import Reduction, Threads, reduction, worker
+from fastcls.runtime import Array, Reduction, Threads, aligned, frozen, reduction, worker
+from fastcls.runtime.memory import CACHE_LINE
 from fastcls.runtime.simd.access import element, load, store
 from fastcls.runtime.simd.arrays import clear
 from fastcls.runtime.simd.vectors import fill, fma
+
+
+class Loss(Protocol):
+    cost: float  # of a call, as in `count_parts`
+
+    def __call__(self, weights: Array) -> tuple[float, Array]:
+        """The loss and its gradient at (features + 1, classes) weights, the intercepts last."""
 
 
 @worker
@@ -26,8 +33,8 @@ def _sparse_pass(
     sums: Reduction,
     examples: Examples,
     n_classes: int,
-    table: np.ndarray,
-    losses: np.ndarray,
+    table: Array,
+    losses: Array,
 ) -> None:
     """A gradient's last row is scratch for the scores."""
     (rows, labels, weights), gradient = examples, sums.parts[task]
@@ -55,24 +62,15 @@ def _sparse_pass(
     losses[task] = loss
 
 
-def log_loss(
-    rows: Rows,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    centre: np.ndarray,
-    threads: Threads,
-) -> Any:
-    """A function of (features + 1, classes) weights on rows - centre, the intercepts last.
-
-    It returns the loss and its gradient, and has a `cost`, as in `count_parts`.
-    """
-    dense = FewClassLoss if are_few(n_classes, len(centre)) else NetworkLoss
-    kind = dense if isinstance(rows, np.ndarray) else _SparseLoss
-    return kind(rows, labels, weights, n_classes, centre, threads)
+def log_loss(part: Part, centre: Array, threads: Threads) -> Loss:
+    """The loss on rows - centre."""
+    if not isinstance(part.rows, np.ndarray):
+        return _SparseLoss(part, centre, threads)
+    kind = FewClassLoss if are_few(part.n_classes, len(centre)) else NetworkLoss
+    return kind(part, centre, threads)
 
 
-def _padded_table(n_features: int, n_classes: int, dtype: DTypeLike) -> np.ndarray:
+def _padded_table(n_features: int, n_classes: int, dtype: DTypeLike) -> Array:
     lanes = CACHE_LINE // np.dtype(dtype).itemsize
     return aligned((n_features + 1, -(-n_classes // lanes) * lanes), dtype, zeroed=True)
 
@@ -80,39 +78,25 @@ def _padded_table(n_features: int, n_classes: int, dtype: DTypeLike) -> np.ndarr
 class NetworkLoss:
     """For dense rows: the model is a network without a hidden layer."""
 
-    def __init__(
-        self,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        n_classes: int,
-        centre: np.ndarray,
-        threads: Threads,
-        dtype: DTypeLike = float,
-    ) -> None:
+    def __init__(self, part: Part, centre: Array, threads: Threads, dtype: type = float) -> None:
+        rows, labels, weights, n_classes, _ = part
         net = layout([rows.shape[1], n_classes], "identity", True, dtype, centre)
-        self._loss = Loss(
+        self._loss = batch.Loss(
             net, Examples(frozen(rows), labels.astype(np.int32)[:, None], weights), threads
         )
         self._table = _padded_table(rows.shape[1], n_classes, dtype)
         self.cost = self._loss.cost
 
-    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, weights: Array) -> tuple[float, Array]:
         self._table[:, : weights.shape[1]] = weights
         loss, gradient = self._loss(self._table.reshape(-1))
         return loss, gradient.reshape(self._table.shape)[:, : weights.shape[1]]
 
 
 class _SparseLoss:
-    def __init__(
-        self,
-        rows: SparseMatrix,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        n_classes: int,
-        centre: np.ndarray,
-        threads: Threads,
-    ) -> None:
+    def __init__(self, part: Part, centre: Array, threads: Threads) -> None:
+        rows: SparseMatrix = part.rows
+        _, labels, weights, n_classes, _ = part
         self.centre, self.threads = centre, threads
         self._examples = Examples(design(rows), labels.astype(np.int32)[:, None], weights)
         self._table = _padded_table(rows.shape[1], n_classes, float)
@@ -122,7 +106,7 @@ class _SparseLoss:
         )
         self._losses = np.empty(len(self._sums.parts))
 
-    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, weights: Array) -> tuple[float, Array]:
         table = self._table[:, : weights.shape[1]]
         table[:] = weights
         table[-1] -= np.einsum("j,jc->c", self.centre, weights[:-1])  # keeps the rows sparse
@@ -134,13 +118,13 @@ class _SparseLoss:
 
 
 def _part_loss(
-    part: Part, threads: Threads, present: np.ndarray, centre: np.ndarray, table: np.ndarray
-) -> tuple[float, np.ndarray]:
+    part: Part, threads: Threads, present: Array, centre: Array, table: Array
+) -> tuple[float, Array]:
     labels = np.minimum(np.searchsorted(present, part.labels), len(present) - 1)
-    return log_loss(part.rows, labels, part.weights, len(present), centre, threads)(table)
+    return log_loss(Part(part.rows, labels, part.weights, len(present)), centre, threads)(table)
 
 
-def _add(first: Any, second: Any) -> tuple[float, np.ndarray]:
+def _add(first: tuple, second: tuple) -> tuple[float, Array]:
     return first[0] + second[0], first[1] + second[1]
 
 
@@ -149,16 +133,16 @@ class Passes:
 
     cost = 1e9  # a pass costs more than any preconditioner
 
-    def __init__(self, data: TrainingSet, present: np.ndarray) -> None:
+    def __init__(self, data: TrainingSet, present: Array) -> None:
         self.data, self.present = data, present
 
-    def column_moments(self) -> tuple[np.ndarray, np.ndarray]:
+    def column_moments(self) -> tuple[Array, Array]:
         pooled = self.data.moments().pooled()
         return pooled.means[0], pooled.squares[0] / pooled.counts[0]
 
-    def loss(self, centre: np.ndarray) -> "Passes":
+    def loss(self, centre: Array) -> "Passes":
         self.centre = centre
         return self
 
-    def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, weights: Array) -> tuple[float, Array]:
         return self.data.merged(_add, _part_loss, self.present, self.centre, weights)

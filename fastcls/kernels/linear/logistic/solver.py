@@ -27,13 +27,22 @@ from fastcls.kernels.linear.logistic.curvature import (
     typical_spreads,
 )
 from fastcls.kernels.linear.logistic.few_classes import are_few
-from fastcls.kernels.linear.logistic.loss import NetworkLoss, Passes, log_loss
+from fastcls.kernels.linear.logistic.loss import Loss, NetworkLoss, Passes, log_loss
 from fastcls.kernels.linear.rotation import collinear_columns, rotation_of
 from fastcls.kernels.solvers.lbfgs import LBFGS, inner
 from fastcls.kernels.stats.moments import class_moments
 from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.memory import cached, frozen, require_memory
-from fastcls.runtime.parallel import Loop, Threads, blas_for, closeness
+from fastcls.kernels.stats.training_set import Part
+from fastcls.runtime import (
+    Array,
+    Loop,
+    Threads,
+    blas_for,
+    cached,
+    closeness,
+    frozen,
+    require_memory,
+)
 
 _MOST_BLOCK_CELLS = 2**24
 _ROUGH_GOAL = 1e-6  # the relative gain at which float32 hands over
@@ -48,9 +57,7 @@ class LogisticOptions(NamedTuple):
     max_iter: int
 
 
-def _column_moments(
-    rows: Rows, weights: np.ndarray, threads: Threads
-) -> tuple[np.ndarray, np.ndarray]:
+def _column_moments(rows: Rows, weights: Array, threads: Threads) -> tuple[Array, Array]:
     """Weighted means and variances."""
     if isinstance(rows, np.ndarray):
         picks = np.flatnonzero(weights)
@@ -68,15 +75,9 @@ class _Problem:
     """The objective over flat (features + 1, outputs) weights, and its preconditioner."""
 
     def __init__(
-        self,
-        rows: Rows,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        n_classes: int,
-        options: LogisticOptions,
-        threads: Threads,
-        whole: Passes | None,
+        self, part: Part, options: LogisticOptions, threads: Threads, whole: Passes | None
     ) -> None:
+        rows, _, weights, n_classes, _ = part
         self.rows, self.weights, self.options, self.threads = rows, weights, options, threads
         self.shape = rows.shape[1] + 1, n_classes if n_classes > 2 else 1
         require_memory(
@@ -102,8 +103,8 @@ class _Problem:
         )
         if starts_rough:  # float32 is twice as fast, and good for all but the last digits
             self.centre = self.centre.astype(np.float32).astype(float)
-        arguments = rows, labels, weights, n_classes, self.centre, threads
-        self.exact_loss = whole.loss(self.centre) if whole else log_loss(*arguments)
+        arguments = part, self.centre, threads
+        self.exact_loss: Loss = whole.loss(self.centre) if whole else log_loss(*arguments)
         self.loss = NetworkLoss(*arguments, np.float32) if starts_rough else self.exact_loss
         size, n_outputs = self.shape
         self.n_sampled = max(2000, 4 * size)
@@ -117,10 +118,10 @@ class _Problem:
     def _block_cost(self, size: int) -> float:
         return self.shape[1] * size**2 * (min(self.n_sampled, len(self.weights)) / 40 + size / 10)
 
-    def _all_classes(self, table: np.ndarray) -> np.ndarray:
+    def _all_classes(self, table: Array) -> Array:
         return table if table.shape[1] > 1 else table * [0.0, 1.0]
 
-    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, x: Array) -> tuple[float, Array]:
         loss, gradient = self.loss(self._all_classes(x.reshape(self.shape)))
         shrunk = x * self.is_penalised.ravel()
         gradient = (gradient[:, -self.shape[1] :] * (self.spreads > 0)[:, None]).ravel()
@@ -129,14 +130,14 @@ class _Problem:
         ) / 2, gradient + self.options.l2 * shrunk
 
     @cached
-    def _sample(self) -> tuple[Any, np.ndarray]:
+    def _sample(self) -> tuple[Any, Array]:
         """Evenly spaced rows, and the weight that each stands for."""
         step = max(1, len(self.weights) // (10 * self.n_sampled)) | 1
         rows = self.rows[::step]
         rows = frozen(np.ascontiguousarray(rows)) if isinstance(rows, np.ndarray) else rows
         return rows, step * self.weights[::step]
 
-    def _curvatures(self, table: np.ndarray) -> np.ndarray:
+    def _curvatures(self, table: Array) -> Array:
         """(outputs, sampled rows)."""
         (rows, weights), table = self._sample, self._all_classes(table)
         intercepts = table[-1] - np.einsum("j,jc->c", self.centre, table[:-1])
@@ -144,7 +145,7 @@ class _Problem:
         shares = np.ascontiguousarray(softmax(scores, self.threads).T[-self.shape[1] :])
         return (shares * (1 - shares) + 1e-30) * weights
 
-    def _free_columns(self, weights: np.ndarray, gradient: np.ndarray) -> np.ndarray | None:
+    def _free_columns(self, weights: Array, gradient: Array) -> Array | None:
         """A block's columns, if it is affordable: under L1, those in use and the keenest others."""
         if not self.options.l1:
             return np.flatnonzero(self.spreads[:-1]) if self.has_blocks else None
@@ -156,8 +157,8 @@ class _Problem:
         return columns if is_cheap else None
 
     def _inverse(
-        self, curvatures: np.ndarray, weights: np.ndarray, gradients: np.ndarray
-    ) -> tuple[Inverse, np.ndarray | None]:
+        self, curvatures: Array, weights: Array, gradients: Array
+    ) -> tuple[Inverse, Array | None]:
         """Some outputs' preconditioner; under L1 that of one, and its proximal Newton step."""
         (l1, l2, has_intercept, *_), totals = self.options, curvatures.sum(axis=1) + 1e-100
         (own, gradient), step = (weights[0], gradients[0]), None
@@ -183,13 +184,13 @@ class _Problem:
             columns, blocks = columns[goal != 0], blocks.on(np.flatnonzero(goal))
         return block_inverse(blocks, columns, has_intercept), step
 
-    def robust_gain(self, slope: np.ndarray) -> float:
+    def robust_gain(self, slope: Array) -> float:
         """What the columns with wild values would promise, but for those values' curvature."""
         is_wild = self.typical < self.spreads
         bends = self.typical[is_wild, None] * self.weights.sum() + self.options.l2
         return float((slope.reshape(self.shape)[is_wild] ** 2 / bends).sum())
 
-    def curvature(self, x: np.ndarray, gradient: np.ndarray) -> tuple[Inverse, np.ndarray | None]:
+    def curvature(self, x: Array, gradient: Array) -> tuple[Inverse, Array | None]:
         """A preconditioner; under L1, a proximal Newton step too, if the blocks are small."""
         table, slopes = x.reshape(self.shape), gradient.reshape(self.shape)
         curvatures, self.refresh_cost = self._curvatures(table), 0.0
@@ -204,10 +205,10 @@ class _Problem:
         # All classes may shift together without changing the loss: stay off that flat direction.
         is_level = self.shape[1] > 1 and not self.options.l1
 
-        def level(vectors: np.ndarray) -> np.ndarray:
+        def level(vectors: Array) -> Array:
             return vectors - vectors.sum(axis=0) / len(vectors) if is_level else vectors
 
-        def apply(vector: np.ndarray) -> np.ndarray:
+        def apply(vector: Array) -> Array:
             vectors = level(vector.reshape(self.shape).T.copy())
             for inverse, part in zip(inverses, parts, strict=True):
                 vectors[part] = inverse(vectors[part])
@@ -216,7 +217,7 @@ class _Problem:
         has_steps = all(step is not None for step in steps)
         return apply, np.array(steps).T.ravel() if has_steps else None
 
-    def least_penalised(self, x: np.ndarray) -> np.ndarray:
+    def least_penalised(self, x: Array) -> Array:
         """The weights shifted together, feature by feature, to where the penalty is least."""
         table, (l1, l2, *_), n = x.reshape(self.shape).copy(), self.options, self.shape[1]
         ordered, ranks = np.sort(table[:-1], axis=1), np.arange(n + 1)
@@ -229,42 +230,33 @@ class _Problem:
         return table.ravel()
 
 
-def _row_space_start(
-    rows: np.ndarray,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    options: LogisticOptions,
-    loop: Loop,
-) -> np.ndarray:
+def _row_space_start(part: Part, options: LogisticOptions, loop: Loop) -> Array:
     """Without L1 the optimum is a combination of the rows: solve for that, in few dimensions."""
-    centre = rows.mean(axis=0, dtype=float) * options.has_intercept
-    gaps = rows - centre
+    centre = part.rows.mean(axis=0, dtype=float) * options.has_intercept
+    gaps = part.rows - centre
     values, vectors = np.linalg.eigh(gaps @ gaps.T)
     is_kept = values > 1e-12 * values[-1]
     roots, vectors = np.sqrt(values[is_kept]), vectors[:, is_kept]
     reduced = frozen(np.ascontiguousarray(vectors * roots))
     tight = options._replace(tol=options.tol / 10)
-    table = _minimise(reduced, labels, weights, n_classes, None, tight, loop, None)[0]
+    table = _minimise(part._replace(rows=reduced), None, tight, loop, None)[0]
     coef = gaps.T @ (vectors / roots @ table[:-1])
     return np.vstack([coef, table[-1] - centre @ coef])
 
 
 @blas_for(0, 1)
 def train(
-    rows: Rows,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    start: np.ndarray | None,
+    part: Part,
+    start: Array | None,
     options: LogisticOptions,
     loop: Loop,
     whole: Passes | None = None,
-) -> tuple[np.ndarray, int, bool]:
+) -> tuple[Array, int, bool]:
     """The (features + 1, outputs) weights, intercepts last; the iterations; convergence.
 
     With `whole`, the loss is that one's, and the rows are a sample of it for the preconditioner.
     """
+    rows, _, weights, n_classes, _ = part
     has_hessian = (
         isinstance(rows, np.ndarray) and n_classes * rows.shape[1] ** 2 < _MOST_BLOCK_CELLS
     )
@@ -272,13 +264,13 @@ def train(
     if not (options.l1 or whole):
         columns = collinear_columns(rows, costs, has_hessian, options.has_intercept, loop.threads)
     if not len(columns):
-        return _minimise(rows, labels, weights, n_classes, start, options, loop, whole)
+        return _minimise(part, start, options, loop, whole)
     rotation = rotation_of(rows, columns, is_centred=options.has_intercept)
     if start is not None:
         intercept = start[-1] + rotation.centre @ start[rotation.columns]
         start = np.vstack([rotation.forward(start[:-1].T).T, intercept])
     table, n_iter, is_converged = _minimise(
-        rotation.matrix, labels, weights, n_classes, start, options, loop, None
+        part._replace(rows=rotation.matrix), start, options, loop, None
     )
     table[:-1] = rotation.backward(table[:-1].T).T
     table[-1] -= rotation.centre @ table[rotation.columns]
@@ -286,16 +278,10 @@ def train(
 
 
 def _minimise(
-    rows: Rows,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    n_classes: int,
-    start: np.ndarray | None,
-    options: LogisticOptions,
-    loop: Loop,
-    whole: Passes | None,
-) -> tuple[np.ndarray, int, bool]:
-    problem = _Problem(rows, labels, weights, n_classes, options, loop.threads, whole)
+    part: Part, start: Array | None, options: LogisticOptions, loop: Loop, whole: Passes | None
+) -> tuple[Array, int, bool]:
+    rows, labels, weights, n_classes, _ = part
+    problem = _Problem(part, options, loop.threads, whole)
     table = np.zeros(problem.shape)
     l1 = options.l1 * problem.is_penalised.ravel() if options.l1 else None
     if options.has_intercept:
@@ -310,7 +296,7 @@ def _minimise(
         and options.max_iter > 20
         and not (options.l1 or whole or start is not None)
     ):
-        start = _row_space_start(rows, labels, weights, n_classes, options, loop)
+        start = _row_space_start(part, options, loop)
     if start is not None:
         table = start * (problem.spreads[:, None] > 0)
         table[-1] += problem.centre @ start[:-1]

@@ -9,9 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.design import Design
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.memory import aligned
-from fastcls.runtime.parallel import PoolHandle, Threads, driver
+from fastcls.runtime import Array, PoolHandle, Threads, aligned, driver, inline
 from fastcls.runtime.simd.access import element, prefetch
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -27,18 +25,18 @@ _ROWS_A_POLL = 256
 class Perceptrons(NamedTuple):
     """A row for each problem. The last three have no columns unless their variant is on."""
 
-    scalars: np.ndarray
-    weights: np.ndarray  # padded as for `design`, and to be multiplied by SCALE
-    truncated: np.ndarray  # the L1 shrinkage that each weight has had
-    lags: np.ndarray  # the sum of each update times its step number, for the average
-    pockets: np.ndarray  # the weights with the longest run of right answers
+    scalars: Array
+    weights: Array  # padded as for `design`, and to be multiplied by SCALE
+    truncated: Array  # the L1 shrinkage that each weight has had
+    lags: Array  # the sum of each update times its step number, for the average
+    pockets: Array  # the weights with the longest run of right answers
 
 
 class Problems(NamedTuple):
-    labels: np.ndarray
-    rates: np.ndarray  # each row's learning rate
-    positives: np.ndarray  # each problem's positive label,
-    factors: np.ndarray  # and the weights of its negative and positive sides
+    labels: Array
+    rates: Array  # each row's learning rate
+    positives: Array  # each problem's positive label,
+    factors: Array  # and the weights of its negative and positive sides
     bias: float  # 1, or 0 for no intercept
     decay: float  # L2's factor on the weights at each step
     l1_step: float
@@ -54,12 +52,7 @@ def new_perceptrons(count: int, width: int, l1: bool, average: bool, pocket: boo
 
 @inline
 def _penalise(
-    rows: Design,
-    row: int,
-    problems: Problems,
-    scalars: np.ndarray,
-    weights: np.ndarray,
-    truncated: np.ndarray,
+    rows: Design, row: int, problems: Problems, scalars: Array, weights: Array, truncated: Array
 ) -> None:
     scalars[TRUNCATION] += problems.l1_step
     for at in rows.entries(row):
@@ -80,11 +73,11 @@ def _present(
     pool: PoolHandle,
     rows: Design,
     problems: Problems,
-    shares: np.ndarray,
-    order: np.ndarray,
+    shares: Array,
+    order: Array,
     step: int,
     models: Perceptrons,
-    n_done: np.ndarray,
+    n_done: Array,
 ) -> bool:
     for n in range(n_done[share], len(order)):
         if n % _ROWS_A_POLL == 0 and n > n_done[share] and pool.is_due():
@@ -129,8 +122,8 @@ def _present(
 def epoch(
     rows: Design,
     problems: Problems,
-    live: np.ndarray,
-    order: np.ndarray,
+    live: Array,
+    order: Array,
     step: int,
     models: Perceptrons,
     threads: Threads,
@@ -149,7 +142,7 @@ def epoch(
         raise ValueError("The perceptron's weights overflow float64: scale the features.")
 
 
-def current(models: Perceptrons, n_steps: np.ndarray, n_features: int) -> np.ndarray:
+def current(models: Perceptrons, n_steps: Array, n_features: int) -> Array:
     """A row of weights, then the intercept, for each problem: averaged, if the lags are kept."""
     table = np.c_[models.weights[:, :n_features], models.scalars[:, INTERCEPT]]
     if models.lags.shape[1]:

@@ -32,7 +32,7 @@ from fastcls.kernels.linear.perceptron.pocket import ErrorRate, Pocket
 from fastcls.kernels.multiclass.coding import positive_classes, problem_classes
 from fastcls.kernels.solvers.plateau import run_to_plateaus
 from fastcls.kernels.stats.training_set import Data, as_training_set
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 from fastcls.runtime.random import shuffled
 
 
@@ -42,7 +42,7 @@ class PerceptronModel(LinearModel):
 
     is_separated: bool  # whether no problem's last epoch made a mistake
     state: Perceptrons
-    n_steps: np.ndarray  # of each problem
+    n_steps: Array  # of each problem
     seed: int
 
 
@@ -54,7 +54,7 @@ def _penalties(penalty: str | None, alpha: float, l1_ratio: float) -> tuple[floa
     return (0.0, 0.0) if penalty is None else (alpha * share, alpha * (1 - share))
 
 
-def _set_weights(name: str, given: ArrayLike | None, target: np.ndarray) -> None:
+def _set_weights(name: str, given: ArrayLike | None, target: Array) -> None:
     if given is not None:
         if np.squeeze(given).shape != target.squeeze().shape or not np.isfinite(given).all():
             raise ValueError(
@@ -132,7 +132,7 @@ def fit_perceptron(
         validation = ErrorRate(matrix[held], problems, held, data.threads)
     best = Pocket(ErrorRate(matrix, problems, None, data.threads), size) if pocket else None
 
-    def present(live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def present(live: Array) -> tuple[Array, Array]:
         step = int(n_steps.max())
         order = shuffled(picks, seed + step) if shuffle else picks
         epoch(rows, problems, live, order, step, state, data.threads)
@@ -170,7 +170,7 @@ def perceptron_epoch(
     *,
     order: ArrayLike | None = None,
     n_jobs: int | None = None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[Array, Array, Array]:
     """The new coef and intercept, and each problem's mistakes. X may be sparse.
 
     Row c of `coef` is class c against the rest; a single row is class 1 against class 0.

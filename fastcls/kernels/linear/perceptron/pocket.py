@@ -11,21 +11,21 @@ from fastcls.kernels.linear.perceptron.epochs import (
     Perceptrons,
     Problems,
 )
-from fastcls.runtime.parallel import Threads
+from fastcls.runtime import Array, Threads
 
 
 class ErrorRate:
     """Weighted error rates on some rows; `picks` says which of the problems' rows they are."""
 
     def __init__(
-        self, matrix: Rows, problems: Problems, picks: np.ndarray | None, threads: Threads
+        self, matrix: Rows, problems: Problems, picks: Array | None, threads: Threads
     ) -> None:
         chosen = slice(None) if picks is None else picks
         self.matrix, self.threads = matrix, threads
         self.is_positive = problems.labels[chosen, None] == problems.positives
         self.weights = problems.rates[chosen] / problems.rates[chosen].sum()
 
-    def errors(self, table: np.ndarray) -> np.ndarray:
+    def errors(self, table: Array) -> Array:
         scores = LinearScores(table[:, :-1], table[:, -1]).scores(self.matrix, self.threads)
         return np.einsum("r,rp->p", self.weights, (scores > 0) != self.is_positive)
 

@@ -14,8 +14,7 @@ from fastcls.kernels.linear.lasso import (
     solve_lasso,
     solve_positive,
 )
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel import Threads, worker
+from fastcls.runtime import Array, Threads, require_memory, worker
 
 MOST_FACTORED = 1500
 _FEW_CELLS = 20_000  # of data whose Hessians are quicker to form afresh
@@ -35,7 +34,7 @@ class Hessians:
         self.rows, self.threads = rows, threads
         self.curvatures: Any = None
 
-    def at(self, curvatures: np.ndarray) -> np.ndarray:
+    def at(self, curvatures: Array) -> Array:
         rows, threads, before = self.rows, self.threads, self.curvatures
         if before is not None and rows.size < _FEW_CELLS:
             self.matrices = scatter(rows, curvatures, threads)
@@ -61,13 +60,13 @@ class Hessians:
         self.curvatures = curvatures.copy()
         return self.matrices
 
-    def keep(self, problems: np.ndarray) -> None:
+    def keep(self, problems: Array) -> None:
         self.curvatures, self.matrices, self.peaks = (
             part[problems] for part in (self.curvatures, self.matrices, self.peaks)
         )
 
 
-def factored_direction(hessians: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+def factored_direction(hessians: Array, gradients: Array) -> Array:
     """Solve (I + Hessian) d = -gradient."""
     directions, size = np.zeros_like(gradients), hessians.shape[1]
     for direction, hessian, gradient in zip(
@@ -78,8 +77,8 @@ def factored_direction(hessians: np.ndarray, gradients: np.ndarray) -> np.ndarra
 
 
 def conjugate_direction(
-    rows: Design, curvatures: np.ndarray, gradients: np.ndarray, threads: Threads
-) -> tuple[np.ndarray, np.ndarray]:
+    rows: Design, curvatures: Array, gradients: Array, threads: Threads
+) -> tuple[Array, Array]:
     """The same roughly, by conjugate gradients; and a bound on what any step could gain.
 
     The penalty's curvature is 1, so the bound is |gradient|^2 / 2, less the gradient's rounding.
@@ -106,11 +105,11 @@ def _descend(
     task: int,
     _: int,
     features: Any,
-    gradient: np.ndarray,
-    norms: np.ndarray,
-    weights: np.ndarray,
-    image: np.ndarray,
-    progress: np.ndarray,
+    gradient: Array,
+    norms: Array,
+    weights: Array,
+    image: Array,
+    progress: Array,
 ) -> None:
     """One cycle of coordinate descent on g.d + |A'd|^2 / 2 + |w + d|_1; `image` is A'd."""
     progress[0] = 0.0
@@ -124,18 +123,18 @@ def _descend(
 
 class Columns(NamedTuple):
     matrix: Rows  # the transposed data, dense or CSR
-    large: np.ndarray  # those that are collinear: see `rotation`
+    large: Array  # those that are collinear: see `rotation`
 
 
 def lasso_direction(
     columns: Any,
     rows: Design,
-    curvatures: np.ndarray,
-    hessian: np.ndarray | None,
-    gradient: np.ndarray,
-    weights: np.ndarray,
+    curvatures: Array,
+    hessian: Array | None,
+    gradient: Array,
+    weights: Array,
     threads: Threads,
-) -> np.ndarray:
+) -> Array:
     """One problem's proximal Newton step (Yuan, Ho and Lin, JMLR 13, 2012), on a working set."""
     excess = np.where(weights != 0, np.inf, np.abs(gradient) - 1)
     count = min(np.count_nonzero(excess > 0), 2 * np.count_nonzero(weights) + 128)
@@ -158,11 +157,11 @@ def lasso_direction(
     return direction
 
 
-def _by_hessian(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _by_hessian(hessian: Array, gradient: Array, start: Array) -> Array:
     return solve_lasso(hessian + 1e-12 * np.eye(len(start)), gradient, start) - start
 
 
-def _factor_of(root: Rows, is_large: np.ndarray) -> np.ndarray:
+def _factor_of(root: Rows, is_large: Array) -> Array:
     """F with F'F = root root', to the digits that forming this would lose in the large rows."""
     require_memory(64 * len(is_large) ** 2, "An L1 step on collinear columns")
     root = scipy.sparse.csr_array(root)
@@ -175,7 +174,7 @@ def _factor_of(root: Rows, is_large: np.ndarray) -> np.ndarray:
     return np.r_[factor, 1e-6 * np.eye(len(is_large))[is_large]]
 
 
-def _by_root(root: Rows, gradient: np.ndarray, start: np.ndarray, threads: Threads) -> np.ndarray:
+def _by_root(root: Rows, gradient: Array, start: Array, threads: Threads) -> Array:
     """The Hessian is root root'. It is formed only if coordinate descent crawls."""
     features = design(root)
     norms = np.maximum(np.asarray((root * root).sum(axis=1)), 1e-12)
@@ -188,7 +187,7 @@ def _by_root(root: Rows, gradient: np.ndarray, start: np.ndarray, threads: Threa
     return _by_hessian(root @ root.T, gradient, start) if is_small else trial - start
 
 
-def _weighted_columns(columns: Any, bias: float, chosen: np.ndarray, curvatures: np.ndarray) -> Any:
+def _weighted_columns(columns: Any, bias: float, chosen: Array, curvatures: Array) -> Any:
     """The chosen features times sqrt(curvature), a feature to a row."""
     features, roots = chosen[chosen < columns.shape[0]], np.sqrt(curvatures)
     constant = np.tile(bias * roots, (len(chosen) - len(features), 1))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.design import Design, padded_width
-from fastcls.runtime.parallel import Loop, PoolHandle, driver, task_range, worker
+from fastcls.runtime import Array, Loop, PoolHandle, driver, task_range, worker
 from fastcls.runtime.random import shuffle
 from fastcls.runtime.simd.vectors import maximum, minimum
 
@@ -31,14 +31,14 @@ _PROGRESS = np.dtype(
 class Descent(NamedTuple):
     """A row of each array for each problem."""
 
-    weights: np.ndarray
-    alphas: np.ndarray
-    active: np.ndarray
-    progress: np.ndarray
+    weights: Array
+    alphas: Array
+    active: Array
+    progress: Array
 
 
 @worker
-def _measure_rows(task: int, _: int, rows: Design, norms: np.ndarray) -> None:
+def _measure_rows(task: int, _: int, rows: Design, norms: Array) -> None:
     for row in task_range(task, _PER_TASK, rows.n_rows):
         norms[row] = rows.squared_norm(row)
 
@@ -49,8 +49,8 @@ def _run_epochs(
     _: int,
     pool: PoolHandle,
     rows: Design,
-    costs: np.ndarray,
-    norms: np.ndarray,
+    costs: Array,
+    norms: Array,
     options: tuple[bool, float, int, int],
     descent: Descent,
 ) -> bool:
@@ -94,13 +94,7 @@ def _run_epochs(
 
 
 def descend(
-    rows: Design,
-    costs: np.ndarray,
-    is_hinge: bool,
-    tol: float,
-    most_epochs: int,
-    seed: int,
-    loop: Loop,
+    rows: Design, costs: Array, is_hinge: bool, tol: float, most_epochs: int, seed: int, loop: Loop
 ) -> Descent:
     """`costs` is y C, shape (problems, rows)."""
     n_problems, n_rows = costs.shape

@@ -18,6 +18,7 @@ from fastcls.kernels.linear.svm.solver import LinearSVMOptions
 from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.model import Domain
 from fastcls.kernels.stats.training_set import Data, as_training_set
+from fastcls.runtime import Array
 
 
 def fit_linear_svm(
@@ -56,7 +57,7 @@ def fit_linear_svm(
     rows, labels, weights = data.whole("A linear SVM")
     C, factors = check_real("C", C, 0, strict=True), class_factors(class_weight, data.totals)
 
-    def costs(positive: int) -> np.ndarray:
+    def costs(positive: int) -> Array:
         """As in liblinear, a class's weight counts in its own problem only."""
         is_weighed = (np.arange(data.n_classes) == positive) | (data.n_classes == 2)
         return (C * np.where(is_weighed, factors, 1))[labels] * weights

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls.runtime.compiler.jit import inline
-from fastcls.runtime.parallel import SERIAL, PoolHandle, Threads, driver, parallel_for
+from fastcls.runtime import SERIAL, Array, PoolHandle, Threads, driver, inline, parallel_for
 from fastcls.runtime.simd.access import load_rest, store_rest
 from fastcls.runtime.simd.lanes import lane_sum
 from fastcls.runtime.simd.vectors import fill, fma, maximum, minimum, sqrt, where
@@ -24,19 +23,19 @@ _PER_TASK = 2**13
 class Margins(NamedTuple):
     """The arrays are (problems, rows), unless marked."""
 
-    costs: np.ndarray  # y C
-    scores: np.ndarray  # x.w
-    bases: np.ndarray  # with no columns for the squared hinge
-    stiffness: np.ndarray  # (problems,)
-    signed_alphas: np.ndarray  # y alpha
-    curvatures: np.ndarray
+    costs: Array  # y C
+    scores: Array  # x.w
+    bases: Array  # with no columns for the squared hinge
+    stiffness: Array  # (problems,)
+    signed_alphas: Array  # y alpha
+    curvatures: Array
 
 
 class Totals(NamedTuple):
     """One value for each problem."""
 
-    loss: np.ndarray  # the plain or squared hinge
-    slackness: np.ndarray  # the hinge less alpha (1 - m): what the loss adds to the duality gap
+    loss: Array  # the plain or squared hinge
+    slackness: Array  # the hinge less alpha (1 - m): what the loss adds to the duality gap
 
 
 @parallel_for
@@ -44,11 +43,11 @@ def _move(
     task: int,
     _: int,
     margins: Margins,
-    changes: np.ndarray,
-    steps: np.ndarray,
-    problems: np.ndarray,
+    changes: Array,
+    steps: Array,
+    problems: Array,
     commit: bool,
-    out: np.ndarray,
+    out: Array,
 ) -> None:
     problem, block = problems[task // out.shape[2]], task % out.shape[2]
     is_hinge = margins.bases.shape[1] > 0
@@ -77,7 +76,7 @@ def _move(
 
 @inline
 def _penalty_slope(
-    weights: np.ndarray, direction: np.ndarray, step: float, is_l1: bool
+    weights: Array, direction: Array, step: float, is_l1: bool
 ) -> tuple[float, float]:
     """And the penalty's curvature. At a weight of 0, the L1 slope is the one from before it."""
     slope = bend = fill(weights, 0.0, _LANES)
@@ -97,11 +96,11 @@ def _search(
     __: int,
     pool: PoolHandle,
     margins: Margins,
-    changes: np.ndarray,
-    line: tuple[np.ndarray, np.ndarray, bool],
-    brackets: np.ndarray,
-    problems: np.ndarray,
-    out: np.ndarray,
+    changes: Array,
+    line: tuple[Array, Array, bool],
+    brackets: Array,
+    problems: Array,
+    out: Array,
 ) -> bool:
     """`brackets` is the steps and their bounds. Without weights in `line`, it only commits them."""
     (weights, directions, is_l1), steps, n_open = line, brackets[0], len(problems)
@@ -130,9 +129,7 @@ def _search(
     return True
 
 
-def _run(
-    margins: Margins, changes: np.ndarray, line: Any, brackets: np.ndarray, threads: Threads
-) -> np.ndarray:
+def _run(margins: Margins, changes: Array, line: Any, brackets: Array, threads: Threads) -> Array:
     out = np.empty((4, len(changes), -(-changes.shape[1] // _PER_TASK)))
     threads.run_driver(_search, margins, changes, line, brackets, np.arange(len(changes)), out)
     return out
@@ -140,12 +137,12 @@ def _run(
 
 def line_search(
     margins: Margins,
-    changes: np.ndarray,
-    weights: np.ndarray,
-    directions: np.ndarray,
+    changes: Array,
+    weights: Array,
+    directions: Array,
     is_l1: bool,
     threads: Threads,
-) -> np.ndarray:
+) -> Array:
     """The root of the objective's slope along each direction, by safeguarded Newton steps.
 
     `changes` is what a whole step adds to the scores.
@@ -155,7 +152,7 @@ def line_search(
     return brackets[0]
 
 
-def move(margins: Margins, changes: np.ndarray, steps: np.ndarray, threads: Threads) -> Totals:
+def move(margins: Margins, changes: Array, steps: Array, threads: Threads) -> Totals:
     """Add steps times changes to the scores."""
     nothing = np.empty((0, 0))
     return Totals(

@@ -31,8 +31,7 @@ from fastcls.kernels.linear.svm.directions import (
 )
 from fastcls.kernels.linear.svm.dual_descent import descend
 from fastcls.kernels.linear.svm.margins import Margins, Totals, line_search, move
-from fastcls.runtime.memory import require_memory
-from fastcls.runtime.parallel import Loop, blas_for
+from fastcls.runtime import Array, Loop, blas_for, require_memory
 
 _MOST_CELLS = 2**23  # of rows x problems that are solved side by side
 _MOST_STIFFNESS = 1e6
@@ -48,15 +47,15 @@ class LinearSVMOptions(NamedTuple):
 
 
 class Fit(NamedTuple):
-    weights: np.ndarray  # (problems, padded width)
-    n_iter: np.ndarray
-    is_converged: np.ndarray
+    weights: Array  # (problems, padded width)
+    n_iter: Array
+    is_converged: Array
 
 
 def newton(
     matrix: Rows,
-    costs: np.ndarray,
-    alphas: np.ndarray,
+    costs: Array,
+    alphas: Array,
     fit: Fit,
     options: LinearSVMOptions,
     loop: Loop,
@@ -135,17 +134,12 @@ def newton(
                 hessians.keep(~is_done)
 
 
-def _used_columns(matrix: SparseMatrix) -> np.ndarray:
+def _used_columns(matrix: SparseMatrix) -> Array:
     return np.flatnonzero(np.bincount(matrix.indices))
 
 
 def _newton_in_row_space(
-    matrix: Rows,
-    costs: np.ndarray,
-    alphas: np.ndarray,
-    fit: Fit,
-    options: LinearSVMOptions,
-    loop: Loop,
+    matrix: Rows, costs: Array, alphas: Array, fit: Fit, options: LinearSVMOptions, loop: Loop
 ) -> None:
     """L2 weights are combinations of the rows, so few rows have a small Hessian at any width."""
     places = np.arange(matrix.shape[1] + 1)
@@ -164,12 +158,12 @@ def _newton_in_row_space(
 
 def _newton_along_path(
     matrix: Rows,
-    costs: np.ndarray,
-    alphas: np.ndarray,
+    costs: Array,
+    alphas: Array,
     fit: Fit,
     options: LinearSVMOptions,
     loop: Loop,
-    large: np.ndarray,
+    large: Array,
 ) -> None:
     """For L1, through rising costs: a weak penalty would at first let in too many features."""
     slopes = combine(design(matrix, options.bias), costs, loop.threads)
@@ -184,9 +178,9 @@ def _newton_along_path(
 
 def train(
     matrix: Rows,
-    labels: np.ndarray,
-    positives: np.ndarray,
-    costs: Callable[[int], np.ndarray],
+    labels: Array,
+    positives: Array,
+    costs: Callable[[int], Array],
     options: LinearSVMOptions,
     loop: Loop,
 ) -> Fit:
@@ -211,12 +205,12 @@ def train(
 
 def _train(
     matrix: Rows,
-    labels: np.ndarray,
-    positives: np.ndarray,
-    costs: Callable[[int], np.ndarray],
+    labels: Array,
+    positives: Array,
+    costs: Callable[[int], Array],
     options: LinearSVMOptions,
     loop: Loop,
-    large: np.ndarray,
+    large: Array,
 ) -> Fit:
     """`large` are the collinear columns. If there are any, coordinate descent would crawl."""
     rows = design(matrix, options.bias)
