@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quality lint peers sweep bench
+.PHONY: demo test test-all quality lint peers sweep bench
 
 demo: .venv/has-base
 	$(BIN)/python -m fastcls compare
 
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=6 --dist=worksteal
+
 test: .venv/has-dev
-	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=6 --dist=worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 # ONLY="SVC vowel" picks cells by a part of their names, and SLICE=SEED a random 4% of them.
 quality: .venv/has-dev

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from asv_benchmarks import datasets
+from fastcls.runtime.parallel import loop, threads
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
@@ -19,10 +20,8 @@ ROOT = Path(__file__).parents[1]
 
 
 def pytest_collection_modifyitems(items):
-    """The long tests go first, so that no core idles at the end."""
-    slow = [item for item in items if item.get_closest_marker("slow")]
-    quick = [item for item in items if not item.get_closest_marker("slow")]
-    items[:] = slow + quick
+    """The longest tests go first, so that no core idles at the end."""
+    items.sort(key=lambda item: item.path.name != "test_targets.py")
 
 
 @pytest.fixture
@@ -33,6 +32,48 @@ def rng():
 @pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])
 def dtype(request):
     return request.param
+
+
+class Polls:
+    """Counts the times that Python gets control back, and can play Ctrl-C at one of them."""
+
+    count, interrupt_at, poll = 0, None, staticmethod(threads.poll)
+
+    def __call__(self):
+        self.count += 1
+        if self.count == self.interrupt_at:
+            raise KeyboardInterrupt
+        self.poll()
+
+    def during(self, call):
+        before = self.count
+        call()
+        return self.count - before
+
+
+@pytest.fixture
+def polls(monkeypatch):
+    """With time slices of no length, compiled code pauses wherever it can."""
+    counter = Polls()
+    monkeypatch.setattr(threads, "SLICE_NANOSECONDS", -1)
+    monkeypatch.setattr(threads, "_THREAD_NANOSECONDS", 1e-9)
+    monkeypatch.setattr(threads, "_TRIAL_NANOSECONDS", -1)
+    for module in threads, loop:
+        monkeypatch.setattr(module, "poll", counter)
+    return counter
+
+
+@pytest.fixture
+def pool_sizes(monkeypatch):
+    """The number of threads that each job asks the pool for."""
+    sizes, with_pool = [1], threads.with_pool
+
+    def noting(size, *arguments):
+        sizes.append(size)
+        return with_pool(size, *arguments)
+
+    monkeypatch.setattr(threads, "with_pool", noting)
+    return sizes
 
 
 def _or_skip(load):

@@ -1,6 +1,6 @@
 """Seeded random cases for every estimator, and what must hold in each.
 
-`python -m tests.properties FIRST STOP` checks those seeds on all cores, and lists the failures.
+`python -m tests.properties FIRST STOP [large]` checks those seeds on all cores, and lists failures.
 """
 
 import pickle
@@ -27,15 +27,15 @@ MODELS = [
 WIDTHS = 1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65
 HEIGHTS = *WIDTHS[2:], 11, 18, 19, 39, 40, 41, 95, 96, 97, 127, 128, 129, 255, 256, 257
 
-# The refusals that small or extreme data may get.
-EXCUSES = (
-    "neighbours among only",
-    "scale the",
-    "overflow",
-    "no better than random",
-    "n_splits",
-    "n_features",
-)
+# Past the sizes from which fits bin, screen, sample, pack, or sum in parts on several threads.
+LARGE_HEIGHTS, LARGE_WIDTHS = (4099, 20_001, 70_003), (3, 9, 17, 40)
+# These take time with the square of the rows, or more.
+MOST_ROWS = {
+    "GaussianProcessClassifier": 600,
+    "MAPClassifier": 2100,
+    "KernelPerceptron": 4099,
+    "SVC": 4099,
+}
 
 
 def _with_outlier(X, rng):
@@ -84,12 +84,15 @@ class Case(NamedTuple):
         return f"{' '.join(repr(self.model).split())} on {self.kind} {shape}"
 
 
-def draw(seed, dtypes):
+def draw(seed, dtypes, is_large=False):
     rng = np.random.default_rng(seed)
     model, kind = clone(MODELS[seed % len(MODELS)]), rng.choice(list(KINDS))
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
     n_rows, n_queries, n_features = rng.choice(HEIGHTS), rng.choice(WIDTHS), rng.choice(WIDTHS)
+    if is_large:
+        n_rows = min(rng.choice(LARGE_HEIGHTS), MOST_ROWS.get(type(model).__name__, 10**6))
+        n_queries, n_features = 1031, rng.choice(LARGE_WIDTHS)
     n_classes = min(n_rows, rng.choice([2, 2, 2, 3, 3, 4, 7, 8, 9]))
     y = rng.integers(n_classes, size=n_rows + n_queries)
     y[:n_classes] = range(n_classes)
@@ -211,8 +214,23 @@ def learns_what_is_easy(case, _):
 PROPERTIES = ignores_order, takes_weights_as_repeats, ignores_units, learns_what_is_easy
 
 
-def check(seed, dtypes=("float64", "float32")):
-    case = draw(seed, dtypes)
+def grounds_for_refusal(case):
+    """What the error may say if the input is outside the documented limits; else nothing."""
+    model, sizes = case.model, np.sort(np.bincount(case.y))
+    if 0 < (largest := float(np.abs(case.X).max())) < 1e-140 or largest > 1e140:
+        yield from ("outside float64's range", "overflow")
+    if case.name in ("KNeighborsClassifier", "DANNClassifier", "KNeighborsTransformer"):
+        is_own_neighbour = case.name == "KNeighborsTransformer"
+        if len(case.y) < model.n_neighbors + is_own_neighbour:
+            yield "neighbours among only"
+    if case.name == "FeatureSelector" and model.n_features is None and sizes[-2] == 1:
+        yield "too few rows to cross-validate"
+    if case.name == "AdaBoostClassifier" and (case.X[0] == case.X).all() and sizes[0] == sizes[-1]:
+        yield "no better than random"
+
+
+def check(seed, dtypes=("float64", "float32"), is_large=False):
+    case = draw(seed, dtypes, is_large)
     with warnings.catch_warnings(action="error"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)")
@@ -222,17 +240,16 @@ def check(seed, dtypes=("float64", "float32")):
             for holds in PROPERTIES:
                 holds(case, model)
         except Exception as failure:
-            is_hard = case.kind != "plain" or len(case.y) < 63 or case.X.shape[1] < 3
-            is_refusal = type(failure) is ValueError and any(e in str(failure) for e in EXCUSES)
-            if not (is_hard and is_refusal):
+            is_due = any(words in str(failure) for words in grounds_for_refusal(case))
+            if not (type(failure) is ValueError and is_due):
                 failure.add_note(f"seed {seed}: {case}")
                 raise
 
 
-def _failures(seeds):
+def _failures(seeds, is_large):
     for seed in seeds:
         try:
-            check(seed)
+            check(seed, is_large=is_large)
         except Exception as failure:
             where = failure.__traceback__
             while (
@@ -244,10 +261,11 @@ def _failures(seeds):
 
 
 if __name__ == "__main__":
-    seeds, n_failures = range(*map(int, sys.argv[1:])), 0
+    seeds, is_large = range(*map(int, sys.argv[1:3])), sys.argv[3:] == ["large"]
+    step, n_failures = 4 if is_large else 200, 0
     jobs = [
-        delayed(lambda part: list(_failures(part)))(seeds[at : at + 200])
-        for at in range(0, len(seeds), 200)
+        delayed(lambda part: list(_failures(part, is_large)))(seeds[at : at + step])
+        for at in range(0, len(seeds), step)
     ]
     for lines in tqdm(Parallel(-1, return_as="generator")(jobs), total=len(jobs), disable=None):
         n_failures += len(lines)

@@ -47,6 +47,7 @@ def test_serial_workers_check_their_arrays():
 
 
 @pytest.mark.parametrize("layout", [np.asfortranarray, lambda a: a.repeat(2, axis=1)[:, ::2]])
+@pytest.mark.slow
 def test_serial_workers_take_any_layout(layout):
     for function, last in (downstream.neighbours, 7), (downstream.attention, serial.RBF):
         expected = function(X, queries, last)

@@ -52,8 +52,7 @@ RANDOM = [
 
 @pytest.fixture(autouse=True)
 def small_previews(monkeypatch):
-    for home in "logistic", "mixture", "prototypes":
-        monkeypatch.setattr(f"fastcls.estimators.{home}.PREVIEW_CELLS", 2000)
+    monkeypatch.setattr("fastcls.kernels.stats.training_set._PREVIEW_CELLS", 2000)
 
 
 def on_dask(model, rows=None):
@@ -148,6 +147,7 @@ def _die_once(block, flag, block_id=None):
     return block
 
 
+@pytest.mark.slow
 def test_on_a_cluster_that_loses_a_worker(client, tmp_path):
     rows = da.from_array(X, 500).map_blocks(_die_once, str(tmp_path / "died"), dtype=float)
     for model in EXACT[0], EXACT[-5], RANDOM[-1]:
@@ -159,6 +159,7 @@ def test_on_a_cluster_that_loses_a_worker(client, tmp_path):
     assert (tmp_path / "died").exists()
 
 
+@pytest.mark.slow
 def test_on_joblibs_dask_backend(client):
     model = fastcls.OneVsOneClassifier(fastcls.LinearDiscriminantAnalysis())
     expected = scores(model.fit(X, y), queries), cross_val_score(model, X, y)
@@ -185,6 +186,7 @@ def merged_frame(n_rows=6000):
     ids=str,
 )
 @pytest.mark.parametrize("is_local", [True, False])
+@pytest.mark.slow
 def test_frames_whose_rows_come_in_any_order(model, is_local, client):
     with dask.config.set(
         {"scheduler": "threads", "dataframe.shuffle.method": "disk"} if is_local else {}

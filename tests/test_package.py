@@ -106,6 +106,7 @@ def test_info(capsys):
     )
 
 
+@pytest.mark.slow
 def test_warmup_leaves_nothing_for_the_demo_to_compile(python):
     main(["warmup"])
     code = """

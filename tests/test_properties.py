@@ -2,6 +2,7 @@
 
 import pytest
 
+from fastcls.runtime import Threads
 from tests.properties import MODELS, check
 
 
@@ -9,6 +10,14 @@ from tests.properties import MODELS, check
 def test_properties(first):
     for seed in range(first, 20 * len(MODELS), len(MODELS)):
         check(seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", range(len(MODELS)), ids=[type(m).__name__ for m in MODELS])
+def test_properties_on_large_data(first, pool_sizes):
+    for seed in range(first, 3 * len(MODELS), len(MODELS)):
+        check(seed, is_large=True)
+    assert max(pool_sizes) >= min(2, Threads().allowed())
 
 
 @pytest.mark.parametrize(

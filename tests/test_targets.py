@@ -33,6 +33,6 @@ def test_bounds_checks_cover_vectors(python):
         from tests.runtime.test_tile import Threads, _integer_dots, panel_width
         width = panel_width("i4")
         arrays = np.zeros(width - 1, "i4"), np.zeros(1, "i4"), np.zeros((2, width), "i4")
-        print(pytest.raises(RuntimeError, Threads().run, _integer_dots, 1, 0, *arrays).value)
+        print(pytest.raises(RuntimeError, Threads().run, _integer_dots, 1, *arrays).value)
     """
     assert "_integer_dots failed" in python(code, NUMBA_BOUNDSCHECK=1)

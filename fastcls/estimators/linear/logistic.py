@@ -17,8 +17,10 @@ from fastcls.kernels import fit_logistic
 from fastcls.kernels.data.parameters import check_choice, check_flag, check_real, check_share
 from fastcls.kernels.data.sparse_rows import dense
 from fastcls.kernels.data.types import Matrix, Seed
+from fastcls.kernels.linear.model import LinearModel
 from fastcls.kernels.multiclass.coding import positive_classes
 from fastcls.kernels.stats.softmax import softmax
+from fastcls.runtime import NOT_RUN
 
 _ADVICE = "Raise {budget} or tol, or lower C."
 _SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
@@ -102,7 +104,7 @@ class LogisticRegression(LinearClassifier, Iterative):
         earlier, start = self._earlier(self.warm_start), None
         shape = len(positive_classes(data.n_classes)), data.n_features
         if earlier is not None and earlier.coef_.shape == shape:
-            start = dense(earlier.coef_), earlier.intercept_
+            start = LinearModel(self._domain, dense(earlier.coef_), earlier.intercept_, NOT_RUN)
         model = self._backend(fit_logistic, data, start=start, **self._penalty())
         self.coef_, self.intercept_ = model.coef, model.intercept
         self.n_iter_ = np.array([model.outcome.n_iter], np.int32)

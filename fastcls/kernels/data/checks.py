@@ -142,7 +142,10 @@ def as_dtype(
 
 def as_floats(values: object, name: str, *shape: int | None) -> Array:
     """A finite float64 copy; None in `shape` is any length but 0."""
-    array = np.array(values, float, order="C")
+    try:
+        array = np.array(values, float, order="C")
+    except (TypeError, ValueError) as reason:
+        raise ValueError(f"{name} must be an array of numbers: {reason}") from None
     fits = array.ndim == len(shape) and all(
         n in (m, None) for m, n in zip(array.shape, shape, strict=True)
     )

@@ -45,6 +45,11 @@ def check_choice(name: str, value: object, *choices: Any) -> None:
         raise ValueError(f"{name}={value!r} is not supported: choose from {listed}.")
 
 
+def check_start(start: object, kind: type) -> None:
+    if start is not None and not isinstance(start, kind):
+        raise TypeError(f"start must be a {kind.__name__}, got {type(start).__name__}.")
+
+
 def per_class(name: str, values: object, n_classes: int) -> list:
     """From one value for all classes, or a sequence in their order."""
     if isinstance(values, str) or not np.iterable(values):

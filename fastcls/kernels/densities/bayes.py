@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcls.kernels.data.checks import as_floats
 from fastcls.kernels.data.parameters import per_class
 from fastcls.kernels.stats.model import Domain, ProbabilityModel
 from fastcls.runtime import Array, Threads, cached
@@ -16,8 +17,8 @@ def class_priors(priors: ArrayLike | None, totals: Array) -> Array:
     """Those given, checked and normalised; by default the classes' shares of the weight."""
     if priors is None:
         return totals / totals.sum()
-    given = np.array(per_class("priors", priors, len(totals)), float)
-    if given.ndim != 1 or not np.isfinite(given).all() or given.min() < 0:
+    given = as_floats(per_class("priors", priors, len(totals)), "priors", len(totals))
+    if given.min() < 0:
         raise ValueError(f"priors must be non-negative numbers, got {priors!r}.")
     if not given[totals > 0].any():
         raise ValueError("priors are zero for every class that has rows.")

@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_dtype, as_floats
-from fastcls.kernels.data.parameters import check_choice, check_flag, check_real, check_share
+from fastcls.kernels.data.parameters import (
+    check_choice,
+    check_flag,
+    check_real,
+    check_share,
+    check_start,
+)
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores
 from fastcls.kernels.densities.bayes import BayesModel, bayes_domain, class_priors, present_shares
@@ -42,9 +48,13 @@ class Summary(NamedTuple):
     origin: Array | None  # of the squares that Ledoit-Wolf shrinkage adds to the moments
     n_rows: int
 
-    def as_model(self) -> Model:
-        n_features = self.scatter.means.shape[1] if self.origin is None else len(self.origin)
-        return Model(Domain(n_features, self.scatter.counts == 0))
+
+def _so_far(start: Summary | None) -> Model | None:
+    check_start(start, Summary)
+    if start is None:
+        return None
+    n_features = start.scatter.means.shape[1] if start.origin is None else len(start.origin)
+    return Model(Domain(n_features, start.scatter.counts == 0))
 
 
 class _Estimate(NamedTuple):
@@ -135,13 +145,7 @@ def fit_lda(
     tol, by_priors = check_real("tol", tol, 0), check_flag("pools_by_priors", pools_by_priors)
     is_shown = check_flag("store_covariance", store_covariance) or by_priors
     data = as_training_set(
-        X,
-        y,
-        sample_weight,
-        n_jobs,
-        verbose,
-        start=start.as_model() if start else None,
-        n_classes=n_classes,
+        X, y, sample_weight, n_jobs, verbose, start=_so_far(start), n_classes=n_classes
     )
     is_pooled = shrinkage != "auto" and (priors is None or not is_shown)
     summary = _summarise(data, shrinkage, is_pooled, 2, start)
@@ -219,13 +223,7 @@ def fit_qda(
     """As `QuadraticDiscriminantAnalysis`; `covariances` and `start` are as in `fit_lda`."""
     tol, share = check_real("tol", tol, 0), check_share("reg_param", reg_param)
     data = as_training_set(
-        X,
-        y,
-        sample_weight,
-        n_jobs,
-        verbose,
-        start=start.as_model() if start else None,
-        n_classes=n_classes,
+        X, y, sample_weight, n_jobs, verbose, start=_so_far(start), n_classes=n_classes
     )
     summary = _summarise(data, shrinkage, False, PLENTY, start)
     with _blas_for(summary, data.threads):

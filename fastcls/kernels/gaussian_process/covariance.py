@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ Gradient = Callable[[np.ndarray], np.ndarray]
 _LOG_BOUNDS = math.log(1e-5), math.log(1e5)
 
 
+@runtime_checkable
 class CovarianceFunction(Protocol):
     @property
     def theta(self) -> Array:

@@ -154,9 +154,12 @@ def fit_gaussian_process(
         check_choice("optimizer", optimizer, "fmin_l_bfgs_b", None)
     n_restarts = check_integer("n_restarts_optimizer", n_restarts_optimizer, 0)
     max_iter = check_integer("max_iter_predict", max_iter_predict, 1)
-    data = as_training_set(X, y, sample_weight, n_jobs, verbose, n_classes=2)
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose)
+    if data.n_classes > 2:
+        raise ValueError("A Gaussian process separates two classes: y must hold only 0 and 1.")
     used = np.flatnonzero(data.whole("A Gaussian process")[2])
-    kernel = kernel or SquaredExponential()
+    if not isinstance(kernel := kernel or SquaredExponential(), CovarianceFunction):
+        raise TypeError(f"kernel must be like SquaredExponential, got {kernel!r}.")
     rows, labels, weights = (part[used] for part in data.part[:3])
     points = rows = frozen(rows.astype(float, copy=False))
     tuning, is_done, start, shrinker = np.arange(len(used)), True, None, None

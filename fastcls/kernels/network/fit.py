@@ -15,6 +15,7 @@ from fastcls.kernels.data.parameters import (
     check_integer,
     check_real,
     check_share,
+    check_start,
     draw_seed,
 )
 from fastcls.kernels.data.types import Rows, Seed
@@ -144,6 +145,7 @@ def fit_mlp(
     )
     matrix = None if y is None or np.ndim(y) < 2 else np.asarray(y)
     y = y if matrix is None else np.zeros(len(matrix), int)
+    check_start(start, NetworkModel)
     data = as_training_set(
         X, y, sample_weight, n_jobs, verbose, takes="sparse", start=start, n_classes=n_classes
     )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_floats, as_rows, require_finite
-from fastcls.kernels.data.parameters import check_flag, check_real
+from fastcls.kernels.data.parameters import check_flag, check_real, check_start
 from fastcls.kernels.data.ranges import rows_to_fold
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.training_set import Data, widest, without_labels
@@ -108,6 +108,7 @@ def fit_range_scaler(
     low = check_real("feature_range", feature_range[0])
     high = check_real("The top of feature_range", feature_range[1], low, strict=True)
     bounds = without_labels(X, sample_weight, n_jobs).ranges()
+    check_start(start, RangeModel)
     if start is not None:
         bounds = widest(bounds, as_floats([start.starts, start.ends], "start", *bounds.shape))
     if (bounds[1] / 2 - bounds[0] / 2).max() > 8e307:

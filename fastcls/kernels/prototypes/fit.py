@@ -13,6 +13,7 @@ from fastcls.kernels.data.parameters import (
     check_flag,
     check_integer,
     check_real,
+    check_start,
     counts_per_class,
     draw_seed,
 )
@@ -130,6 +131,7 @@ def fit_lvq(
     if not isinstance(init, tuple | list) or len(init) != 2:
         check_choice("init", init, "kmeans", "random")
     n_epochs = 1 if check_flag("is_stream", is_stream) else check_integer("max_iter", max_iter, 0)
+    check_start(start, LVQModel)
     data = as_training_set(X, y, sample_weight, n_jobs, verbose, start=start, n_classes=n_classes)
     (rows, labels, weights), nothing = data.whole("LVQ"), np.empty((0, data.n_features))
     model = start or LVQModel(

@@ -11,6 +11,7 @@ from fastcls.kernels.data.parameters import (
     check_flag,
     check_integer,
     check_real,
+    check_start,
     draw_seed,
 )
 from fastcls.kernels.data.sparse_rows import canonical, filled_means, fingerprints, shifted
@@ -97,6 +98,7 @@ def fit_svm(
     C = _HARD_C if np.inf == C else check_real("C", C, 0, strict=True)
     budget = None if max_iter == -1 else check_integer("max_iter", max_iter, 0)
     options, name = smo_options(tol, budget, shrinking, cache_size), kernel_name(kernel)
+    check_start(start, SVMModel)
     check_choice("multiclass", multiclass, "ovo", "ovr")
     check_choice("decode", decode, "vote", "sum")
     probability = check_flag("probability", probability)

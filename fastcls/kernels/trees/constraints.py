@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastcls.kernels.data.checks import as_floats
 from fastcls.kernels.data.parameters import check_choice, check_real, feature_positions
 from fastcls.kernels.trees.bins import QUAD
 from fastcls.kernels.trees.gradients import Constraints
@@ -34,7 +35,7 @@ def checked_constraints(
     if not 0 < (share := check_real("max_features", max_features)) <= 1:
         raise ValueError(f"max_features must be above 0 and at most 1, got {share}.")
     size = len(is_categorical)
-    signs = np.zeros(size) if monotonic_cst is None else np.array(monotonic_cst, float)
+    signs = as_floats([0] * size if monotonic_cst is None else monotonic_cst, "monotonic_cst", None)
     if signs.shape != (size,) or not np.isin(signs, (-1, 0, 1)).all():
         raise ValueError(f"monotonic_cst must have -1, 0 or 1 for each of {size} features.")
     if signs[is_categorical].any() or (signs.any() and n_classes > 2):

@@ -11,6 +11,7 @@ from fastcls.kernels.data.parameters import (
     as_random_state,
     check_flag,
     check_integer,
+    check_real,
     count_of,
     draw_seed,
 )
@@ -128,6 +129,7 @@ def fit_forest(
         weights, count, check_integer("first", first, 0), max_samples, replaces, random_state
     )
     if tree_features is not None:
+        check_real("tree_features", tree_features)
         with_repeats = check_flag("bootstrap_features", bootstrap_features)
         features = draw_features(draws.seeds, data.n_features, tree_features, with_repeats)
     size = data.n_features if features is None else features.shape[1]

@@ -8,7 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_indices
-from fastcls.kernels.data.parameters import check_flag, check_integer, check_real, draw_seed
+from fastcls.kernels.data.parameters import (
+    check_flag,
+    check_integer,
+    check_real,
+    check_start,
+    draw_seed,
+)
 from fastcls.kernels.data.splits import hold_out
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.solvers.plateau import Plateau
@@ -157,6 +163,7 @@ def fit_boosting(
         check_integer("n_iter_no_change", n_iter_no_change, 1),
         is_window=True,
     )
+    check_start(start, BoostingModel)
     data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan", start=start)
     (rows, labels, weights), threads = data.whole("Boosting"), data.threads.quiet()
     given = np.zeros(data.n_features, int) if n_categories is None else n_categories
@@ -172,9 +179,9 @@ def fit_boosting(
     seed, held = start.seed if start else draw_seed(random_state), None
     training = Part(rows, labels.astype(np.int64), weights, data.n_classes)
     if validation is not None:
-        own = as_training_set(
-            *validation, n_jobs=n_jobs, takes="nan", start=Model(data.domain())
-        ).part  # type: ignore[misc]
+        if len(validation) != 3:
+            raise ValueError("validation must be (X, y, sample_weight), the last perhaps None.")
+        own = as_training_set(*validation, n_jobs, takes="nan", start=Model(data.domain())).part
         _check_categories(own.rows, sizes)
         held = own._replace(labels=own.labels.astype(np.int64))
     elif check_flag("early_stopping", early_stopping) and validation_fraction is not None:

@@ -112,6 +112,7 @@ def test_any_container(model, convert):
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, np.longdouble])
+@pytest.mark.slow
 def test_any_real_dtype(model, dtype):
     rows = np.abs(X).round().astype(dtype)
     expected = clone(model).fit(rows.astype(float), y).predict(rows.astype(float))

@@ -48,6 +48,7 @@ def test_a_warm_start_on_such_columns_begins_at_the_optimum(rng):
     ("kernel", "n_empty", "share"),
     [("rbf", 0, 1), ("rbf", 0, 0.3), ("linear", 0, 1), ("linear", 600, 1)],
 )
+@pytest.mark.slow
 def test_a_huge_column_costs_a_sparse_svc_nothing(kernel, n_empty, share, rng):
     X = np.c_[
         rng.normal(size=(400, 5)), np.zeros((400, n_empty)), 1.7e9 * (rng.random(400) < share)

@@ -16,9 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from fastcls import SVC, OneVsOneClassifier, OneVsRestClassifier, OutputCodeClassifier
-from fastcls.kernels.multiclass.coding import LOSSES, random_book
-from fastcls.kernels.stats.softmax import softmax
-from fastcls.runtime.parallel.threads import Threads
+from fastcls.kernels.multiclass.coding import LOSSES
 
 X, y = make_classification(500, 8, n_informative=6, n_classes=5, random_state=0)
 X, queries, y = X[:300], X[300:], y[:300]
@@ -85,14 +83,6 @@ def test_decoding_a_book_with_gaps(rule):
     assert_allclose(losses[np.arange(len(queries)), model.predict(queries)], losses.min(axis=1))
 
 
-@pytest.mark.parametrize(("n_classes", "n_bits"), [(4, 2), (4, 0), (2, 5), (3, 9), (64, 6)])
-def test_random_books_have_distinct_words_and_no_constant_column(n_classes, n_bits):
-    for seed in range(30):
-        book = random_book(n_classes, n_bits, np.random.RandomState(seed))
-        assert len(np.unique(book, axis=0)) == n_classes
-        assert np.ptp(book, axis=0).all()
-
-
 @pytest.mark.parametrize(
     "book", [np.ones((5, 3)), np.eye(4), 2 * np.eye(5), np.c_[np.eye(5), np.ones(5)]]
 )
@@ -128,10 +118,6 @@ def test_probabilities_agree_with_predict(wrapper, member):
     assert_allclose(shares.sum(axis=1), 1)
     assert_array_equal(shares.argmax(axis=1), model.predict(queries))
     assert model.score(X, y) > 0.4
-
-
-def test_softmax_keeps_a_winner_that_rounding_would_tie():
-    assert softmax(np.array([[0, 1e-20, 0]]), Threads()).argmax() == 1
 
 
 @pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])

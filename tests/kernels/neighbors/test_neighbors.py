@@ -87,6 +87,7 @@ def test_any_shape(kind, dtypes, n, m, d, k, seed):
 
 
 @pytest.mark.parametrize("p", [1, np.inf, 3, 1.5, 0.5])
+@pytest.mark.slow
 def test_other_powers(p, dtype, rng):
     exact_ties = ["small integers"] if p in (1, np.inf, 3) else []
     for kind in "half shifted", "outliers", "duplicates", *exact_ties:

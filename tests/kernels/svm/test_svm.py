@@ -60,6 +60,7 @@ def test_kkt_on_any_shape(kind, n, d, C, seed):
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
 @pytest.mark.parametrize("kind", ["plain", "pixels", "shifted", "two clusters", "badly scaled"])
+@pytest.mark.slow
 def test_kkt_where_shortcuts_are_tried(kind, kernel, rng):
     X, y = two_classes(rng, 1600, 60)
     match kind:

@@ -3,6 +3,8 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 import fastcls
 
 # Prints the result, and whether it came from the cache.
@@ -16,6 +18,7 @@ print(value[0, 0], bool(gram._fill_strip.launch.stats.cache_hits))
 SINGLE, DOUBLE = PROGRAM.format("float32"), PROGRAM.format("float64")
 
 
+@pytest.mark.slow
 def test_concurrent_writers_then_a_truncated_entry(python, tmp_path):
     def run(code):
         return python(code, NUMBA_CACHE_DIR=tmp_path)
@@ -54,6 +57,7 @@ def changed(text):
     return text.replace("fma(x, y, total)", "fma(x, y + y, total)")
 
 
+@pytest.mark.slow
 def test_an_upgraded_archive_is_noticed(python, tmp_path):
     package, results = Path(fastcls.__file__).parent, []
     for change in str, changed:

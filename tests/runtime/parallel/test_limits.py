@@ -22,26 +22,13 @@ y = X[:, :3].argmax(axis=1)
 pytestmark = pytest.mark.skipif(Threads().allowed() < 2, reason="it takes two threads to tell")
 
 
-@pytest.fixture
-def crews(monkeypatch):
-    """The size of every crew that is asked for."""
-    sizes, with_crew = [1], threads.with_crew
-
-    def noting(size, *arguments):
-        sizes.append(size)
-        return with_crew(size, *arguments)
-
-    monkeypatch.setattr(threads, "with_crew", noting)
-    return sizes
-
-
 def work(model=None):
     (model or fastcls.KNeighborsClassifier()).fit(X, y).predict(X)
 
 
-def test_all_cores_by_default(crews):
+def test_all_cores_by_default(pool_sizes):
     work()
-    assert max(crews) > 1
+    assert max(pool_sizes) > 1
 
 
 def test_omp_num_threads_is_read_at_the_start(python, monkeypatch):
@@ -51,23 +38,23 @@ def test_omp_num_threads_is_read_at_the_start(python, monkeypatch):
     assert Threads().allowed() > 1
 
 
-def test_omp_num_threads_holds_unless_n_jobs_is_a_number(crews, monkeypatch):
+def test_omp_num_threads_holds_unless_n_jobs_is_a_number(pool_sizes, monkeypatch):
     monkeypatch.setattr(threads, "_OPENMP", "1")
     work()
-    assert max(crews) == 1
+    assert max(pool_sizes) == 1
     work(fastcls.KNeighborsClassifier(n_jobs=2))
-    assert max(crews) == 2
+    assert max(pool_sizes) == 2
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="the system has no affinity")
-def test_a_new_affinity_holds(crews):
+def test_a_new_affinity_holds(pool_sizes):
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(cores)])
     try:
         work()
     finally:
         os.sched_setaffinity(0, cores)
-    assert max(crews) == 1
+    assert max(pool_sizes) == 1
 
 
 @pytest.mark.parametrize(
@@ -80,17 +67,17 @@ def test_a_new_affinity_holds(crews):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_n_jobs_holds_in_every_step_and_member(model, crews):
+def test_n_jobs_holds_in_every_step_and_member(model, pool_sizes):
     work(model)
-    assert max(crews) == 1
+    assert max(pool_sizes) == 1
 
 
-def test_joblibs_limit_holds(crews, monkeypatch):
+def test_joblibs_limit_holds(pool_sizes, monkeypatch):
     monkeypatch.setattr(members, "Parallel", None)
     with joblib.parallel_config(n_jobs=1):
         work()
         work(fastcls.OneVsOneClassifier(GaussianNB()))
-    assert max(crews) == 1
+    assert max(pool_sizes) == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

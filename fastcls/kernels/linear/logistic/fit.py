@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import as_dense_or_sparse, as_floats, as_indices, as_weights
-from fastcls.kernels.data.parameters import check_flag, check_integer, check_real, check_share
+from fastcls.kernels.data.parameters import (
+    check_flag,
+    check_integer,
+    check_real,
+    check_share,
+    check_start,
+)
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.linear.logistic import solver
 from fastcls.kernels.linear.logistic.loss import Passes, log_loss
@@ -32,12 +38,12 @@ def fit_logistic(
     fit_intercept: bool = True,
     tol: float = 1e-4,
     max_iter: int = 100,
-    start: tuple[ArrayLike, ArrayLike] | None = None,
+    start: LinearModel | None = None,
     max_time: float | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> LogisticModel:
-    """As `LogisticRegression`; X may be sparse. `start` is a (coef, intercept) to begin from."""
+    """As `LogisticRegression`; X may be sparse. `start` is a model to begin from."""
     strength = 0.0 if math.inf == C else 1 / check_real("C", C, 0, strict=True)
     options = LogisticOptions(
         l1=strength * check_share("l1_ratio", l1_ratio),
@@ -46,7 +52,8 @@ def fit_logistic(
         tol=check_real("tol", tol, 0),
         max_iter=check_integer("max_iter", max_iter, 0),
     )
-    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="sparse")
+    check_start(start, LinearModel)
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="sparse", start=start)
     present, size = np.flatnonzero(data.totals), data.n_features
     if data.is_in_memory:
         (rows, labels, weights), whole = data.part[:3], None
@@ -58,8 +65,8 @@ def fit_logistic(
     columns = present[1:] if len(present) == 2 else present
     own, first = positive_classes(data.n_classes), None
     if start is not None:
-        coef = as_floats(start[0], "start", len(own), size)
-        table[:, own] = np.c_[coef, as_floats(start[1], "start", len(own))].T
+        coef = as_floats(start.coef, "start", len(own), size)
+        table[:, own] = np.c_[coef, as_floats(start.intercept, "start", len(own))].T
         first, table = table[:, columns], np.zeros_like(table)
     n_iter, is_converged = 0, True
     with data.loop(max_time) as loop:

@@ -12,6 +12,7 @@ from fastcls.kernels.data.parameters import (
     check_flag,
     check_real,
     check_share,
+    check_start,
     draw_seed,
 )
 from fastcls.kernels.data.splits import hold_out
@@ -56,11 +57,8 @@ def _penalties(penalty: str | None, alpha: float, l1_ratio: float) -> tuple[floa
 
 def _set_weights(name: str, given: ArrayLike | None, target: Array) -> None:
     if given is not None:
-        if np.squeeze(given).shape != target.squeeze().shape or not np.isfinite(given).all():
-            raise ValueError(
-                f"{name}, or the warm start, must be finite and of shape {target.shape}."
-            )
-        target[:] = np.reshape(given, target.shape)
+        shape = target.squeeze().shape
+        target[:] = as_floats(np.squeeze(given), name, *shape).reshape(target.shape)
 
 
 def fit_perceptron(
@@ -97,6 +95,7 @@ def fit_perceptron(
     if average and (pocket or penalty):
         raise ValueError("average=True is not supported with a pocket or a penalty.")
     check_flag("shuffle", shuffle)
+    check_start(start, PerceptronModel)
     data = as_training_set(
         X, y, sample_weight, n_jobs, verbose, takes="sparse", start=start, n_classes=n_classes
     )

@@ -104,6 +104,10 @@ def descend(
     active = np.tile(np.arange(n_rows), (n_problems, 1))
     descent = Descent(np.zeros((n_problems, width)), np.zeros(costs.shape), active, progress)
     schedule = loop.threads.schedule(n_problems, is_divisible=False)
-    options = is_hinge, tol, seed, most_epochs
-    loop.solve(_run_epochs, rows, costs, norms, options, descent, schedule=schedule)
+    # In stages that double, so that the problems have come about equally far if time runs out.
+    for stage in loop.inner().rounds(most_epochs.bit_length() + 1):
+        options = is_hinge, tol, seed, min(most_epochs, 2 ** (stage - 1))
+        loop.solve(_run_epochs, rows, costs, norms, options, descent, schedule=schedule)
+        if progress["is_converged"].all():
+            break
     return descent
