@@ -92,12 +92,14 @@ def beside(X: RowChunks, values: Any, name: str) -> list[Any]:
     else:
         values = np.asarray(values)
         arrays = np.split(values, ends[:-1]) if values.ndim == 1 else []
-        pieces, sizes = list(map(shared, arrays)), tuple(map(len, arrays))
+        pieces = list(map(shared, arrays))
+        sizes = tuple(map(len, arrays))
     if sum(sizes) != ends[-1]:
         raise ValueError(f"{name} must have shape ({ends[-1]},), for the rows of X.")
     starts, chunks = np.cumsum([0, *sizes]), []
     for end, size in zip(ends, X.sizes, strict=True):
-        first, stop = starts.searchsorted(end - size, "right") - 1, starts.searchsorted(end)
+        first = starts.searchsorted(end - size, "right") - 1
+        stop = starts.searchsorted(end)
         chunks.append(dask.delayed(_joined)(end - size - starts[first], size, *pieces[first:stop]))
     return chunks
 

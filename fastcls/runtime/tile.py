@@ -193,7 +193,8 @@ def pack(
     rows: Array, threads: Threads, picks: Array | None = None, depth: int | None = None
 ) -> Array:
     """rows[picks, :depth] as (panels, features, width). The last row fills the last panel."""
-    width, picks = panel_width(rows.dtype), np.arange(len(rows)) if picks is None else picks
+    width = panel_width(rows.dtype)
+    picks = np.arange(len(rows)) if picks is None else picks
     panels = aligned((-(-len(picks) // width), depth or rows.shape[1], width), rows.dtype)
     staging = np.empty((threads.size, width, width), rows.dtype)
     threads.run(_pack_panel, len(panels), frozen(rows), picks, staging, panels)

@@ -161,7 +161,8 @@ def unlabelled_set(
         X.describe_to(estimator)
         return X
     rows = check_rows(estimator, X, unread)
-    labels, weights = np.zeros(len(rows), np.uint8), row_weights(sample_weight, len(rows))
+    labels = np.zeros(len(rows), np.uint8)
+    weights = row_weights(sample_weight, len(rows))
     return TrainingSet(rows, labels, weights, 1, estimator._threads())
 
 

@@ -72,7 +72,8 @@ def _as_numbers(estimator: Estimator, X: Any, allow_nan: bool = False) -> Any:
     """What scikit-learn's checks have passed."""
     if hasattr(X, "tocsr"):
         return as_csr(X, "X")
-    X, threads = X.astype(np.float64) if X.dtype == object else X, Threads(estimator.n_jobs)
+    X = X.astype(np.float64) if X.dtype == object else X
+    threads = Threads(estimator.n_jobs)
     return as_rows(X, "X", threads=threads, allow_nan=allow_nan)
 
 

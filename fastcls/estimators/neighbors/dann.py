@@ -73,7 +73,8 @@ class DANNClassifier(NeighborVoters):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the rows. A row of integer weight counts as that many repeats."""
         rows = self._keep(X, y, sample_weight)
-        labels, weights = np.zeros(len(rows), np.intp), np.zeros(len(rows))
+        labels = np.zeros(len(rows), np.intp)
+        weights = np.zeros(len(rows))
         kept = slice(None) if self._kept_ is None else self._kept_
         labels[kept] = self._labels_[0]
         weights[kept] = 1 if self._weights_ is None else self._weights_

@@ -106,7 +106,8 @@ def _prepare(metric: LocalMetric, cells: Cells, screen: _Screen) -> float:
         stretch = load(cells.units, j, LANES) / metric.unit
         store(margins, j, margin)
         largest = maximum(largest, margin * stretch * stretch)
-    scale, share = 1 / lane_max(largest), 4 * (n_features + len(factor) + 8) * _EPSILON_32
+    scale = 1 / lane_max(largest)
+    share = 4 * (n_features + len(factor) + 8) * _EPSILON_32
     for j in range(0, len(margins), LANES):
         units, margin = load(cells.units, j, LANES), load(margins, j, LANES)
         stretch = units / metric.unit * sqrt(scale)

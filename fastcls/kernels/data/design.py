@@ -100,7 +100,8 @@ class Sparse(NamedTuple):
     @inline
     def dot(self, row: int, vector: Array) -> float:
         first, stop = element(self.starts, row), element(self.starts, row + 1)
-        totals, whole = fill(vector, 0.0, 4), first + (stop - first & -4)
+        totals = fill(vector, 0.0, 4)
+        whole = first + (stop - first & -4)
         for at in range(first, whole, 4):
             weights = gather(vector, 0, load(self.columns, at, 4))
             totals = fma(convert(load(self.values, at, 4), vector), weights, totals)
@@ -145,7 +146,8 @@ class Sparse(NamedTuple):
             x = self.values[a] if first <= second else 0.0
             y = others.values[b] if second <= first else 0.0
             total += (x - y) * (x - y) if is_squared else abs(x - y)
-            a, b = a + (first <= second), b + (second <= first)
+            a = a + (first <= second)
+            b = b + (second <= first)
         return total
 
     @inline

@@ -29,7 +29,8 @@ def _bound(task: int, _: int, cells: Array, period: int, length: int, out: Array
     stop = minimum((task + 1) * length, len(cells))
     for first in range(task * length, stop, period):
         for j in range(0, period, _LANES):
-            values, is_first = load_rest(cells, first + j, _LANES), first == task * length
+            values = load_rest(cells, first + j, _LANES)
+            is_first = first == task * length
             low = values if is_first else minimum(values, load(out, (0, task, j), _LANES))
             high = values if is_first else maximum(values, load(out, (1, task, j), _LANES))
             store(out, (0, task, j), low)
@@ -60,7 +61,8 @@ def _bounds_by_column(rows: Array, threads: Threads) -> Array:
 
 def _bounds_by_row(rows: Array, threads: Threads) -> list[Any]:
     fold, size = rows_to_fold(rows), rows.shape[1]
-    whole, period = len(rows) // fold * fold, fold * size
+    whole = len(rows) // fold * fold
+    period = fold * size
     length = period * max(32, _TASK_CELLS // period)
     out = np.zeros((3, -(-whole * size // length), period + _LANES), rows.dtype)
     threads.run(_bound, out.shape[1], rows[:whole].reshape(-1), period, length, out)

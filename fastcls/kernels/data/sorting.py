@@ -50,7 +50,8 @@ def shell_sort(keys: Array, owners: Array) -> None:
         for i in range(gap, len(keys)):
             key, owner, at = element(keys, i), element(owners, i), np.uintp(i)
             while at >= np.uintp(gap) and keys[at - np.uintp(gap)] > key:
-                keys[at], owners[at] = keys[at - np.uintp(gap)], owners[at - np.uintp(gap)]
+                keys[at] = keys[at - np.uintp(gap)]
+                owners[at] = owners[at - np.uintp(gap)]
                 at -= np.uintp(gap)
             keys[at], owners[at] = key, owner
         gap //= 3

@@ -30,7 +30,8 @@ def stratified_folds(
     labels: Array, copies: Array, n_folds: int, seed: int | None
 ) -> Iterator[Array]:
     """For each fold, how many of each row's `copies` it holds out. They are dealt in turn."""
-    order, extra = stratified_order(labels, np.arange(len(labels)), seed), copies % n_folds
+    order = stratified_order(labels, np.arange(len(labels)), seed)
+    extra = copies % n_folds
     firsts = np.empty(len(order))
     firsts[order] = extra[order].cumsum() - extra[order]
     return (copies // n_folds + ((fold - firsts) % n_folds < extra) for fold in range(n_folds))

@@ -96,7 +96,8 @@ def _logistic_error(scores: Array, count: int, targets: Array, weight: float) ->
     losses = line = line_of(scores)
     for j in range(0, len(scores), lane_count(line)):
         z, y = load(scores, j, line), convert(load_rest(targets, j, line), line)
-        small, is_real = exp(-abs(z)), lane_numbers(line) < count - j
+        small = exp(-abs(z))
+        is_real = lane_numbers(line) < count - j
         losses += where(is_real, maximum(z, 0.0) - y * z + log(1.0 + small), 0.0)
         store(
             scores,

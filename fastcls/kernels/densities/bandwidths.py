@@ -46,7 +46,8 @@ def _search_range(
     index = NeighborIndex(rows[samples.picks])
     count = min(len(samples.picks), len(samples.starts) + 3)
     found = index.search(queries, count, threads, index.choose_method(count, len(queries)))
-    distances, copies = found.distances, np.zeros((len(queries), len(samples.starts) - 1))
+    distances = found.distances
+    copies = np.zeros((len(queries), len(samples.starts) - 1))
     widest, copy = spread * size**0.25, _COPY * spread
     nearest = np.median(np.where(distances > copy, distances, np.inf).min(axis=1))
     places = np.arange(len(queries))[:, None], samples.labels[found.indices]
@@ -64,7 +65,8 @@ def leave_one_out_bandwidths(
     threads, held = threads.quiet(), even_sample(samples, _SAMPLE)
     queries, labels = as_dtype(rows[held.picks], rows.dtype), held.labels
     widest, narrowest, copy, copies = _search_range(rows, samples, queries, threads)
-    start, depth = scales * (widest / np.median(scales)), np.log2(widest / narrowest)
+    start = scales * (widest / np.median(scales))
+    depth = np.log2(widest / narrowest)
     model = Parzen(rows, samples, precision_for(rows, np.r_[start, start / 2**depth]), threads)
     weights = held.weights * priors[labels] / np.bincount(labels, held.weights)[labels]
     # A class's density is made good for the rows that are left out.

@@ -47,7 +47,8 @@ def full(means: Array, lowers: Array) -> Gaussians:
 
 
 def diagonal(means: Array, variances: Array) -> Gaussians:
-    factors, logs = np.empty((len(means), 0, means.shape[1])), np.log(variances).sum(axis=1)
+    factors = np.empty((len(means), 0, means.shape[1]))
+    logs = np.log(variances).sum(axis=1)
     return Gaussians(means, 1 / variances, factors, _offsets(logs, means.shape[1]))
 
 

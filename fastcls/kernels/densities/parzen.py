@@ -186,8 +186,10 @@ class Parzen(_Layout):
         widths, dtype = bandwidths[self.places], self.panels.dtype
         heights = self.log_shares - self.size * np.log(widths * math.sqrt(2 * math.pi))
         level, limits = float(heights.max()), np.finfo(dtype)
-        slopes, heights = (-0.5 / widths**2).astype(dtype), (heights - level).astype(dtype)
-        lowest, negligible = float(limits.min) / 4, math.log(limits.eps) - 8
+        slopes = (-0.5 / widths**2).astype(dtype)
+        heights = (heights - level).astype(dtype)
+        lowest = float(limits.min) / 4
+        negligible = math.log(limits.eps) - 8
         return _Exact(self.panels, slopes, heights, lowest, 1.0, negligible, copy_square), level
 
     def log_densities(
@@ -205,7 +207,8 @@ class RoughParzen(_Layout):
         reach = 1.3 * math.sqrt(np.einsum("ij,ij->i", gaps, gaps).max()) / bandwidth + 1
         precision = int(np.clip(np.log2(math.log(2) * (_REACH / reach) ** 2), 0, 21))
         unit = math.log(2) / 2**precision
-        self.step, self.error = bandwidth * math.sqrt(unit), math.sqrt(unit * rows.shape[1])
+        self.step = bandwidth * math.sqrt(unit)
+        self.error = math.sqrt(unit * rows.shape[1])
         self.is_useful = self.error < 0.02
         if not self.is_useful:
             return

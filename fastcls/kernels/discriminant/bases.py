@@ -34,7 +34,8 @@ def _inverses(deviations: Array) -> Array:
 def _expand(
     work: Worker, rows: Array, size: int, tables: tuple[Array, ...], threads: Threads
 ) -> Array:
-    out, tables = aligned((len(rows), size), float), tuple(map(frozen, tables))
+    out = aligned((len(rows), size), float)
+    tables = tuple(map(frozen, tables))
     threads.run(work, -(-len(rows) // _PER_TASK), as_dtype(rows, float), tables, out)
     return out
 
@@ -121,7 +122,8 @@ def splines(quantiles: Array, deviations: Array) -> tuple[Splines, Array]:
     is_new = np.diff(quantiles, prepend=-np.inf) > 1e-3 * deviations[:, None]
     table = np.full((size, -(-most // _LANES) * _LANES), np.inf)
     table[:, 0] = quantiles[:, 0]
-    pieces, penalty = np.zeros((size, most + 1, 4, most - 1)), np.ones((size, most - 1))
+    pieces = np.zeros((size, most + 1, 4, most - 1))
+    penalty = np.ones((size, most - 1))
     for n in np.setdiff1d(is_new.sum(axis=1), 1):
         own = np.flatnonzero(is_new.sum(axis=1) == n)
         knots = table[own, :n] = quantiles[own][is_new[own]].reshape(-1, n)
@@ -148,8 +150,10 @@ def _natural_splines(widths: Array) -> tuple[Array, Array]:
     values[:, :, 0] = line / np.linalg.norm(line, axis=1, keepdims=True)
     penalties[:, 0] = 1e-3 * penalties[:, 1] if n > 2 else 1e-3
     bends = np.pad(curvatures @ values, ((0, 0), (1, 1), (0, 0)))
-    rises, pieces = np.diff(values, axis=1) / steps, np.zeros((len(widths), n + 1, 4, n - 1))
-    pieces[:, 1:n, 0], pieces[:, 1:, 1] = np.diff(bends, axis=1) / steps / 6, bends / 2
+    rises = np.diff(values, axis=1) / steps
+    pieces = np.zeros((len(widths), n + 1, 4, n - 1))
+    pieces[:, 1:n, 0] = np.diff(bends, axis=1) / steps / 6
+    pieces[:, 1:, 1] = bends / 2
     pieces[:, 1:n, 2] = rises - steps * (2 * bends[:, :-1] + bends[:, 1:]) / 6
     pieces[:, n, 2] = rises[:, -1] + steps[:, -1] * bends[:, -2] / 6
     pieces[:, 1:, 3] = values
@@ -175,7 +179,8 @@ def landmarks(
     rows: Array, deviations: Array, gamma: float, threads: Threads
 ) -> tuple[Landmarks, Array]:
     """And the penalty, which is the kernel's own norm: its matrix of these rows."""
-    centre, scales = rows.mean(axis=0, dtype=float), math.sqrt(gamma) * _inverses(deviations)
+    centre = rows.mean(axis=0, dtype=float)
+    scales = math.sqrt(gamma) * _inverses(deviations)
     basis = Landmarks(centre, scales, (rows - centre) * scales)
     return basis, basis(rows, threads) + 1e-8 * np.eye(len(rows))
 

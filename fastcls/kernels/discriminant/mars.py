@@ -223,7 +223,8 @@ class _ForwardPass:
     ) -> None:
         (size, n_rows), n_responses, self.threads = columns.shape, len(responses), loop.threads
         self.columns, self.knots, self.degree, self.n_rows = columns, knots, degree, n_rows
-        n_parents, length = 1 if degree == 1 else most + 1, -(-n_rows // _WIDE) * _WIDE
+        n_parents = 1 if degree == 1 else most + 1
+        length = -(-n_rows // _WIDE) * _WIDE
         shape, width = (n_parents, size, N_KNOTS), -(-n_responses // _LANES) * _LANES
         require_memory(8 * (np.prod(shape) * (width + 4) + (4 * most + 2 * size) * length), "MARS")
         bins = np.array(
@@ -247,7 +248,8 @@ class _ForwardPass:
         self.residuals = np.zeros((n_responses, length))
         self.residuals[:, :n_rows] = responses * np.sqrt(weights)
         self.counts = weights / weight_unit(weights)
-        self.triangle, self.effects = np.zeros((most + 2, most + 2)), np.zeros((most + 2, width))
+        self.triangle = np.zeros((most + 2, most + 2))
+        self.effects = np.zeros((most + 2, width))
         self.terms: list[list[Factor]] = []
         self.parent_terms: list[list[Factor]] = []
         self.n_known = 0, 0  # the parents and terms that the candidates reflect
@@ -293,7 +295,8 @@ class _ForwardPass:
         size, threads, self.n_known = len(self.columns), self.threads, (n_parents, n_terms)
         hinges = aligned((size, len(jobs), N_KNOTS, _WIDE), float)
         scratch = aligned((threads.size, _FEATURES_PER_TASK, N_KNOTS, 2 * _WIDE), float)
-        n_tasks, pairs = len(jobs) * -(-size // _FEATURES_PER_TASK), np.array(jobs, np.intp)
+        n_tasks = len(jobs) * -(-size // _FEATURES_PER_TASK)
+        pairs = np.array(jobs, np.intp)
         threads.run(
             _hinge_products, n_tasks, self.grid, self.table, pairs.reshape(-1, 2), scratch, hinges
         )
@@ -325,13 +328,15 @@ def _prune(
     """The terms to keep, given each in the orthonormal basis, and the responses' parts in it."""
     inverse = np.linalg.inv(triangle / np.linalg.norm(triangle, axis=1, keepdims=True))
     precision, coefs = inverse.T @ inverse, inverse.T @ effects
-    kept, best = np.arange(len(triangle)), (np.inf, np.arange(min(2, len(triangle))))
+    kept = np.arange(len(triangle))
+    best = (np.inf, np.arange(min(2, len(triangle))))
     while len(kept) > 1:
         free = 1 - (len(kept) + knot_cost * (len(kept) - 1) / 2) / total
         if free > 0 and (score := max(residual, 1e-9 * total) / free**2) <= best[0]:
             best = score, kept
         losses = (coefs[kept[1:]] ** 2).sum(axis=1) / precision[kept[1:], kept[1:]]
-        drop, residual = kept[1 + losses.argmin()], residual + losses.min()
+        drop = kept[1 + losses.argmin()]
+        residual = residual + losses.min()
         along = precision[drop] / precision[drop, drop]
         precision = precision - np.outer(along, precision[drop])
         coefs = coefs - np.outer(along, coefs[drop])
@@ -353,7 +358,8 @@ def choose_terms(
     spans = rows.max(axis=0)[:, None] - lows
     spans[spans == 0] = 1
     most = min(most, len(rows))
-    columns, knots = np.ascontiguousarray((rows.T - lows) / spans), (quantiles - lows) / spans
+    columns = np.ascontiguousarray((rows.T - lows) / spans)
+    knots = (quantiles - lows) / spans
     forward = _ForwardPass(columns, knots, responses, weights, most, degree, loop)
     least_gain = _LEAST_GAIN * (forward.residuals**2).sum()
     for _ in loop.rounds(most):

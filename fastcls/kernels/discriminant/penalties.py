@@ -108,7 +108,9 @@ class Spectrum(NamedTuple):
         return (np.log(1e-6 / rough.max()), np.log(1e6 / rough.min())) if len(rough) else (0, 0)
 
     def alpha_for(self, df: float) -> float:
-        (low, high), free, rank = self._range(), np.sum(self.roughness == 0), len(self.roughness)
+        low, high = self._range()
+        free = np.sum(self.roughness == 0)
+        rank = len(self.roughness)
         if not free < df <= rank:
             raise ValueError(f"df must be above {free} and at most {rank} for this data, got {df}.")
         if df > self.df(np.exp(low - 10)):
@@ -140,7 +142,8 @@ def spectrum(scatter: Scatter, penalty: Array, n_rows: float) -> Spectrum:
         is_factor(whole) or ratios.max(initial=0) < 1e8 * ratios.min(initial=np.inf)
     ):
         values, axes = principal_axes(in_units(whole, np.sqrt(penalty)), 0)
-        roughness, directions = 1 / values, axes / np.sqrt(penalty) / np.sqrt(values)[:, None]
+        roughness = 1 / values
+        directions = axes / np.sqrt(penalty) / np.sqrt(values)[:, None]
     else:
         # T + c Omega is well conditioned where either of them is.
         penalty = np.diag(penalty) if penalty.ndim == 1 else penalty

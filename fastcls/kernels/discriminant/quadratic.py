@@ -53,7 +53,9 @@ def class_gaussians(
     then change nothing. A covariance that is still singular, or is raw and rests on too few
     distinct rows (`sizes`), is `supported` by the pooled one.
     """
-    tol, shares, basis = max(tol, 1e-7), counts / counts.sum(), np.empty((0, means.shape[1]))
+    tol = max(tol, 1e-7)
+    shares = counts / counts.sum()
+    basis = np.empty((0, means.shape[1]))
     gaps, within = centred_means(means, shares)[1], average(covariances, shares)
     units = unit_variances(within.diagonal, gaps)
     if within.ridge.any():  # shrinkage, which leaves a class of one or two rows without a ridge

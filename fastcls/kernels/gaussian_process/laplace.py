@@ -139,7 +139,8 @@ class Exact:
             direction, before = eased + size / before * direction, size
             image = direction + sqrt_curvatures * self.times(sqrt_curvatures * direction)
             step = size / (blas.ddot(direction, image) or 1)
-            solution, residual = solution + step * direction, residual - step * image
+            solution = solution + step * direction
+            residual = residual - step * image
             if blas.dnrm2(residual) <= 1e-3 * min(blas.dnrm2(target), blas.dnrm2(solution)):
                 return solution
         return None
@@ -183,7 +184,8 @@ def find_mode(
             and length > 1e-9
         ):
             length /= 2
-        coefs, latent = coefs + length * step, latent + length * move
+        coefs = coefs + length * step
+        latent = latent + length * move
         is_converged = np.abs(move).max() < 1e-5 * max(1, 1e-2 * np.abs(latent).max())
         if is_converged or length < 1e-9:
             break

@@ -111,7 +111,8 @@ def leave_each_out(
                     others = np.delete(np.arange(start, stop), place - start)
                     part = np.ascontiguousarray(rows[np.ix_(samples.picks[others], lost)])
                     part.setflags(write=False)
-                    picks, ends = np.arange(len(others)), np.array([0, len(others)])
+                    picks = np.arange(len(others))
+                    ends = np.array([0, len(others)])
                     fresh = class_moments(part, picks, samples.weights[others], ends, threads)
                     fold.means[c, lost], fold.squares[c, lost] = fresh.means[0], fresh.squares[0]
             yield row, fold
@@ -187,7 +188,8 @@ def fit_golub(
 def golub_leave_one_out(data: TrainingSet, **options: Any) -> tuple[Array, Array]:
     """Each row's class and prediction strength, from the `golub_model` of all others."""
     rows = data.part.rows
-    winners, strengths = np.empty(len(rows), np.intp), np.empty(len(rows))
+    winners = np.empty(len(rows), np.intp)
+    strengths = np.empty(len(rows))
     with data.loop() as loop:
         folds = leave_each_out(rows, data.part.by_class(), loop.threads)
         for _, (row, moments) in zip(loop.rounds(len(rows)), folds, strict=True):

@@ -47,7 +47,8 @@ def choose_grids(rows: Array) -> list[Grid]:
     """Grids to try in turn, the fastest first, fitted to the bulk of a sample of rows."""
     count = min(len(rows), max(128, min(1024, len(rows) // 16, _SAMPLE_CELLS // rows.shape[1])))
     picks = np.arange(count) * (len(rows) - 1) // max(1, count - 1)
-    sample, trim = np.sort(rows[picks].T.copy(), axis=1), (count + 128) // 256
+    sample = np.sort(rows[picks].T.copy(), axis=1)
+    trim = (count + 128) // 256
     low, high = (sample[:, end].astype(np.float64) / 2 for end in (trim, -1 - trim))
     centres, spans = low + high, high - low
     widest = spans.max()
@@ -127,7 +128,8 @@ def _encode(
 ) -> tuple[Array, Array, Array]:
     """Codes as rows of int32, with spare columns for the padding; constants; residuals."""
     packed = np.empty((len(rows), grid.depth + _LANES // 2), np.int32)
-    constants, residuals = np.empty(len(rows), np.int32), np.empty(len(rows))
+    constants = np.empty(len(rows), np.int32)
+    residuals = np.empty(len(rows))
     codes = _Codes(packed.view(np.int8), packed.view(np.int16), constants, residuals)
     n_tasks = -(-len(rows) // _ROWS_PER_TASK)
     threads.run(_encode_rows, n_tasks, grid, rows, as_queries, codes)

@@ -46,8 +46,10 @@ def _bracket(totals: Array, k: int) -> tuple[float, float]:
     """A limit with at most k totals under or at it, and a close one with at least k."""
     least, most = fill(totals, np.inf), fill(totals, 0.0)
     for at in range(0, len(totals), lane_count(least)):
-        least, most = minimum(load(totals, at), least), maximum(load(totals, at), most)
-    low, high = np.float64(lane_min(least)), np.float64(lane_max(most))
+        least = minimum(load(totals, at), least)
+        most = maximum(load(totals, at), most)
+    low = np.float64(lane_min(least))
+    high = np.float64(lane_max(most))
     sure, n_sure, n_high = -1.0, 0, len(totals)
     for _ in range(24):
         middle, count = (low + high) / 2, 0
@@ -91,7 +93,8 @@ def _rank(
     best: SortedLists | Heaps,
 ) -> None:
     scratch, width = own(scratches, thread), screen.panels.shape[2]
-    first, stop = task * GROUP, minimum((task + 1) * GROUP, len(queries))
+    first = task * GROUP
+    stop = minimum((task + 1) * GROUP, len(queries))
     for panel in range(len(screen.panels)):
         scores = screen.scores(metric, panel, group_from(first, stop))
         for member in range(GROUP):

@@ -60,7 +60,8 @@ def _search(
         totals = (load_rest(own.totals, first, _LANES) + size) * _SHRINK
         lanes = bits(fma(load_rest(overlaps, first, _LANES), -2.0, totals) <= limit)
         while lanes:
-            row, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
+            row = first + lowest_bit(lanes)
+            lanes = lanes & (lanes - 1)
             if row < len(overlaps) and best.offer(query, _distance(own, row, queries, query), row):
                 limit = best.radius(query) ** 2 if own.is_squared else best.radius(query)
     best.finish(query)
@@ -82,7 +83,8 @@ def directions(rows: SparseMatrix) -> SparseMatrix:
 class SparseSearch:
     def __init__(self, rows: SparseMatrix, power: float) -> None:
         """For canonical rows, and a power of 1 or 2."""
-        totals, by_feature = row_sums(rows, np.abs(rows.data) ** power), rows.T.tocsr()
+        totals = row_sums(rows, np.abs(rows.data) ** power)
+        by_feature = rows.T.tocsr()
         self.rows = _Rows(design(rows), design(by_feature), totals, power == 2)
 
     def search(self, queries: SparseMatrix, k: int, threads: Threads) -> Neighbors:

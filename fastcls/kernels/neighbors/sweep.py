@@ -125,7 +125,8 @@ def _sweep(
     work: _Work,
 ) -> None:
     block, part = divmod(task, plan.n_parts)
-    first, stop = block * plan.block, minimum((block + 1) * plan.block, len(queries))
+    first = block * plan.block
+    stop = minimum((block + 1) * plan.block, len(queries))
     best, base, queue = work.best, part * len(queries), work.queue[thread]
     radii, limits, budgets = work.radii[part], work.limits[part], work.budgets[part]
     for query in range(first, stop):
@@ -134,10 +135,12 @@ def _sweep(
         limits[query] = screen.limit(metric, query, np.inf)
 
     n_panels, _, width = screen.panels.shape
-    begin, end = n_panels * part // plan.n_parts, n_panels * (part + 1) // plan.n_parts
+    begin = n_panels * part // plan.n_parts
+    end = n_panels * (part + 1) // plan.n_parts
     head = tail = given_up = 0
     for panel in range(begin, end):
-        is_last, expected = panel == end - 1, best.k * (panel + 1 - begin) * width / len(rows)
+        is_last = panel == end - 1
+        expected = best.k * (panel + 1 - begin) * width / len(rows)
         count = int(expected + 3.5 * sqrt(expected)) + plan.spare
         for start in range(first, stop, GROUP):
             group = group_from(start, stop)
@@ -175,7 +178,8 @@ def _divide(n_panels: int, n_groups: int, n_bytes: float, threads: Threads) -> t
     most = min(_MOST_QUERIES // GROUP, max(16, int(_TASK_BYTES / n_bytes)))
     if n_groups < 8 * threads.size and n_bytes > 2 * _PART_BYTES:
         # Few queries, many rows: share out the rows, so that each is read once.
-        groups, n_parts = (min(most, n_groups), min(threads.size, int(n_bytes / _PART_BYTES)))
+        groups = min(most, n_groups)
+        n_parts = min(threads.size, int(n_bytes / _PART_BYTES))
     else:
         n_blocks = threads.size * -(-n_groups // (most * threads.size))
         groups, n_parts = -(-n_groups // n_blocks), 1
@@ -197,7 +201,8 @@ def search(
     screen, n_groups = screen_for(queries), -(-len(queries) // GROUP)
     n_bytes = screen.panels.nbytes + 4 * len(rows)
     block, n_parts = _divide(len(screen.panels), n_groups, n_bytes, threads)
-    plan, shape = _Plan(block, n_parts, _stride(len(rows)), spare), (n_parts, len(queries))
+    plan = _Plan(block, n_parts, _stride(len(rows)), spare)
+    shape = (n_parts, len(queries))
     work = _Work(
         best=new_shortlists(n_parts * len(queries), k),
         radii=np.empty(shape),

@@ -42,7 +42,8 @@ def _fill_level(task: int, _: int, rows: Array, order: Array, tree: KDTree, leve
                 for feature in range(rows.shape[1]):
                     corners[low, feature, lane] = element(rows, (row, feature))
                 continue
-            below, above = tree.lows[level - 1] + child, tree.highs[level - 1] + child
+            below = tree.lows[level - 1] + child
+            above = tree.highs[level - 1] + child
             tree.lowest_rows[low, lane] = lane_min(load(tree.lowest_rows, (below, 0), WIDTH))
             for feature in range(rows.shape[1]):
                 corners[low, feature, lane] = lane_min(load(corners, (below, feature, 0), WIDTH))

@@ -70,7 +70,8 @@ def _propagate(
     size: int,
     batch: _Batch,
 ) -> None:
-    first, stop = task * size, minimum((task + 1) * size, len(picks))
+    first = task * size
+    stop = minimum((task + 1) * size, len(picks))
     units, deltas = batch.units[first:stop], batch.deltas[first:stop]
     for row in picks[first:stop]:
         prefetch(examples.weights, row)
@@ -110,7 +111,8 @@ def _update(
     else:
         block_input_gradient(rows, net, first, batch.chains, batch.deltas[:count], gradients)
     for i in range(len(gradients)):
-        is_weight, start = first + i < size, net.starts[layer] + (first + i) * width
+        is_weight = first + i < size
+        start = net.starts[layer] + (first + i) * width
         for j in range(0, width, lane_count(line)):
             weights = load(state.parameters, start + j, line)
             velocity = load(state.velocities, start + j, line)

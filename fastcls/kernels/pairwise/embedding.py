@@ -68,7 +68,8 @@ class Embedding:
         if form.grid:
             self.function = on_grid(kernel, len(mean), *form.grid, self.dtype)
             self.coder = GridCoder(*form.grid)
-            self.row_dtype, self.depth = np.dtype(np.int32), -(-len(mean) // 4) + 2
+            self.row_dtype = np.dtype(np.int32)
+            self.depth = -(-len(mean) // 4) + 2
             self.centre += form.grid[0] * isinstance(kernel, Linear)
             return
         if is_gaussian and form.expand:

@@ -37,7 +37,8 @@ def _fill_block(
 ) -> bool:
     """Say whether all the block's values are finite."""
     width = panels.shape[2]
-    bottom, right = minimum(top + BLOCK, out.shape[0]), minimum(left + BLOCK, out.shape[1])
+    bottom = minimum(top + BLOCK, out.shape[0])
+    right = minimum(left + BLOCK, out.shape[1])
     probe = fill(out, 0.0)
     for row in range(top, bottom, GROUP):
         group = group_from(row, bottom)
@@ -65,7 +66,8 @@ def _fill_strip(
 ) -> None:
     """Threads take different bands of rows, so that each fresh page is faulted in only once."""
     n_bands = (len(out) + BLOCK - 1) // BLOCK
-    top, start = task % n_bands * BLOCK, task // n_bands * length
+    top = task % n_bands * BLOCK
+    start = task // n_bands * length
     height = minimum(BLOCK, len(out) - top)
     for left in range(
         start, minimum(start + length, top + 1 if symmetric else out.shape[1]), BLOCK
@@ -115,7 +117,8 @@ def evaluate(
     n_bands = -(-len(X) // BLOCK)
     n_strips = max(-(-4 * threads.size // max(1, n_bands)), band_bytes // _TASK_BYTES + 1)
     length = max(1, -(-len(Y) // (n_strips * BLOCK))) * BLOCK
-    n_tasks, panels = n_bands * -(-len(Y) // length), pack(Y, threads)
+    n_tasks = n_bands * -(-len(Y) // length)
+    panels = pack(Y, threads)
     threads.run(_fill_strip, n_tasks, function, X, panels, length, symmetric, out, overflowed)
     if symmetric and is_gaussian:
         np.fill_diagonal(out, 1)

@@ -91,7 +91,8 @@ class OnGrid(NamedTuple):
 
     @inline
     def _total(self, dots: Lanes, terms: Lanes, row: Array) -> Lanes:
-        squares, sums = element(row, len(row) - 2), element(row, len(row) - 1)
+        squares = element(row, len(row) - 2)
+        sums = element(row, len(row) - 1)
         term = self.square * squares + self.linear * sums + self.constant if sums >= 0 else np.nan
         return convert(fma(convert(dots + 128 * sums, terms), self.dot, terms + term), self.example)
 
@@ -99,7 +100,8 @@ class OnGrid(NamedTuple):
     def totals(self, panel: Array, rows: Array, group: tuple[int, ...]) -> Tile:
         depth = len(panel) - 2
         dots = tile(self, tile_of(fill(panel, 0)), panel, rows, group, 0, depth)
-        squares, sums = convert(load(panel, (depth, 0)), np.float64), load(panel, (depth + 1, 0))
+        squares = convert(load(panel, (depth, 0)), np.float64)
+        sums = load(panel, (depth + 1, 0))
         terms = squares * self.square + convert(sums, squares) * self.linear + self.constant
         return (
             self._total(dots[0], terms, rows[group[0]]),

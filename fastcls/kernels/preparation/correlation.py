@@ -34,7 +34,8 @@ def _rank(column: int, _: int, values: Array, orders: Array, weights: Array, out
 
 def ranks(rows: Array, weights: Array, threads: Threads) -> Array:
     """For each value, the weight below it in its column and half of that equal to it."""
-    out, step = aligned(rows.shape, float), max(threads.size, 2**18 // len(rows))
+    out = aligned(rows.shape, float)
+    step = max(threads.size, 2**18 // len(rows))
     for at in range(0, rows.shape[1], step):
         values = np.ascontiguousarray(rows[:, at : at + step].T)
         ranked = np.empty(values.shape)
@@ -77,7 +78,8 @@ def _blockwise(rows: Array, weights: Array, threshold: float, loop: Loop) -> Arr
         scales,
         units,
     )
-    doubt, kept = (n_rows + 4) * 2.0**-24, np.empty(0, np.intp)
+    doubt = (n_rows + 4) * 2.0**-24
+    kept = np.empty(0, np.intp)
 
     def exact(columns: Array) -> Array:
         return (rows[:, columns] - means[columns]) * scales[columns] * sqrt_weights[:, None]
@@ -87,12 +89,14 @@ def _blockwise(rows: Array, weights: Array, threshold: float, loop: Loop) -> Arr
         over = sizes > threshold + doubt
         is_near = (sizes > threshold - doubt) ^ over
         if is_near.any():
-            a, b = np.flatnonzero(is_near.any(axis=1)), np.flatnonzero(is_near.any(axis=0))
+            a = np.flatnonzero(is_near.any(axis=1))
+            b = np.flatnonzero(is_near.any(axis=0))
             over[np.ix_(a, b)] = np.abs(exact(left[a]).T @ exact(right[b])) > threshold + _SLACK
         return over
 
     for first in range(0, size, _BLOCK):
-        own, flags = np.arange(first, min(first + _BLOCK, size)), is_kept[first : first + _BLOCK]
+        own = np.arange(first, min(first + _BLOCK, size))
+        flags = is_kept[first : first + _BLOCK]
         block = units[:, first : first + _BLOCK]
         for at in range(0, len(kept), 4 * _BLOCK):
             earlier = kept[at : at + 4 * _BLOCK]

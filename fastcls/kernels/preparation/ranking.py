@@ -53,7 +53,8 @@ def _take(
 
 def take_columns(rows: Array, columns: Array, threads: Threads) -> Array:
     """It finds NaN and infinity itself, in any column."""
-    out, per_task = aligned((len(rows), len(columns)), rows.dtype), 1 + _TASK_CELLS // rows.shape[1]
+    out = aligned((len(rows), len(columns)), rows.dtype)
+    per_task = 1 + _TASK_CELLS // rows.shape[1]
     probes = np.empty((-(-len(rows) // per_task), panel_width(rows.dtype)), rows.dtype)
     threads.run(_take, len(probes), rows, columns, per_task, out, probes)
     if probes.any():

@@ -82,7 +82,8 @@ class RangeModel:
         """There and back."""
         starts, spans, low, high = np.array(self.starts), np.array(self.spans), self.low, self.high
         is_flat = spans <= 4 * np.spacing(np.abs(starts))
-        widths, lows = np.full(len(spans), high - low), np.where(is_flat, low / 2 + high / 2, low)
+        widths = np.full(len(spans), high - low)
+        lows = np.where(is_flat, low / 2 + high / 2, low)
         limits = (low, high) if self.clip else (-np.inf, np.inf)
         return Stretch(starts, spans + is_flat, widths * ~is_flat, lows, *limits), Stretch(
             lows, widths, spans, starts

@@ -261,7 +261,8 @@ def refine_by_passes(
     for n_iter in loop.rounds(options.max_iter):
         moments = data.merged(Moments.merged, _owned_moments, centres, labels)
         means = np.where(moments.counts[:, None] > 0, moments.means, centres)
-        moves, centres = np.bincount(labels, ((means - centres) ** 2).sum(axis=1)), means
+        moves = np.bincount(labels, ((means - centres) ** 2).sum(axis=1))
+        centres = means
         wholes = {label: moments.take(labels == label).pooled() for label in np.unique(labels)}
         if all(
             moves[c] <= options.tol * own.squares.mean() / own.counts[0]

@@ -89,7 +89,8 @@ def _search(
     nearest: Array,
     squares: Array,
 ) -> None:
-    scratch, stop = own(scratches, thread), minimum((task + 1) * _PER_TASK, len(rows))
+    scratch = own(scratches, thread)
+    stop = minimum((task + 1) * _PER_TASK, len(rows))
     for first in range(task * _PER_TASK, stop, GROUP):
         count = minimum(GROUP, stop - first)
         for member in range(count):

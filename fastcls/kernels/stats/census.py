@@ -41,7 +41,9 @@ def take_census(
 ) -> Census:
     """Of real rows in any layout."""
     census = Census(np.empty(0, np.int64), n_classes, most)
-    first, step, longest = 0, 2 * most * n_classes, max(most, _SLAB_CELLS // rows.shape[1])
+    first = 0
+    step = 2 * most * n_classes
+    longest = max(most, _SLAB_CELLS // rows.shape[1])
     while first < len(rows) and (is_open := census.counts < most).any():
         part = slice(first, first + min(step, longest))
         slab, own, is_wanted = rows[part], labels[part], is_open[labels[part]] & (weights[part] > 0)

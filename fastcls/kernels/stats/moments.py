@@ -58,7 +58,8 @@ def _accumulate(
         )
         store(out.squares, (piece, j), zeros)
     for first in range(cuts[piece], cuts[piece + 1], _RUN):
-        run, added = range(first, minimum(first + _RUN, cuts[piece + 1])), 0.0
+        run = range(first, minimum(first + _RUN, cuts[piece + 1]))
+        added = 0.0
         for i in run:
             added += weights[i]
         for j in columns:

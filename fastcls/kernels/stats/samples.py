@@ -126,7 +126,8 @@ def even_sample(samples: Samples, most: int) -> Samples:
     counts = np.minimum(
         sizes, np.maximum(most * sizes // sizes.sum(), most // (4 * len(sizes)) + 1)
     )
-    starts, labels = np.append(0, counts.cumsum()), np.repeat(np.arange(len(sizes)), counts)
+    starts = np.append(0, counts.cumsum())
+    labels = np.repeat(np.arange(len(sizes)), counts)
     steps = (np.arange(starts[-1]) - starts[labels] + 0.5) * sizes[labels] / counts[labels]
     chosen = samples.starts[labels] + steps.astype(int)
     weights = samples.weights[chosen]

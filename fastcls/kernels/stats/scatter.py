@@ -120,7 +120,8 @@ def _accumulate(
     for piece in range(firsts[number], firsts[number + 1]):
         first, stop, mass = pieces.ranges[piece, 0], pieces.ranges[piece, 1], 0.0
         for at in range(first, stop):
-            row, later = element(pieces.picks, at), pieces.picks[minimum(at + _AHEAD, stop - 1)]
+            row = element(pieces.picks, at)
+            later = pieces.picks[minimum(at + _AHEAD, stop - 1)]
             prefetch_row(rows, later)
             weight = element(pieces.weights, (lines[piece], row))
             if weight == 0:
@@ -165,7 +166,8 @@ def _cut(ranges: Array, length: int) -> tuple[Array, Array, Array]:
     """Even pieces no longer than `length`: their ranges, their groups, and each group's first."""
     sizes = ranges[:, 1] - ranges[:, 0]
     counts = np.maximum(1, -(-sizes // length))
-    owners, firsts = np.repeat(np.arange(len(sizes)), counts), counts.cumsum() - counts
+    owners = np.repeat(np.arange(len(sizes)), counts)
+    firsts = counts.cumsum() - counts
     places = (np.arange(len(owners)) - firsts[owners])[:, None] + [0, 1]
     return ranges[owners, :1] + sizes[owners, None] * places // counts[owners, None], owners, firsts
 
@@ -173,7 +175,8 @@ def _cut(ranges: Array, length: int) -> tuple[Array, Array, Array]:
 def group_scatter(rows: Array, groups: Groups, pooled: bool, threads: Threads) -> Scatter:
     """The tasks are set by the sizes alone, so that the sums do not depend on the threads."""
     size, n_rows = rows.shape[1], int(np.diff(groups.ranges).sum())
-    width, n_bands = -(-size // OUTER_LANES) * OUTER_LANES, 1 + size // 128
+    width = -(-size // OUTER_LANES) * OUTER_LANES
+    n_bands = 1 + size // 128
     n_parts = count_parts(n_rows * (size + 16) ** 2 / 55, size * width)
     length = max(4 * size, 256, -(-n_rows // -(-n_parts // n_bands)))
     ranges, owners, firsts = _cut(groups.ranges, length)
@@ -181,7 +184,8 @@ def group_scatter(rows: Array, groups: Groups, pooled: bool, threads: Threads) -
     if pooled:
         runs = (ranges[:, 1] - ranges[:, 0]).cumsum().searchsorted(np.arange(0, n_rows, length))
         runs = np.array(sorted({0, *runs.tolist(), len(owners)}))
-    origins, sums = np.zeros((len(owners), width)), np.zeros((len(owners), width + _LANES))
+    origins = np.zeros((len(owners), width))
+    sums = np.zeros((len(owners), width + _LANES))
     origins[:, :size] = groups.origins[owners]
     require_memory(
         8 * (len(runs) + (3 if pooled else 3 * len(firsts))) * width**2, "The covariances"

@@ -24,7 +24,8 @@ def fit_sigmoid(values: Array, is_positive: Array, weights: Array) -> tuple[floa
         is_positive, 1 - unit / (positives + 2 * unit), unit / (negatives + 2 * unit)
     )
     weights = weights / weights.sum()
-    spread, share = np.sqrt(weights @ values**2) or 1.0, weights @ targets
+    spread = np.sqrt(weights @ values**2) or 1.0
+    share = weights @ targets
     design = np.stack([values / spread, np.ones(len(values))])
     flat = np.array([_LEAST_SLOPE, np.log(share / (1 - share))])
     if design[0] @ (weights * (targets - share)) <= 0:

@@ -57,7 +57,8 @@ def _start(earlier: SVMModel | None, samples: Samples, n_outputs: int, C: float)
 def _with_weights(model: SVMModel, centre: Array) -> SVMModel:
     """For the linear kernel. Sum the centred vectors, which loses no digits to a shift."""
     vectors, coefs = model.support_vectors[model.distinct], model.distinct_coef
-    blocks, n_classes = [slice(*ends) for ends in pairwise(model.starts)], len(model.starts) - 1
+    blocks = [slice(*ends) for ends in pairwise(model.starts)]
+    n_classes = len(model.starts) - 1
     if isinstance(vectors, np.ndarray):
         sums = np.array([np.einsum("os,sf->of", coefs[:, b], vectors[b] - centre) for b in blocks])
     else:

@@ -70,7 +70,8 @@ def _update_chunk(
     gradient: Array,
 ) -> None:
     (moved, steps), values, width = moves, cache.values, panels.shape[2]
-    left, right = task * chunk, minimum((task + 1) * chunk, len(gradient))
+    left = task * chunk
+    right = minimum((task + 1) * chunk, len(gradient))
     done, scratch = 0, thread * GROUP * CHUNK
     while done < len(moved):
         # Compute the next group of missing rows; repeating one fills a short group.

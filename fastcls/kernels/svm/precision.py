@@ -56,7 +56,8 @@ def value_errors(embedding: Embedding, embedded: Array) -> Array:
     if form.grid:  # the dot products are exact, but a row may be a little off the grid
         origin, step = 0.0 if isinstance(kernel, Linear) else form.grid[0], form.grid[1]
         lengths = step * np.sqrt(embedded[:, -2]) + abs(origin) * math.sqrt(size)
-        shifts, sum_error = np.full(len(embedded), TOLERANCE * step * math.sqrt(size)), 4 * roundoff
+        shifts = np.full(len(embedded), TOLERANCE * step * math.sqrt(size))
+        sum_error = 4 * roundoff
     else:
         lengths = np.sqrt(
             np.einsum("ij,ij->i", embedded[:, :size], embedded[:, :size], dtype=float)

@@ -23,7 +23,8 @@ def primal_start(rows: Array, costs: Array, loop: Loop) -> Array:
     # So large a constant feature leaves the intercept all but unpenalised.
     bias = 1e6 * (1 + np.abs(rows).max())
     weights = np.zeros((1, padded_width(design(rows))))
-    fit, alphas = Fit(weights, np.zeros(1, int), np.zeros(1, bool)), np.zeros((1, len(rows)))
+    fit = Fit(weights, np.zeros(1, int), np.zeros(1, bool))
+    alphas = np.zeros((1, len(rows)))
     options = LinearSVMOptions(
         is_l1=False, is_hinge=True, bias=bias, tol=1e-8, max_iter=500, seed=0
     )

@@ -141,7 +141,8 @@ def _improve(
             count += vectors[LOWER, at] < vectors[UPPER, at]
     else:
         count = working_set.choose(work, progress.set_size, vectors, progress.size, low, high)
-        goal, budget = maximum(goal / 2, _SET_REDUCTION * (high - low)), minimum(budget, 20 * count)
+        goal = maximum(goal / 2, _SET_REDUCTION * (high - low))
+        budget = minimum(budget, 20 * count)
     for slot in range(count):
         work.rows[slot] = members[work.places[slot]]
     rows, width = work.rows[:count], work.panels.shape[2]

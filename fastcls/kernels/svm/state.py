@@ -115,11 +115,13 @@ def allocate(
         return aligned((n_solvers, *shape), kind)
 
     # Each ring takes what it could ever need, or a share of the budget. Only pages in use count.
-    sizes, slack = np.diff(duals.starts).astype(float), 2 * (set_size + 1) * longest
+    sizes = np.diff(duals.starts).astype(float)
+    slack = 2 * (set_size + 1) * longest
     budget = cache_bytes / dtype.itemsize / n_solvers
     needs = (sizes @ sizes + slack, longest**2 + slack)
     second = int(min(needs[1], max(budget / 2, budget - needs[0]))) // ALIGN * ALIGN
-    first, scratch = int(min(needs[0], budget - second)) // ALIGN * ALIGN, n_threads * GROUP * CHUNK
+    first = int(min(needs[0], budget - second)) // ALIGN * ALIGN
+    scratch = n_threads * GROUP * CHUNK
     require_memory(
         n_solvers * (first + second) * dtype.itemsize, "The kernel cache (see cache_size)"
     )

@@ -129,7 +129,8 @@ class Trainer:
             )
 
         # SMO gets as long as the primal solver would take; tall problems go there at once.
-        n_rows, n_features = len(costs) * 2 // max(2, len(problems.starts) - 1), self.rows.shape[1]
+        n_rows = len(costs) * 2 // max(2, len(problems.starts) - 1)
+        n_features = self.rows.shape[1]
         patience = 0 if n_rows > 100 * n_features + 2000 else 100_000 + n_rows * n_features**2 // 50
         if patience >= duals.max_iter or not has_primal(self.embedding.kernel, self.rows):
             return run(duals.max_iter)
@@ -139,7 +140,8 @@ class Trainer:
         for problem in slow:
             if self.loop.is_overdue:
                 break
-            picks, signs = problems.gather(problem, np.arange(len(costs))), problems.signs(problem)
+            picks = problems.gather(problem, np.arange(len(costs)))
+            signs = problems.signs(problem)
             rows = duals.rows[picks]
             own = problems.feasible(
                 problem, primal_start(rows, signs * costs[picks], self.loop), costs

@@ -65,8 +65,10 @@ def choose(work: WorkingSet, count: int, vectors: Array, size: int, low: float, 
         places[slot] = entries[kept - 1 - slot]
     count = kept
     for side in range(2):
-        sign, wanted = 1.0 - 2 * side, (room - count) // (2 - side)
-        worst, reach = low if side == 0 else -high, (high - low) / 16
+        sign = 1.0 - 2 * side
+        wanted = (room - count) // (2 - side)
+        worst = low if side == 0 else -high
+        reach = (high - low) / 16
         while reach < high - low:  # cheap vector passes leave few candidates for the selection
             found = 0
             for first in range(0, size, LANES):
@@ -104,7 +106,8 @@ def fill_gram(
     gram: Array,
 ) -> None:
     """One group of the set's `slots` against them all."""
-    picks, stride = group_from(task * GROUP, len(slots)), len(panels) * panels.shape[2]
+    picks = group_from(task * GROUP, len(slots))
+    stride = len(panels) * panels.shape[2]
     a, b, c = slots[picks[0]], slots[picks[1]], slots[picks[2]]
     d, e, f = slots[picks[3]], slots[picks[4]], slots[picks[5]]
     group = ids[a], ids[b], ids[c], ids[d], ids[e], ids[f]
@@ -158,7 +161,8 @@ def solve(
             slope += load(rough, (_RISE_BARRIER, at), LANES)
             least, slots = minimum(slope, least), where(slope < least, at, slots)
         i = _first_least(least, slots + lane_numbers(zeros))
-        low, own = lane_min(least), element(rough, (_DIAGONAL, minimum(i, count - 1)))
+        low = lane_min(least)
+        own = element(rough, (_DIAGONAL, minimum(i, count - 1)))
         if i >= count:
             return iteration
 

@@ -38,7 +38,8 @@ def samme(
     count, random = check_integer("n_estimators", n_estimators, 1), as_random_state(random_state)
     rate = check_real("learning_rate", learning_rate, 0, strict=True)
     weights = data.part.weights / data.part.weights.sum()
-    n_rivals, floors = max(1, int(np.count_nonzero(data.totals)) - 1), weights * np.finfo(float).eps
+    n_rivals = max(1, int(np.count_nonzero(data.totals)) - 1)
+    floors = weights * np.finfo(float).eps
     members, alphas, errors, is_over = [], [], [], False
     with data.loop(max_time) as loop:
         for number in loop.rounds(count):

@@ -131,7 +131,8 @@ def bin_rows(
     (n_rows, size), everyone = rows.shape, np.flatnonzero(weights)
     if n_rows >= 2**31:
         raise ValueError(f"Trees take fewer than 2^31 rows, got {n_rows:,}.")
-    picks, count = everyone, int(np.clip(len(everyone) // 5, *_SAMPLE))
+    picks = everyone
+    count = int(np.clip(len(everyone) // 5, *_SAMPLE))
     if len(picks) > count:
         picks = picks[
             np.sort(

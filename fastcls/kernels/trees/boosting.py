@@ -78,7 +78,8 @@ def _differentiate(
 
 
 def mean_loss(scores: Array, labels: Array, weights: Array, threads: Threads) -> float:
-    losses, no_pairs = np.empty(-(-len(labels) // _PER_TASK)), np.empty((0, 0), np.int64)
+    losses = np.empty(-(-len(labels) // _PER_TASK))
+    no_pairs = np.empty((0, 0), np.int64)
     scratch = aligned((threads.size, len(scores), _LANES), float)
     unused = Scales(1.0, 1.0, 0, 0.0, 0, False, 1.0)
     arguments = scores, labels, weights, unused, scratch, no_pairs, losses
@@ -133,7 +134,8 @@ class Booster:
             rows, bins, options.limits, options.min_leaf, self.batch_size, gradients.WIDTHS, threads
         )
         # No sum of gradients exceeds the total weight, and none of Hessians a quarter of it.
-        count_bits, whole = len(picks).bit_length(), 2.0 ** math.ceil(math.log2(weights.sum()))
+        count_bits = len(picks).bit_length()
+        whole = 2.0 ** math.ceil(math.log2(weights.sum()))
         scales = Scales(
             gradient=whole * 2.0**-62,
             hessian=whole * 2.0 ** (count_bits - 64),

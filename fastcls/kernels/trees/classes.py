@@ -107,7 +107,8 @@ class ClassRule(NamedTuple):
             label, total = element(self.labels, element(rows, at)), 0.0
             scratch.starts[n_classes], scratch.places[label] = at, n_classes
             while at < len(rows) and element(self.labels, element(rows, at)) == label:
-                total, at = total + element(weights, element(rows, at)), at + 1
+                total = total + element(weights, element(rows, at))
+                at = at + 1
             numbers[VALUES + label] = scratch.totals[n_classes] = total
             n_classes, weight = n_classes + 1, weight + total
         scratch.starts[n_classes], impurity, criterion = at, 0.0, self.options.criterion
@@ -126,7 +127,8 @@ class ClassRule(NamedTuple):
         self, pool: PoolHandle, thread: int, node: Members, drawn: Array, seed: int
     ) -> int:
         """Which of the drawn features has the best split in the thread's results, or -1."""
-        scratch, n_batches = own(self.scratch, thread), (len(drawn) + LANES - 1) // LANES
+        scratch = own(self.scratch, thread)
+        n_batches = (len(drawn) + LANES - 1) // LANES
         helpers = pool if len(node.rows) * n_batches > 400 else SERIAL
         _search(helpers, n_batches, (self, thread, node, drawn, seed))
         results, n_doubts = scratch.results, 0
@@ -229,7 +231,8 @@ def _search(
     scratch, out = own(rule.scratch, thread + helper), rule.scratch.results[thread, batch]
     features, bins = drawn[batch * LANES : (batch + 1) * LANES], rule.bins
     criterion, is_random = rule.options.criterion, rule.options.is_random
-    width, zeros = len(node.totals) + (criterion.min_leaf > 1), fill(out, 0.0, LANES)
+    width = len(node.totals) + (criterion.min_leaf > 1)
+    zeros = fill(out, 0.0, LANES)
     n_bins, is_lossy, has_missing = 1, False, False
     for feature in features:
         n_bins, is_lossy = maximum(n_bins, bins.sizes[feature]), is_lossy | bins.is_lossy[feature]

@@ -173,7 +173,8 @@ class GradientRule(NamedTuple):
                 self._allow(nodes, node, number, scratch.drawn, scratch.is_allowed[node - first])
         for node in range(first, stop):
             if is_wanted and (node == small or inherited < 0):
-                rows, n_spans = nodes.order[nodes.span(node)], (n_quads + SPAN - 1) // SPAN
+                rows = nodes.order[nodes.span(node)]
+                n_spans = (n_quads + SPAN - 1) // SPAN
                 most = minimum(
                     len(scratch.slots) - self.n_slots + 1, (pool.size + n_spans - 1) // n_spans
                 )
@@ -328,7 +329,8 @@ def _search(
 @parallel_for
 def _add_leaves(part: int, _: int, nodes: Nodes, n_parts: int, scores: Array) -> None:
     """Parts go by row number, so that no two threads write to one cache line."""
-    first, stop = len(scores) * part // n_parts, len(scores) * (part + 1) // n_parts
+    first = len(scores) * part // n_parts
+    stop = len(scores) * (part + 1) // n_parts
     for node in range(nodes.size()):
         if nodes.links[node, LEFT] < 0:
             rows, value = nodes.order[nodes.span(node)], nodes.numbers[node, VALUES]

@@ -104,7 +104,8 @@ class Nodes(NamedTuple):
         at = self.tallies[_N_WAITING]
         self.tallies[_N_WAITING] += 1
         while at and self._is_sooner(node, self.waiting[(at - 1) >> 1]):
-            self.waiting[at], at = self.waiting[(at - 1) >> 1], (at - 1) >> 1
+            self.waiting[at] = self.waiting[(at - 1) >> 1]
+            at = (at - 1) >> 1
         self.waiting[at] = node
 
     @inline
@@ -150,7 +151,8 @@ def _sort_out(
     part: int, _: int, nodes: Nodes, node: int, n_parts: int, rows: Array, codes: Array
 ) -> None:
     members, feature = nodes.order[nodes.span(node)], nodes.links[node, FEATURE]
-    first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
+    first = len(members) * part // n_parts
+    stop = len(members) * (part + 1) // n_parts
     left, lefts, rights = first, nodes.spare[0], nodes.spare[1]
     threshold, missing_left = nodes.numbers[node, THRESHOLD], nodes.links[node, MISSING_LEFT] == 1
     is_by_value, parted = nodes.links[node, CUT] == BY_VALUE, nodes.links[node, CUT] - INSIDE_BIN
@@ -173,7 +175,8 @@ def _sort_out(
 @parallel_for
 def _put_back(part: int, _: int, nodes: Nodes, node: int, n_parts: int, n_left: int) -> None:
     members, before = nodes.order[nodes.span(node)], 0
-    first, stop = len(members) * part // n_parts, len(members) * (part + 1) // n_parts
+    first = len(members) * part // n_parts
+    stop = len(members) * (part + 1) // n_parts
     for earlier in range(part):
         before += nodes.n_left[earlier]
     for side in range(2):

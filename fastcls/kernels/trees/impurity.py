@@ -162,13 +162,15 @@ def scan_bins(
     for c in range(n_classes):
         missing += load(table, (n_bins * width + c, 0), LANES)
     for is_last in range(1 if lane_sum(missing) == 0 else 0, 2):
-        previous, clears = zeros - 1.0, is_last == 1 and len(scores) == 0
+        previous = zeros - 1.0
+        clears = is_last == 1 and len(scores) == 0
         for c in range(width):
             store(sums, (c, 0), zeros if is_last else load(table, (n_bins * width + c, 0), LANES))
         for b in range(n_bins + is_last):
             left = left_terms = right = right_terms = inside = zeros
             for c in range(n_classes):
-                held, more = load(sums, (c, 0), LANES), load(table, (b * width + c, 0), LANES)
+                held = load(sums, (c, 0), LANES)
+                more = load(table, (b * width + c, 0), LANES)
                 rest = maximum(element(node.totals, c) - held, 0.0)
                 left, left_terms = left + held, left_terms + criterion.term(held)
                 right = right + rest

@@ -206,7 +206,10 @@ def search_inside(
     _gather(rule, node, feature, n_marked, cells, sorting)
     _sort_bins(n_marked, sorting)
     values, picks, tie = sorting.values[1], sorting.picks[1], TIE * node.weight
-    has_missing, best, chosen, side = cells[(missing + 1) * width - 1] > 0, -np.inf, 0, 0
+    has_missing = cells[(missing + 1) * width - 1] > 0
+    best = -np.inf
+    chosen = 0
+    side = 0
     for is_last in range(0 if has_missing else 1, 2):
         for c in range(width):
             sums[c] = 0.0 if is_last else cells[missing * width + c]

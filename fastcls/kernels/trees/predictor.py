@@ -111,7 +111,8 @@ def _descend(
 ) -> None:
     """The lists hold each pair's offset in `cells`, its reference, and the pairs that move."""
     (n_rows, size, per_task), lists = shape, scratch[thread]
-    start, stop = task * per_task, minimum((task + 1) * per_task, n_rows)
+    start = task * per_task
+    stop = minimum((task + 1) * per_task, n_rows)
     out.is_odd[task] = not _is_finite(cells[start * size : stop * size])
     n_together = maximum(1, _PAIRS // (stop - start))
     for lead in range(0, len(forks.roots), n_together):

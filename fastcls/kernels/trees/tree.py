@@ -36,7 +36,8 @@ class Tree(_Tables):
 
     @property
     def parents(self) -> Array:
-        parents, forks = np.full(len(self.links), -1), np.flatnonzero(self.children_left >= 0)
+        parents = np.full(len(self.links), -1)
+        forks = np.flatnonzero(self.children_left >= 0)
         parents[self.links[forks, :2]] = forks[:, None]
         return parents
 
@@ -70,11 +71,13 @@ class Tree(_Tables):
         """The alphas at which the weakest links go, and the leaves' impurity after each."""
         risks = (self.impurity * self.weighted_n_node_samples / self.numbers[0, WEIGHT]).tolist()
         parents, is_fork = self.parents.tolist(), self.children_left >= 0
-        below, n_leaves = np.where(is_fork, 0, risks).tolist(), np.where(is_fork, 0, 1).tolist()
+        below = np.where(is_fork, 0, risks).tolist()
+        n_leaves = np.where(is_fork, 0, 1).tolist()
         for node in range(len(risks) - 1, 0, -1):
             below[parents[node]] += below[node]
             n_leaves[parents[node]] += n_leaves[node]
-        ends, path = np.arange(len(risks)) + 2 * np.array(n_leaves) - 1, [(0.0, below[0])]
+        ends = np.arange(len(risks)) + 2 * np.array(n_leaves) - 1
+        path = [(0.0, below[0])]
         alphas = np.where(
             is_fork, np.subtract(risks, below) / np.maximum(np.array(n_leaves) - 1, 1), np.inf
         )

@@ -186,7 +186,8 @@ def start_helpers(n_threads: int) -> int:
     pool = _python("PyMem_RawCalloc", 1, _MAILBOXES + (n_threads + 1) * _LINE) + _LINE & -_LINE
     ctypes.c_ssize_t.from_address(pool + _SHARE).value = share
     for thread in range(1, n_threads):
-        mailbox, lock = pool + _MAILBOXES + thread * _LINE, _python("PyThread_allocate_lock")
+        mailbox = pool + _MAILBOXES + thread * _LINE
+        lock = _python("PyThread_allocate_lock")
         _python("PyThread_acquire_lock", lock, 1)
         ctypes.c_ssize_t.from_address(mailbox + _WAKE_LOCK).value = lock
         ctypes.c_ssize_t.from_address(mailbox + _THREAD).value = thread

@@ -79,7 +79,10 @@ def _accumulate(
                 for j in range(0, width, LANES):
                     x0, x1, x2, x3 = examples.four_rows(minimum(first + at, n_rows - 1), j)
                     w = load(table, (c, j), LANES)
-                    t0, t1, t2, t3 = fma(x0, w, t0), fma(x1, w, t1), fma(x2, w, t2), fma(x3, w, t3)
+                    t0 = fma(x0, w, t0)
+                    t1 = fma(x1, w, t1)
+                    t2 = fma(x2, w, t2)
+                    t3 = fma(x3, w, t3)
                 scores[c, at], scores[c, at + 1] = lane_sum(t0), lane_sum(t1)
                 scores[c, at + 2], scores[c, at + 3] = lane_sum(t2), lane_sum(t3)
         loss += _errors(examples, first, scratch[thread])
@@ -87,7 +90,8 @@ def _accumulate(
             gradient[c, width] += lane_sum(load(scores, (c, 0), _ROWS))
             for at in range(0, _ROWS, 4):
                 e0, e1 = element(scores, (c, at)), element(scores, (c, at + 1))
-                e2, e3 = element(scores, (c, at + 2)), element(scores, (c, at + 3))
+                e2 = element(scores, (c, at + 2))
+                e3 = element(scores, (c, at + 3))
                 for j in range(0, width, LANES):
                     x0, x1, x2, x3 = examples.four_rows(minimum(first + at, n_rows - 1), j)
                     added = fma(x0, e0, x1 * e1) + fma(x2, e2, x3 * e3)

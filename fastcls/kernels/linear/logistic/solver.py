@@ -194,7 +194,9 @@ class _Problem:
         """A preconditioner; under L1, a proximal Newton step too, if the blocks are small."""
         table, slopes = x.reshape(self.shape), gradient.reshape(self.shape)
         curvatures, self.refresh_cost = self._curvatures(table), 0.0
-        totals, ratios, parts = curvatures.sum(axis=1) + 1e-100, np.ones(1), [slice(None)]
+        totals = curvatures.sum(axis=1) + 1e-100
+        ratios = np.ones(1)
+        parts = [slice(None)]
         if not (self.options.l1 or table[:-1].any()):  # the Hessians differ only by a factor
             curvatures = curvatures.mean(axis=0, keepdims=True)
             ratios = np.clip(totals.mean() / totals, 1e-3, 1e3)[:, None]
@@ -260,7 +262,8 @@ def train(
     has_hessian = (
         isinstance(rows, np.ndarray) and n_classes * rows.shape[1] ** 2 < _MOST_BLOCK_CELLS
     )
-    costs, columns = weights / (options.l2 or 1e-6 * weights.mean()), np.empty(0)
+    costs = weights / (options.l2 or 1e-6 * weights.mean())
+    columns = np.empty(0)
     if not (options.l1 or whole):
         columns = collinear_columns(rows, costs, has_hessian, options.has_intercept, loop.threads)
     if not len(columns):

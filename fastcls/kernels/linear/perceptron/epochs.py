@@ -83,7 +83,8 @@ def _present(
         if n % _ROWS_A_POLL == 0 and n > n_done[share] and pool.is_due():
             n_done[share] = n
             return False
-        row, ahead = element(order, n), element(order, minimum(n + _AHEAD, len(order) - 1))
+        row = element(order, n)
+        ahead = element(order, minimum(n + _AHEAD, len(order) - 1))
         rows.fetch(ahead)
         prefetch(problems.labels, ahead)
         prefetch(problems.rates, ahead)

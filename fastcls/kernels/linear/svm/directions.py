@@ -94,7 +94,8 @@ def conjugate_direction(
             break
         image = path + combine(rows, curvatures * project(rows, path, threads), threads)
         step = left / np.maximum((path * image).sum(axis=1, keepdims=True), 1e-300)
-        directions, residual = directions + step * path, residual - step * image
+        directions = directions + step * path
+        residual = residual - step * image
         before, left = left, (residual * residual / diagonal).sum(axis=1, keepdims=True)
         path = residual / diagonal + left / np.maximum(before, 1e-300) * path
     return directions, most_gain
@@ -178,7 +179,9 @@ def _by_root(root: Rows, gradient: Array, start: Array, threads: Threads) -> Arr
     """The Hessian is root root'. It is formed only if coordinate descent crawls."""
     features = design(root)
     norms = np.maximum(np.asarray((root * root).sum(axis=1)), 1e-12)
-    trial, image, progress = start.copy(), np.zeros(padded_width(features)), np.zeros(1)
+    trial = start.copy()
+    image = np.zeros(padded_width(features))
+    progress = np.zeros(1)
     for _ in range(200):
         threads.run(_descend, 1, features, gradient, norms, trial, image, progress)
         if progress[0] <= 1e-5 * np.einsum("i,i", image, image):

@@ -55,7 +55,8 @@ def _move(
     for row in range(block * _PER_TASK, minimum((block + 1) * _PER_TASK, changes.shape[1]), _LANES):
         at = problem, row
         signed, change = load_rest(margins.costs, at, _LANES), load_rest(changes, at, _LANES)
-        cost, sign = abs(signed), where(signed < 0.0, zeros - 1.0, 1.0)
+        cost = abs(signed)
+        sign = where(signed < 0.0, zeros - 1.0, 1.0)
         score = fma(change, steps[problem], load_rest(margins.scores, at, _LANES))
         lack, stiffness = 1.0 - sign * score, cost * margins.stiffness[problem]
         free = fma(stiffness, lack, load_rest(margins.bases, at, _LANES) if is_hinge else zeros)
@@ -116,7 +117,8 @@ def _search(
             for block in range(out.shape[2]):
                 slope = slope + out[0, problem, block]
                 curvature = curvature + out[1, problem, block]
-            low, high = step if slope <= 0 else low, step if slope > 0 else high
+            low = step if slope <= 0 else low
+            high = step if slope > 0 else high
             if abs(slope) > 1e-3 * step * curvature and high - low > 1e-3 * step:
                 guess = step - slope / maximum(curvature, 1e-150)
                 # With no row on a curved stretch, the direction can be far too long.

@@ -150,7 +150,8 @@ def _newton_in_row_space(
     order = np.argsort(-np.abs(columns).max(axis=1))  # so that small features keep their digits
     basis, upper, pivots = scipy.linalg.qr(columns[order], mode="economic", pivoting=True)
     rows, size = as_dtype(upper.T[np.argsort(pivots)], float), len(upper)
-    inner, is_open = np.zeros((len(costs), padded_width(design(rows)))), ~fit.is_converged
+    inner = np.zeros((len(costs), padded_width(design(rows))))
+    is_open = ~fit.is_converged
     inner[:, :size] = fit.weights[:, places[order]] @ basis
     newton(rows, costs, alphas, fit._replace(weights=inner), options._replace(bias=0.0), loop)
     fit.weights[np.ix_(is_open, places[order])] = inner[is_open, :size] @ basis.T
