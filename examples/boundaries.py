@@ -15,7 +15,7 @@ import fastcls
 
 with np.load(sys.argv[1]) as file:
     data = dict(file)
-X, y, grid, chances = data["X_train"], data["y_train"], data["grid"], data["prob"]
+X, y, grid, probabilities = data["X_train"], data["y_train"], data["grid"], data["prob"]
 
 
 def true_density(means):
@@ -39,11 +39,16 @@ figure, axes = pyplot.subplots(2, 4, figsize=(12, 6), layout="constrained")
 lattice = grid.T.reshape(2, 99, 69)
 for ax, (name, model) in zip(axes.flat, MODELS.items(), strict=True):
     calls = model.fit(X, y).predict(grid)
-    error = data["marginal"] @ np.where(calls == 1, 1 - chances, chances)
+    error = data["marginal"] @ np.where(calls == 1, 1 - probabilities, probabilities)
     print(title := f"{name}: {error:.3f}")
     ax.contourf(*lattice, calls.reshape(99, 69), [-1, 0.5, 2], colors=["C0", "C1"], alpha=0.2)
     ax.contour(
-        *lattice, chances.reshape(99, 69), [0.5], colors="black", linestyles="dashed", linewidths=1
+        *lattice,
+        probabilities.reshape(99, 69),
+        [0.5],
+        colors="black",
+        linestyles="dashed",
+        linewidths=1,
     )
     ax.scatter(*X.T, s=8, c=np.array(["C0", "C1"])[y])
     ax.set(title=title, xticks=[], yticks=[])

@@ -17,5 +17,6 @@ for many rows at once, by the register tile.
 - `training`, `precision`: from samples to coefficients, in the least precision that serves.
 - `primal`: a start for the linear kernel.
 - `prediction`, `calibration`: decision values and probabilities.
-- `binary`: the public function.
+- `fit`, `model`, `binary`: the public functions and their result.
+- `perceptron`: the kernel perceptron, which shares the predictions.
 """
