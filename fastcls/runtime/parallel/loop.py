@@ -59,6 +59,10 @@ class Loop:
             self._bar.close()
 
     @property
+    def has_deadline(self) -> bool:
+        return self._deadline < math.inf
+
+    @property
     def is_overdue(self) -> bool:
         return time.perf_counter() > self._deadline
 

@@ -104,10 +104,11 @@ def descend(
     active = np.tile(np.arange(n_rows), (n_problems, 1))
     descent = Descent(np.zeros((n_problems, width)), np.zeros(costs.shape), active, progress)
     schedule = loop.threads.schedule(n_problems, is_divisible=False)
-    # In stages that double, so that the problems have come about equally far if time runs out.
+    # Against the clock it goes in stages that double, so that all problems come about equally far.
+    first_stage = 1 if loop.has_deadline else most_epochs
     for stage in loop.inner().rounds(most_epochs.bit_length() + 1):
-        options = is_hinge, tol, seed, min(most_epochs, 2 ** (stage - 1))
+        options = is_hinge, tol, seed, min(most_epochs, first_stage * 2 ** (stage - 1))
         loop.solve(_run_epochs, rows, costs, norms, options, descent, schedule=schedule)
-        if progress["is_converged"].all():
+        if (progress["is_converged"] | (progress["epochs"] == most_epochs)).all():
             break
     return descent
