@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import scipy.sparse
-from scipy.optimize import brentq
 
 from fastcls.kernels.data.checks import as_rows
 from fastcls.kernels.data.parameters import check_choice, check_integer
@@ -115,7 +115,9 @@ class Spectrum(NamedTuple):
             raise ValueError(f"df must be above {free} and at most {rank} for this data, got {df}.")
         if df > self.df(np.exp(low - 10)):
             return 0.0
-        return float(np.exp(brentq(lambda x: self.df(np.exp(x)) - df, low - 10, high + 40)))
+        return float(
+            np.exp(scipy.optimize.brentq(lambda x: self.df(np.exp(x)) - df, low - 10, high + 40))
+        )
 
     def best_alpha(self) -> float:
         """The least of residual / (1 - (1 + df) / N)^2, among fits that leave enough of N free."""
