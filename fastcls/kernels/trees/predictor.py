@@ -252,7 +252,7 @@ class TreePredictor:
         return sums
 
     def sums(self, rows: Array, start: Array, threads: Threads) -> Array:
-        """The same, onto `start` in every row, and with a progress bar if the threads are verbose."""
+        """The same, onto `start` in every row, with a progress bar if the threads are verbose."""
 
         def add(part: Array, threads: Threads) -> Array:
             sums = new_result((len(part), max(len(start), self.values.shape[1])), make=np.zeros)
