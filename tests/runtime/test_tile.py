@@ -51,7 +51,7 @@ def test_integer_dot_products(rng):
 def test_the_tile_is_vector_code_at_full_width():
     fresh = _multiply.launch
     arrays = np.zeros((1, 1, 64), "f4"), np.zeros((1, 1), "f4"), np.zeros((1, 64), "f4")
-    fresh(0, 1, 0, 0, arrays)
+    fresh(0, 1, 0, 0, 0, 0, arrays)
     register = {64: "zmm", 32: "ymm", 16: "xmm"}[target.VECTOR_BYTES]
     lines = "".join(fresh.inspect_asm().values()).splitlines()
     products = [line for line in lines if ("fmadd" in line or "mulps" in line) and register in line]

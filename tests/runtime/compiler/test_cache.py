@@ -34,7 +34,7 @@ def test_concurrent_writers_then_a_truncated_entry(python, tmp_path):
 def test_a_change_in_a_callee_is_noticed(python, tmp_path):
     shutil.copytree(Path(fastcls.__file__).parent, tmp_path / "fastcls")
     assert python(DOUBLE, cwd=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache") == "5.0 False"
-    callee = tmp_path / "fastcls/kernels/kernel_functions.py"
+    callee = tmp_path / "fastcls/kernels/pairwise/kernel_functions.py"
     callee.write_text(callee.read_text().replace("fma(x, y, total)", "fma(x, y + y, total)"))
     assert python(DOUBLE, cwd=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache") == "10.0 False"
 
@@ -74,7 +74,7 @@ def test_an_upgraded_archive_is_noticed(python, tmp_path):
 def test_a_change_between_two_imports_is_noticed_and_not_cached(python, tmp_path):
     shutil.copytree(Path(fastcls.__file__).parent, tmp_path / "fastcls")
     settings = {"cwd": tmp_path, "NUMBA_CACHE_DIR": tmp_path / "cache"}
-    callee = tmp_path / "fastcls/kernels/kernel_functions.py"
+    callee = tmp_path / "fastcls/kernels/pairwise/kernel_functions.py"
     text = callee.read_text()
     assert python(DOUBLE, **settings) == "5.0 False"
     change = f"import fastcls.runtime.jit; open({str(callee)!r}, 'w').write({changed(text)!r})"
