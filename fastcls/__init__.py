@@ -51,11 +51,13 @@ if TYPE_CHECKING:
     from fastcls.estimators.svm.svc import SVC as SVC
     from fastcls.estimators.trees.adaboost import AdaBoostClassifier as AdaBoostClassifier
     from fastcls.estimators.trees.bagging import BaggingClassifier as BaggingClassifier
+    from fastcls.estimators.trees.forest import ExtraTreesClassifier as ExtraTreesClassifier
     from fastcls.estimators.trees.forest import RandomForestClassifier as RandomForestClassifier
     from fastcls.estimators.trees.gradient_boosting import (
         HistGradientBoostingClassifier as HistGradientBoostingClassifier,
     )
     from fastcls.estimators.trees.tree import DecisionTreeClassifier as DecisionTreeClassifier
+    from fastcls.estimators.trees.tree import ExtraTreeClassifier as ExtraTreeClassifier
 
 __version__ = "0.3.0"
 
@@ -89,6 +91,8 @@ _HOMES = {
     "DecisionTreeClassifier": "trees.tree",
     "BaggingClassifier": "trees.bagging",
     "RandomForestClassifier": "trees.forest",
+    "ExtraTreeClassifier": "trees.tree",
+    "ExtraTreesClassifier": "trees.forest",
     "AdaBoostClassifier": "trees.adaboost",
     "HistGradientBoostingClassifier": "trees.gradient_boosting",
     "GaussianProcessClassifier": "gaussian_process.classifier",

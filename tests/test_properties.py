@@ -17,7 +17,8 @@ def test_properties(first):
 def test_properties_on_large_data(first, pool_sizes):
     for seed in range(first, 3 * len(MODELS), len(MODELS)):
         check(seed, is_large=True)
-    assert max(pool_sizes) >= min(2, Threads().allowed())
+    if type(MODELS[first]).__name__ != "MAPClassifier":  # whose densities are not ours
+        assert max(pool_sizes) >= min(2, Threads().allowed())
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from .rows import Workload, rows_for, scaled
 
 def _like_scikit_learn(title, path, name, data, goals, also=(), **parameters):
     parameters = {"random_state": 0} | parameters
-    threads = {"n_jobs": -1} if title in ("Forest", "Bagging") else {}
+    threads = {"n_jobs": -1} if title in ("Forest", "Extra trees", "Bagging") else {}
     peers = dict(also) | {"scikit-learn": (f"sklearn.{path}", parameters | threads)}
     return rows_for(
         f"{title} {name}", data, goals, (f"fastcls.{path.split('.')[1]}", parameters), peers
@@ -26,12 +26,10 @@ _process = partial(
 )
 
 
-def _forest(name, data, goals):
+def _forest(name, data, goals, title="Forest", kind="RandomForestClassifier"):
     settings = {"n_estimators": 50, "random_state": 0, "max_bins": 256}
-    also = {"intelex": ("sklearnex.ensemble.RandomForestClassifier", settings)}
-    return _like_scikit_learn(
-        "Forest", "ensemble.RandomForestClassifier", name, data, goals, also, n_estimators=50
-    )
+    also = {"intelex": (f"sklearnex.ensemble.{kind}", settings)}
+    return _like_scikit_learn(title, f"ensemble.{kind}", name, data, goals, also, n_estimators=50)
 
 
 def _boosting(name, data, goals, l2=0.0):
@@ -62,6 +60,7 @@ WORKLOADS = {
     **_tree("100k x 32", _LARGE, (5, 2, 5)),
     **_tree("3,001 x 41", partial(synthetic, 3_001, 20_000, 41, "float32", 5), (2,)),
     **_forest("100k x 32", _LARGE, (2, 2, 5)),
+    **_forest("100k x 32", _LARGE, (2, 2), "Extra trees", "ExtraTreesClassifier"),
     **_bagging("100k x 32", _LARGE, (5, 2, 5)),
     **_adaboost("100k x 32", _LARGE, (10, 2, 5)),
     **_boosting("300k x 32", partial(synthetic, 300_000, 300_000, 32), (2, 2, 5)),

@@ -36,6 +36,9 @@ class Estimator(Stateful):
     _is_absent_: np.ndarray  # the classes that had no weight in training
     verbose: bool | int
     _takes_nan: ClassVar[bool] = False
+    _least_classes: ClassVar[int] = 2
+    _least_columns: ClassVar[int] = 1  # of probabilities; 2 gives a lone class an absent rival
+    _auto_request_sample_weight = True  # as scikit-learn's own estimators do, from 1.10 on
 
     def _parameters_for(self, function: Callable[..., object]) -> dict[str, Any]:
         """Those of the estimator's parameters that a backend function has too."""
@@ -77,9 +80,8 @@ class Classifier(ClassifierMixin, Estimator):
         """As `_earlier`, for a model whose parts are kept and must fit the new data."""
         earlier = self._earlier(warm_start)
         if earlier is not None:
-            if earlier.n_features_in_ != self.n_features_in_ or not np.array_equal(
-                earlier.classes_, self.classes_
-            ):
+            classes = [[np.asarray(own).tolist() for own in m.classes_] for m in (earlier, self)]
+            if earlier.n_features_in_ != self.n_features_in_ or classes[0] != classes[1]:
                 raise ValueError(
                     "warm_start needs the same classes and number of features as before."
                 )

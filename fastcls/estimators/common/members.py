@@ -64,10 +64,9 @@ def takes_what(tags: Any, member: BaseEstimator) -> Any:
 
 
 def check_for_members(ensemble: Any, X: Matrix, *y: ArrayLike) -> Any:
-    """X as an array or CSR, whose values the members check. With y it is for training."""
-    checked = validate_data(
-        ensemble, X, *y, reset=bool(y), accept_sparse="csr", dtype=None, ensure_all_finite=False
-    )
+    """X as an array, CSR or CSC, whose values the members check. With y it is for training."""
+    kinds = {"accept_sparse": ["csr", "csc"], "allow_nd": True, "ensure_all_finite": False}
+    checked = validate_data(ensemble, X, *y, reset=bool(y), dtype=None, **kinds)
     return (checked[0], check_labels(checked[1])) if y else checked
 
 

@@ -16,8 +16,14 @@ Kind = TypeVar("Kind", bound=type)
 @dataclass_transform(eq_default=False)
 def with_parameters(kind: Kind) -> Kind:
     """Give an estimator the `__init__` that only stores the parameters which its body declares."""
+    # The fields go by another name, or Dask would take the parameters for the whole model.
+    parent = next((base for base in kind.__mro__[1:] if "_declared" in vars(base)), None)
+    if parent:
+        parent.__dataclass_fields__ = parent._declared  # type: ignore[attr-defined]
     dataclass(kind, eq=False, repr=False, match_args=False)
-    delattr(kind, "__dataclass_fields__")  # or Dask would take the parameters for the whole model
+    kind._declared = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    for own in filter(None, (kind, parent)):
+        delattr(own, "__dataclass_fields__")
     return kind
 
 

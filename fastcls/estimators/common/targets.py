@@ -1,7 +1,7 @@
 """Labels and weights."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,10 +40,10 @@ def encode_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return classes, labels
 
 
-def require_two_classes(estimator: Estimator, n_classes: int) -> None:
-    if n_classes < 2:
+def require_classes(estimator: Estimator, n_classes: int) -> None:
+    if n_classes < estimator._least_classes:
         raise ValueError(
-            f"{type(estimator).__name__} needs at least two classes, but y has one class."
+            f"{type(estimator).__name__} cannot be fitted when only one class is in y."
         )
 
 
@@ -57,9 +57,9 @@ def check_sample_weight(sample_weight: ArrayLike | None, n_rows: int) -> np.ndar
         sample_weight, ensure_2d=False, dtype=np.float64, copy=True, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
     if weights.min() < 0:
-        raise ValueError("Negative values in data passed as sample_weight.")
+        raise ValueError("Negative values in data passed to `sample_weight`.")
     if not weights.any():
         raise ValueError(
             "sample_weight is zero for every row: at least one weight must be non-zero."
@@ -92,6 +92,7 @@ class Targets(NamedTuple):
     factors: np.ndarray  # the class weights
 
     def with_rows(self, rows: Rows, threads: Threads, weighs_classes: bool = False) -> TrainingSet:
+        weighs_classes &= bool((self.factors != 1).any())
         factors = self.factors if weighs_classes else 1
         weights = self.weights * self.factors[self.labels] if weighs_classes else self.weights
         data = TrainingSet(rows, self.labels, weights, len(self.totals), threads)
@@ -128,9 +129,11 @@ def check_targets(
             raise ValueError(f"y has labels {seen[~is_known]} that are not in classes.")
         labels = np.searchsorted(estimator.classes_, seen)[labels]
     n_classes, weights = len(estimator.classes_), row_weights(sample_weight, len(y))
-    require_two_classes(estimator, n_classes)
+    require_classes(estimator, n_classes)
     totals = np.bincount(labels, weights, n_classes)
     factors = class_factors(class_weight_array(class_weight, estimator.classes_), totals)
+    if n_classes < estimator._least_columns:
+        totals, factors = np.append(totals, 0), np.append(factors, 1)
     estimator._is_absent_ = (totals * factors == 0) & vars(estimator).get("_is_absent_", True)
     return Targets(labels, weights, totals, factors)
 
@@ -141,7 +144,7 @@ def training_set(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     class_weight: ClassWeight = None,
-    **kinds: bool,
+    **kinds: Any,
 ) -> TrainingSet:
     """`check_training` and `check_targets`, with the class weights in the rows' weights."""
     if isinstance(X, Parts):
@@ -172,7 +175,7 @@ def next_batch(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     classes: ArrayLike | None,
-    **kinds: bool,
+    **kinds: Any,
 ) -> TrainingSet:
     """The same for `partial_fit`."""
     rows, labels = check_training(estimator, X, y, **kinds)

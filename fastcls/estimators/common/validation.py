@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastcls.estimators.common.base import Estimator
 from fastcls.kernels.data.checks import (
+    Allowed,
     all_finite,
     as_csr,
     as_dtype,
@@ -68,22 +69,23 @@ def _is_plain_csr(X: Any) -> bool:
     return is_csr and X.ndim == 2 and X.dtype.kind == "f" and X.shape[0] > 0
 
 
-def _as_numbers(estimator: Estimator, X: Any, allow_nan: bool = False) -> Any:
+def _as_numbers(estimator: Estimator, X: Any, allow: Allowed = "finite") -> Any:
     """What scikit-learn's checks have passed."""
     if hasattr(X, "tocsr"):
         return as_csr(X, "X")
     X = X.astype(np.float64) if X.dtype == object else X
     threads = Threads(estimator.n_jobs)
-    return as_rows(X, "X", threads=threads, allow_nan=allow_nan)
+    return as_rows(X, "X", threads=threads, allow=allow)
 
 
-def _unread_or_numbers(estimator: Estimator, X: Any, unread: bool, allow_nan: bool = False) -> Any:
-    return X if unread and X.dtype.kind in "biuf" else _as_numbers(estimator, X, allow_nan)
+def _unread_or_numbers(
+    estimator: Estimator, X: Any, unread: bool, allow: Allowed = "finite"
+) -> Any:
+    return X if unread and X.dtype.kind in "biuf" else _as_numbers(estimator, X, allow)
 
 
 def check_labels(y: Any) -> np.ndarray:
-    if hasattr(y, "tocsr"):
-        raise TypeError("y is sparse, but dense labels are required: use y.toarray().")
+    y = y.toarray() if hasattr(y, "tocsr") else y
     if y.ndim == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected: use y.ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=5)
@@ -100,7 +102,7 @@ def check_training(
     multi_output: bool = False,
     sparse: bool = False,
     unread: bool = False,
-    allow_nan: bool = False,
+    allow: Allowed = "finite",
 ) -> tuple[Any, np.ndarray]:
     """Rows as kernels take them, perhaps a view of X, and class labels.
 
@@ -108,10 +110,14 @@ def check_training(
     """
     fitted = estimator.__dict__
     is_first = "classes_" not in fitted  # else this is a further batch, with the same features
-    rows = _plain_rows(estimator, X, not (unread or allow_nan), unread) if _is_plain_y(y) else None
+    rows = (
+        _plain_rows(estimator, X, not unread and allow == "finite", unread)
+        if _is_plain_y(y)
+        else None
+    )
     if rows is not None and len(rows) == len(y):
         fitted["n_features_in_"] = rows.shape[1]
-        if allow_nan:
+        if allow == "nan":
             refuse_infinity(rows, Threads(estimator.n_jobs))
         return rows, y
     X, y = validate_data(
@@ -121,9 +127,9 @@ def check_training(
         reset=is_first,
         multi_output=multi_output,
         accept_sparse=sparse and "csr",
-        ensure_all_finite=not (unread or allow_nan),
+        ensure_all_finite=not unread and allow == "finite",
     )
-    return _unread_or_numbers(estimator, X, unread, allow_nan), check_labels(y)
+    return _unread_or_numbers(estimator, X, unread, allow), check_labels(y)
 
 
 def check_rows(estimator: Estimator, X: Any, unread: bool = False, sparse: bool = False) -> Any:
@@ -147,7 +153,7 @@ def check_queries(
     X: Any,
     sparse: bool = False,
     check_values: bool = True,
-    allow_nan: bool = False,
+    allow: Allowed = "finite",
 ) -> Any:
     """Rows to predict for, as kernels take them. Some kernels find NaN and infinity themselves."""
     fitted = estimator.__dict__
@@ -158,9 +164,13 @@ def check_queries(
         return as_csr(X, "X", Threads(estimator.n_jobs))
     check_is_fitted(estimator)
     X = validate_data(
-        estimator, X, reset=False, accept_sparse=sparse and "csr", ensure_all_finite=not allow_nan
+        estimator,
+        X,
+        reset=False,
+        accept_sparse=sparse and "csr",
+        ensure_all_finite=allow == "finite",
     )
-    return _as_numbers(estimator, X, allow_nan)
+    return _as_numbers(estimator, X, allow)
 
 
 def csr(*arguments: Any, **keywords: Any) -> Any:

@@ -12,7 +12,7 @@ from fastcls.estimators.common.targets import (
     check_sample_weight,
     class_weight_array,
     encode_labels,
-    require_two_classes,
+    require_classes,
 )
 from fastcls.estimators.common.validation import check_training
 from fastcls.kernels.data.parameters import check_integer
@@ -59,7 +59,7 @@ class NeighborVoters(Classifier):
         X, y = check_training(self, X, y, multi_output, sparse)
         weights = check_sample_weight(sample_weight, len(y))
         outputs = [encode_labels(column) for column in y.reshape(len(y), -1).T]
-        require_two_classes(self, max(len(classes) for classes, _ in outputs))
+        require_classes(self, max(len(classes) for classes, _ in outputs))
         self.n_samples_fit_, self.outputs_2d_ = len(y), y.ndim == 2
         self.classes_ = [classes for classes, _ in outputs] if y.ndim == 2 else outputs[0][0]
         self._labels_ = [labels for _, labels in outputs]

@@ -19,7 +19,7 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import (
     encode_labels,
-    require_two_classes,
+    require_classes,
     row_weights,
     unlabelled_set,
 )
@@ -233,7 +233,7 @@ class FeatureSelector(Selector):
         """`groups` goes to the splitter."""
         rows, y = check_training(self, X, y)
         (classes, labels), weights = encode_labels(y), row_weights(sample_weight, len(y))
-        require_two_classes(self, len(classes))
+        require_classes(self, len(classes))
         with Loop(self._threads()) as loop:
             self.scores_ = self._rate(rows, labels, weights)
             if self.n_features is None:

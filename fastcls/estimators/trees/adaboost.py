@@ -17,7 +17,13 @@ from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived_from, reading, states_of
 from fastcls.estimators.common.targets import check_targets, class_weight_array
 from fastcls.estimators.common.validation import check_queries, check_training
-from fastcls.estimators.trees.tree import DecisionTreeClassifier, checked_model, trees_of
+from fastcls.estimators.trees.base import too_fine_for_float32
+from fastcls.estimators.trees.tree import (
+    DecisionTreeClassifier,
+    checked_model,
+    is_plain_tree,
+    trees_of,
+)
 from fastcls.kernels import fit_adaboost
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.model import rule_out
@@ -68,6 +74,7 @@ n_classes_, classes_, n_features_in_, feature_names_in_
     verbose: bool = False
 
     _fixed = ("n_classes_",)
+    _least_classes = 1
 
     def _template(self) -> Any:
         return DecisionTreeClassifier(max_depth=1) if self.estimator is None else self.estimator
@@ -75,7 +82,9 @@ n_classes_, classes_, n_features_in_, feature_names_in_
     def _boost_trees(self, data: TrainingSet) -> tuple[list, np.ndarray, np.ndarray, Outcome]:
         template, classes = self.estimator_, self.classes_
         class_weight = class_weight_array(template.class_weight, classes)
-        model = self._backend(fit_adaboost, data, class_weight=class_weight, **template._options())
+        options = template._options() | {"monotonic_cst": template.monotonic_cst}
+        model = self._backend(fit_adaboost, data, class_weight=class_weight, **options)
+        self._fine_features_ = too_fine_for_float32(data.part.rows)
         pairs = zip(model.trees, model.seeds, strict=True)
         members = [template._grown(tree, classes, data.n_features, seed) for tree, seed in pairs]
         return members, model.alphas, model.errors, model.outcome
@@ -95,9 +104,11 @@ n_classes_, classes_, n_features_in_, feature_names_in_
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Members get weights that sum to 1."""
         self.estimator_ = self._template()
-        is_ours = type(self.estimator_) is DecisionTreeClassifier
+        is_ours = is_plain_tree(self.estimator_)
         X, y = (
-            check_training(self, X, y, allow_nan=True) if is_ours else check_for_members(self, X, y)
+            check_training(self, X, y, sparse=True, allow="nan")
+            if is_ours
+            else check_for_members(self, X, y)
         )
         data = check_targets(self, y, sample_weight).with_rows(X, self._threads())
         self.estimators_, alphas, errors, outcome = (
@@ -131,9 +142,9 @@ n_classes_, classes_, n_features_in_, feature_names_in_
             yield votes
 
     def _votes(self, X: Matrix) -> np.ndarray:
-        if type(self.estimator_) is not DecisionTreeClassifier:
+        if not is_plain_tree(self.estimator_):
             return list(self._staged_votes(X))[-1]
-        rows = check_queries(self, X, check_values=False, allow_nan=True)
+        rows = check_queries(self, X, sparse=True, check_values=False, allow="nan")
         return self._voting_trees.sums(rows, np.zeros(self.n_classes_), self._threads())
 
     def _decide(self, votes: np.ndarray) -> np.ndarray:
@@ -142,7 +153,7 @@ n_classes_, classes_, n_features_in_, feature_names_in_
 
     def _probabilities(self, votes: np.ndarray, take_log: bool = False) -> np.ndarray:
         return softmax(
-            self._class_logits(vote_margins(votes) / (self.n_classes_ - 1)),
+            np.where(self._is_absent_, -np.inf, vote_margins(votes) / max(1, self.n_classes_ - 1)),
             self._threads(),
             take_log,
         )

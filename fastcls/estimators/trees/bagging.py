@@ -20,9 +20,10 @@ from fastcls.estimators.common.members import check_for_members, run_jobs, seede
 from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.targets import check_targets
-from fastcls.estimators.common.validation import check_training
+from fastcls.estimators.common.validation import check_queries, check_training
+from fastcls.estimators.trees.base import too_fine_for_float32
 from fastcls.estimators.trees.ensemble import Ensemble
-from fastcls.estimators.trees.tree import DecisionTreeClassifier
+from fastcls.estimators.trees.tree import DecisionTreeClassifier, is_plain_tree
 from fastcls.kernels.data.checks import as_indices
 from fastcls.kernels.data.parameters import check_flag, count_of
 from fastcls.kernels.data.types import Matrix, Rows, Seed
@@ -34,7 +35,7 @@ from fastcls.runtime import Loop, Threads
 
 
 def _columns(X: Rows, features: np.ndarray) -> Any:
-    return X if np.array_equal(features, range(X.shape[1])) else X[:, features]
+    return X if np.array_equal(features, np.arange(X.shape[1])) else X[:, features]
 
 
 def _without_weights_for(member: BaseEstimator, missed: list[Any]) -> Any:
@@ -142,10 +143,11 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
     def _add_trees(self, data: TrainingSet, classes: np.ndarray) -> np.ndarray:
         """Returns the new members' features, as does `_add_members`."""
         count_of("max_features", self.max_features, data.n_features)
-        model = self._grow(data, classes, tree_features=self.max_features)
+        signs = self.estimator_.monotonic_cst
+        model = self._grow(data, classes, tree_features=self.max_features, monotonic_cst=signs)
         features = np.asarray(model.features)
         for tree, seed, own in zip(model.trees, model.seeds, features, strict=True):
-            local = _renumbered(tree, np.searchsorted(own, range(data.n_features)))
+            local = _renumbered(tree, np.searchsorted(own, np.arange(data.n_features)))
             self.estimators_.append(self.estimator_._grown(local, classes, len(own), seed))
         return features
 
@@ -187,9 +189,11 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
     ) -> Self:
         """Further arguments go to the members' `fit`."""
         self.estimator_ = template = self._template()
-        is_ours = type(template) is DecisionTreeClassifier and not fit_params
+        is_ours = is_plain_tree(template) and not fit_params
         X, y = (
-            check_training(self, X, y, allow_nan=True) if is_ours else check_for_members(self, X, y)
+            check_training(self, X, y, sparse=True, allow="nan")
+            if is_ours
+            else check_for_members(self, X, y)
         )
         targets, earlier = check_targets(self, y, sample_weight), self._earlier(self.warm_start)
         self._keep_members()
@@ -198,12 +202,11 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
             fit_params = dict(process_routing(self, "fit", **fit_params).estimator.fit)
         if is_ours:
             features = self._add_trees(targets.with_rows(X, self._threads()), classes)
+            self._fine_features_ = too_fine_for_float32(X)
         else:
             features = self._add_members(X, classes[targets.labels], targets.weights, fit_params)
         self.estimators_features_ = [*(earlier.estimators_features_ if earlier else []), *features]
-        self._are_trees_ = all(
-            type(member) is DecisionTreeClassifier for member in self.estimators_
-        )
+        self._are_trees_ = all(map(is_plain_tree, self.estimators_))
         if self.oob_score:
             self._score_out_of_bag(targets, lambda n, picks: self._vote(n, X[picks]))
         return self
@@ -220,24 +223,24 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
             _renumbered(*pair) for pair in zip(super()._trees(), features[: len(self)], strict=True)
         ]
 
-    def _vote(self, n: int, X: Rows) -> np.ndarray:
+    def _vote(self, n: int, X: Rows, **params: object) -> np.ndarray:
         """A member's probabilities, or 1 for the class that it predicts."""
         member, own = self.estimators_[n], _columns(X, self.estimators_features_[n])
         votes = np.zeros((X.shape[0], len(self.classes_)))
         if hasattr(member, "predict_proba"):
-            votes[:, self._places(member.classes_)] = member.predict_proba(own)
+            votes[:, self._places(member.classes_)] = member.predict_proba(own, **params)
         else:
-            votes[np.arange(len(votes)), self._places(member.predict(own))] = 1
+            votes[np.arange(len(votes)), self._places(member.predict(own, **params))] = 1
         return votes
 
     def _places(self, labels: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._member_classes_, labels)
 
-    def _decide(self, n: int, X: Rows) -> np.ndarray:
+    def _decide(self, n: int, X: Rows, **params: object) -> np.ndarray:
         """A member's decision function, in which the classes that it missed lose to all others."""
         member, n_classes = self.estimators_[n], len(self.classes_)
         own, places = _columns(X, self.estimators_features_[n]), self._places(member.classes_)
-        values = member.decision_function(own) if len(places) > 1 else np.ones(X.shape[0])
+        values = member.decision_function(own, **params) if len(places) > 1 else np.ones(X.shape[0])
         if len(places) == n_classes:
             return values
         is_missed = ~np.isin(range(n_classes), places)
@@ -255,24 +258,48 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         )
         return rule_out(scores, is_missed)
 
+    def _callee(self) -> str:
+        return "predict_proba" if hasattr(self._template(), "predict_proba") else "predict"
+
+    def _routed(self, caller: str, callee: str, params: dict[str, object]) -> dict[str, object]:
+        is_routed = params and get_config()["enable_metadata_routing"]
+        return process_routing(self, caller, **params).estimator[callee] if is_routed else params
+
+    def _shares(self, X: Matrix, caller: str, params: dict[str, object]) -> np.ndarray:
+        if self._are_trees_ and not params:
+            rows = check_queries(self, X, sparse=True, check_values=False, allow="nan")
+            return self._model.probabilities_of(rows, self._threads())
+        X, params = check_for_members(self, X), self._routed(caller, self._callee(), params)
+        return np.asarray(sum(self._vote(n, X, **params) for n in range(len(self)))) / len(self)
+
     @reading
-    def predict_proba(self, X: Matrix) -> np.ndarray:
+    def predict_proba(self, X: Matrix, **params: object) -> np.ndarray:
         """The mean of the members' probabilities, or of their votes if they have none."""
-        if self._are_trees_:
-            return super().predict_proba(X)
-        X, count = check_for_members(self, X), len(self.estimators_)
-        return np.asarray(sum(self._vote(n, X) for n in range(count))) / count
+        return self._shares(X, "predict_proba", params)
+
+    @reading
+    def predict_log_proba(self, X: Matrix, **params: object) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self._shares(X, "predict_log_proba", params))
+
+    @reading
+    def predict(self, X: Matrix, **params: object) -> np.ndarray:
+        return self._label(self._shares(X, "predict", params))
 
     @available_if(lambda self: hasattr(self._template(), "decision_function"))
     @reading
-    def decision_function(self, X: Matrix) -> np.ndarray:
+    def decision_function(self, X: Matrix, **params: object) -> np.ndarray:
         """The mean of the members' own. `predict` follows `predict_proba`, not this."""
         X = check_for_members(self, X)
-        return np.asarray(sum(self._decide(n, X) for n in range(len(self)))) / len(self)
+        params = self._routed("decision_function", "decision_function", params)
+        return np.asarray(sum(self._decide(n, X, **params) for n in range(len(self)))) / len(self)
 
     def get_metadata_routing(self) -> Any:
         """The weights are the ensemble's own, and all further arguments the members'."""
         methods = MethodMapping().add(caller="fit", callee="fit")
+        methods.add(caller="decision_function", callee="decision_function")
+        for caller in "predict", "predict_proba", "predict_log_proba":
+            methods.add(caller=caller, callee=self._callee())
         router = MetadataRouter(owner=self).add_self_request(self)
         return router.add(estimator=self._template(), method_mapping=methods)
 

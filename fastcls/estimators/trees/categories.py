@@ -1,17 +1,27 @@
 """Categorical columns: finding them, and replacing their values by numbers from 0."""
 
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, ClassVar
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import validate_data
 
-from fastcls.kernels.data.parameters import feature_positions
-from fastcls.kernels.data.types import Matrix
+from fastcls.estimators.common.base import Classifier
+from fastcls.estimators.common.state import derived
+from fastcls.estimators.common.validation import check_labels, check_queries, check_training
+from fastcls.kernels.data.checks import Allowed, as_rows
+from fastcls.kernels.data.parameters import check_choice, feature_positions
+from fastcls.kernels.data.types import Matrix, Rows
 
 
 def find_categorical(wanted: Any, X: Matrix, names: Any, size: int) -> np.ndarray:
     """The mask, from "from_dtype", None, a mask, positions or names."""
     if isinstance(wanted, str):
+        check_choice("categorical_features", wanted, "from_dtype")
         if not nw.dependencies.is_into_dataframe(X):
             return np.zeros(size, bool)
         return np.array(
@@ -46,37 +56,119 @@ def columns_of(X: Matrix) -> list[np.ndarray]:
     return columns
 
 
-def categories_of(column: np.ndarray, most: int, position: int) -> np.ndarray:
+def _hashable(column: np.ndarray) -> np.ndarray:
+    """Times as Python's, whatever their unit."""
+    is_time = column.dtype.kind in "mM"
+    return column.astype(f"{column.dtype.kind}8[us]").astype(object) if is_time else column
+
+
+def categories_of(column: np.ndarray, most: int, name: str) -> np.ndarray:
+    column = _hashable(column)
     values = set(column.tolist()) if column.dtype == object else np.unique(column).tolist()
     if len(known := [value for value in values if value is not None and value == value]) > most:
         raise ValueError(
-            f"Feature {position} has {len(known)} categories, but max_bins allows {most}."
+            f"Categorical feature {name} is expected to have a cardinality <= {most} but actually "
+            f"has a cardinality of {len(known)}."
         )
-    if len({isinstance(value, str) for value in known}) > 1:
-        raise ValueError(f"Categorical feature {position} mixes text with other values.")
-    return np.array(sorted(known))
+    known.sort(key=repr)  # for those that have no order of their own
+    with suppress(TypeError):
+        known = sorted(known)
+    is_plain = any(all(isinstance(own, kind) for own in known) for kind in (str, int | float))
+    return np.array(known) if is_plain else np.fromiter(known, object, len(known))
 
 
 def encode(columns: list[np.ndarray], categories: list[np.ndarray | None]) -> np.ndarray:
     """An unknown category is a missing value."""
     out = np.empty((len(columns[0]), len(columns)))
     for j, (column, known) in enumerate(zip(columns, categories, strict=True)):
-        if column.dtype.kind not in "biufOU" or not len(column):
-            raise ValueError(f"Feature {j} must hold real numbers or text, in at least one row.")
-        if known is not None and len(known):
-            seen = next(
-                (value for value in column[:999] if value is not None and value == value), known[0]
-            )
-            if isinstance(seen, str) != isinstance(known[0], str):
+        if not len(column) or (known is None and column.dtype.kind not in "biufOU"):
+            raise ValueError(f"Feature {j} must hold real numbers, in at least one row.")
+        if known is None:
+            out[:, j] = column
+            continue
+        column = _hashable(column)
+        if len(known) and known.dtype != object:
+            some = (value for value in column[:999] if value is not None and value == value)
+            if isinstance(seen := next(some, known[0]), str) != isinstance(known[0], str):
                 raise ValueError(
                     f"Feature {j} had categories like {known[0]!r}, but now has {seen!r}."
                 )
-        if known is None:
-            out[:, j] = column
-        elif len(known) and column.dtype.kind in "biuf" and known.dtype.kind in "biuf":
+        if len(known) and column.dtype.kind in "biuf" and known.dtype.kind in "biuf":
             places = np.minimum(known.searchsorted(column), len(known) - 1)
             out[:, j] = np.where(known[places] == column, places, np.nan)
         else:
             numbers = {value: place for place, value in enumerate(known.tolist())}
             out[:, j] = list(map(numbers.get, column.tolist()))
     return out
+
+
+class Categorised(Classifier):
+    """One with `categorical_features`. If there are any, `_categories_` has each one's values."""
+
+    categorical_features: ArrayLike | None
+    _categories_: list[np.ndarray | None]
+    _allowed: ClassVar[Allowed] = "nan"
+
+    def _sizes(self) -> np.ndarray | None:
+        """Each feature's number of categories, if any has some."""
+        known = vars(self).get("_categories_", ())
+        sizes = np.array([0 if own is None else max(1, len(own)) for own in known])
+        return sizes if sizes.any() else None
+
+    def _training_rows(
+        self, X: Matrix, y: ArrayLike, most: int, **kinds: Any
+    ) -> tuple[Rows, np.ndarray]:
+        """Finds the categories, unless a warm start keeps them."""
+        wanted, names, mask = (
+            self.categorical_features,
+            getattr(X, "columns", None),
+            np.zeros(0, bool),
+        )
+        if isinstance(wanted, str) and names is None:
+            check_choice("categorical_features", wanted, "from_dtype")
+        elif wanted is not None:
+            mask = find_categorical(wanted, X, names, np.shape(X)[-1])
+        earlier = self._earlier(getattr(self, "warm_start", False))
+        kept = None if earlier is None or earlier._sizes() is None else earlier._categories_
+        was = [own is not None for own in kept or ()]
+        if earlier is not None and was != (mask.tolist() if mask.any() else []):
+            raise ValueError(
+                "warm_start needs the same features as before, categorical ones included."
+            )
+        if not mask.any():
+            return check_training(self, X, y, allow=self._allowed, **kinds)
+        if hasattr(X, "tocsr"):
+            raise NotImplementedError("Categorical features not supported with sparse inputs.")
+        validate_data(self, X, y, skip_check_array=True)
+        is_matrix = kinds.get("multi_output") and np.ndim(y) == 2
+        labels = check_labels(np.asarray(y) if is_matrix else column_or_1d(y, warn=True))
+        check_consistent_length(X, labels)
+        names = vars(self).get("feature_names_in_")
+        titles = [f"at index {j}" if names is None else repr(names[j]) for j in range(len(mask))]
+        self._categories_ = kept or [
+            categories_of(column, most, titles[j]) if mask[j] else None
+            for j, column in enumerate(columns_of(X))
+        ]
+        return self._query_rows(X), labels
+
+    @derived
+    def _has_categories(self) -> bool:
+        return self._sizes() is not None
+
+    def _query_rows(self, X: Matrix) -> Rows:
+        if not self._has_categories:
+            return check_queries(self, X, self._takes_sparse(), False, self._allowed)
+        if hasattr(X, "tocsr"):
+            raise NotImplementedError("Categorical features not supported with sparse inputs.")
+        columns = columns_of(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return as_rows(encode(columns, self._categories_), "X", allow=self._allowed)
+
+    def _signs(self, given: ArrayLike | Mapping | None) -> ArrayLike | None:
+        """`monotonic_cst` with an entry for each feature."""
+        if not isinstance(given, Mapping):
+            return given
+        signs, names = np.zeros(self.n_features_in_), getattr(self, "feature_names_in_", None)
+        positions = feature_positions("monotonic_cst", list(given), names, len(signs))
+        signs[positions] = list(given.values())
+        return signs

@@ -9,13 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 
 from fastcls.estimators.common.base import ProbabilityClassifier
-from fastcls.estimators.common.state import derived_from, reading, states_of
+from fastcls.estimators.common.state import derived_from, states_of
 from fastcls.estimators.common.targets import Targets, class_weight_array
-from fastcls.estimators.common.validation import check_queries
 from fastcls.estimators.trees.tree import checked_model, trees_of
 from fastcls.kernels import ForestModel, TreeModel, fit_forest
 from fastcls.kernels.data.parameters import check_flag, check_integer
-from fastcls.kernels.data.types import Matrix, Seed
+from fastcls.kernels.data.types import Seed
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.bootstrap import Draws, each_count, out_of_bag
 from fastcls.kernels.trees.tree import Tree
@@ -25,7 +24,8 @@ from fastcls.runtime import require_memory
 def _accuracy(
     truths: np.ndarray, winners: np.ndarray, sample_weight: np.ndarray | None = None
 ) -> float:
-    return float(np.average(truths == winners, weights=sample_weight))
+    is_right = (truths == winners).reshape(len(truths), -1).all(axis=1)
+    return float(np.average(is_right, weights=sample_weight))
 
 
 def _takes_weights(score: Callable[..., float]) -> bool:
@@ -43,6 +43,8 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
     estimators_: list[BaseEstimator]
     _draws_: list[tuple]
 
+    _least_classes = 1
+
     def _keep_members(self) -> None:
         """Take over the members of a warm start."""
         wanted = check_integer("n_estimators", self.n_estimators, 1)
@@ -57,11 +59,11 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=4)
         if not check_flag("bootstrap", self.bootstrap) and self.oob_score:
-            raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+            raise ValueError("Out of bag estimation only available if bootstrap=True.")
         if not callable(self.oob_score):
             check_flag("oob_score", self.oob_score)
 
-    def _grow(self, data: TrainingSet, classes: np.ndarray, **given: object) -> ForestModel:
+    def _grow(self, data: TrainingSet, classes: Any, **given: object) -> ForestModel:
         """The new trees, as `estimator_` describes them. They know `classes`."""
         template = self.estimator_
         class_weight = class_weight_array(template.class_weight, classes)
@@ -82,28 +84,38 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         """The rows that each member drew, ascending. They are drawn again when this is read."""
         batches = list(map(Draws._make, self._draws_))
         require_memory(8 * sum(len(own.seeds) * own.size for own in batches), "estimators_samples_")
-        return [np.repeat(np.arange(len(own)), own.astype(int)) for own in each_count(batches)]
+        return [
+            np.arange(len(own), dtype=np.int32).repeat(own.astype(int))
+            for own in each_count(batches)
+        ]
 
     def _score_out_of_bag(
         self, targets: Targets, vote: Callable[[int, np.ndarray], np.ndarray]
     ) -> None:
         """vote(member, rows) gives a member's probabilities. Rows count by their sample weights."""
-        labels = targets.labels
-        weights = targets.weights
-        shape = (len(targets.labels), len(self.classes_))
-        self.oob_decision_function_ = sums = out_of_bag(map(Draws._make, self._draws_), vote, shape)
+        labels, weights = targets.labels, targets.weights
+        shape = len(labels), len(targets.totals)
+        sums = out_of_bag(map(Draws._make, self._draws_), vote, shape)
         is_scored = sums.any(axis=1)
+        if labels.ndim == 1:
+            self.oob_decision_function_ = sums
+            truths, winners = self.classes_[labels], self._label(sums)
+        else:
+            if len({*map(len, self.classes_)}) > 1:
+                raise ValueError("oob_score needs as many classes in each output as in the others.")
+            shares: Any = np.hsplit(sums * labels.shape[1], labels.shape[1])
+            self.oob_decision_function_ = np.stack(shares, axis=2)
+            truths, winners = np.concatenate(self.classes_)[labels], self._label(shares)
         if not is_scored.all():
             warnings.warn(
                 "Some inputs do not have OOB scores, and are left out: raise n_estimators.",
                 stacklevel=4,
             )
         rated = np.flatnonzero(is_scored & (weights > 0))
-        truths, winners = self.classes_[labels[rated]], self.classes_[sums.argmax(axis=1)[rated]]
         score = self.oob_score if callable(self.oob_score) else _accuracy
         is_weighed = np.ptp(weights[weights > 0]) and _takes_weights(score)
         extra = {"sample_weight": weights[rated]} if is_weighed else {}
-        self.oob_score_ = score(truths, winners, **extra) if len(rated) else np.nan
+        self.oob_score_ = score(truths[rated], winners[rated], **extra) if len(rated) else np.nan
 
     def _trees(self) -> list[Tree]:
         """The members, with the ensemble's feature numbers."""
@@ -115,12 +127,6 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
     @derived_from(lambda self: self._parts())
     def _model(self) -> TreeModel:
         return checked_model(self, self._trees())
-
-    @reading
-    def predict_proba(self, X: Matrix) -> np.ndarray:
-        """The mean of the members' probabilities."""
-        rows = check_queries(self, X, check_values=False, allow_nan=True)
-        return self._model.probabilities_of(rows, self._threads())
 
     def __len__(self) -> int:
         return len(self.estimators_)

@@ -1,4 +1,4 @@
-"""Random forests (Breiman, 2001)."""
+"""Random forests (Breiman, 2001) and extremely randomised trees (Geurts and others, 2006)."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY
@@ -6,14 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+import sklearn.ensemble
 from numpy.typing import ArrayLike
 
 from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, reading
-from fastcls.estimators.common.targets import ClassWeight, Parts, check_targets, training_set
-from fastcls.estimators.common.validation import check_queries, check_training, csr
+from fastcls.estimators.common.targets import ClassWeight, Parts, training_set
+from fastcls.estimators.common.validation import csr
+from fastcls.estimators.trees.base import TreeClassifier
 from fastcls.estimators.trees.ensemble import Ensemble
-from fastcls.estimators.trees.tree import DecisionTreeClassifier
+from fastcls.estimators.trees.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from fastcls.kernels import TreeModel
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.runtime import frozen
@@ -34,14 +36,111 @@ _TREE_PARAMETERS = (
 
 
 @with_parameters
-class RandomForestClassifier(Ensemble):
+class Forest(Ensemble, TreeClassifier):
+    """A subclass may name another class of `_member`."""
+
+    n_estimators: int = 100
+    _: KW_ONLY
+    criterion: str = "gini"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = "sqrt"
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    bootstrap: bool = True
+    oob_score: bool | Callable[..., float] = False
+    n_jobs: int | None = None
+    random_state: Seed = None
+    verbose: int = 0
+    warm_start: bool = False
+    class_weight: ClassWeight = None
+    ccp_alpha: float = 0.0
+    max_samples: float | None = None
+    monotonic_cst: ArrayLike | Mapping | None = None
+    categorical_features: ArrayLike | None = None
+
+    _member = DecisionTreeClassifier
+
+    def _is_each_balanced(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    @property
+    def estimator(self) -> DecisionTreeClassifier:
+        """An unfitted member."""
+        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
+        return self._member(
+            class_weight="balanced" if self._is_each_balanced() else None, **parameters
+        )
+
+    @all_or_nothing
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """X is binned once and never copied: a bootstrap sample is a count for each row."""
+        if self.max_samples is not None and not self.bootstrap:
+            raise ValueError("max_samples cannot be set if bootstrap=False.")
+        class_weight = None if self._is_each_balanced() else self.class_weight
+        if isinstance(X, Parts):
+            if self.oob_score or self.categorical_features is not None:
+                raise ValueError("On Dask a forest has no oob_score or categorical_features.")
+            data = training_set(self, X, y, sample_weight, class_weight)
+        else:
+            rows, targets = self._check_training(X, y, sample_weight, class_weight)
+            data = targets.with_rows(rows, self._threads(), weighs_classes=True)
+        numbers = list(map(np.arange, self._class_counts()))
+        self.estimator_, self.n_outputs_ = self.estimator, len(numbers)
+        classes = numbers if len(numbers) > 1 else numbers[0]
+        self._keep_members()
+        model = self._grow(data, classes, **self._constraints())
+        for tree, seed in zip(model.trees, model.seeds, strict=True):
+            self.estimators_.append(self.estimator_._grown(tree, classes, data.n_features, seed))
+        if self.oob_score:
+            trees, threads = self._trees(), data.threads.quiet()
+
+            def vote(member: int, picks: np.ndarray) -> np.ndarray:
+                tree = TreeModel(self._domain, [trees[member]])
+                own = rows[picks]
+                return tree.scores_of(frozen(own) if type(own) is np.ndarray else own, threads)
+
+            self._score_out_of_bag(targets, vote)
+        return self
+
+    @property
+    @reading
+    def feature_importances_(self) -> np.ndarray:
+        totals = np.sum([member.feature_importances_ for member in self.estimators_], axis=0)
+        return totals / (totals.sum() or 1)
+
+    @reading
+    def predict_proba(self, X: Matrix) -> Any:
+        """The mean of the trees' probabilities; with several outputs, a list of them."""
+        return self._by_output(self._model.probabilities_of(self._query_rows(X), self._threads()))
+
+    @reading
+    def apply(self, X: Matrix) -> np.ndarray:
+        """Each row's leaf in each tree."""
+        rows = self._query_rows(X)
+        return self._model.predictor.leaves(rows, self._threads())
+
+    @reading
+    def decision_path(self, X: Matrix) -> tuple[Any, np.ndarray]:
+        """The trees' `decision_path` side by side, and the column where each starts."""
+        rows = self._query_rows(X)
+        paths = [member.decision_path(rows) for member in self.estimators_]
+        return csr(scipy.sparse.hstack(paths)), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+
+@with_parameters
+class RandomForestClassifier(Forest):
     """The mean of trees on bootstrap samples, whose nodes each see a few random features.
+
+    X may be sparse, NaN is a missing value, and y may have several columns.
 
     Parameters
     ----------
     n_estimators : int, default=100
     criterion, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, \\
-max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst
+max_leaf_nodes, min_impurity_decrease, ccp_alpha, monotonic_cst, categorical_features
         As in `DecisionTreeClassifier`.
     max_features : int, float, "sqrt", "log2" or None, default="sqrt"
     bootstrap : bool, default=True
@@ -66,82 +165,21 @@ oob_decision_function_, n_outputs_, n_classes_, classes_, n_features_in_, featur
         As in scikit-learn.
     """
 
-    n_estimators: int = 100
+
+@with_parameters
+class ExtraTreesClassifier(Forest):
+    """The mean of trees whose nodes try one random threshold on each of a few random features.
+
+    Its parameters and attributes are those of `RandomForestClassifier`, but `bootstrap` is False
+    by default: each tree sees all rows.
+    """
+
     _: KW_ONLY
-    criterion: str = "gini"
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = "sqrt"
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    bootstrap: bool = True
-    oob_score: bool | Callable[..., float] = False
-    n_jobs: int | None = None
-    random_state: Seed = None
-    verbose: int = 0
-    warm_start: bool = False
-    class_weight: ClassWeight = None
-    ccp_alpha: float = 0.0
-    max_samples: float | None = None
-    monotonic_cst: ArrayLike | Mapping | None = None
+    bootstrap: bool = False
 
-    _takes_nan = True
+    _member = ExtraTreeClassifier
 
-    def _is_each_balanced(self) -> bool:
-        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
 
-    def _template(self) -> DecisionTreeClassifier:
-        parameters = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        return DecisionTreeClassifier(
-            class_weight="balanced" if self._is_each_balanced() else None, **parameters
-        )
-
-    @all_or_nothing
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """X is binned once and never copied: a bootstrap sample is a count for each row."""
-        if self.max_samples is not None and not self.bootstrap:
-            raise ValueError("max_samples cannot be set if bootstrap=False.")
-        class_weight = None if self._is_each_balanced() else self.class_weight
-        if isinstance(X, Parts):
-            if self.oob_score:
-                raise ValueError("On Dask a forest has no oob_score.")
-            data = training_set(self, X, y, sample_weight, class_weight)
-        else:
-            rows, labels = check_training(self, X, y, allow_nan=True)
-            targets = check_targets(self, labels, sample_weight, class_weight)
-            data = targets.with_rows(rows, self._threads(), weighs_classes=True)
-        self.estimator_, self.n_outputs_, classes = self._template(), 1, np.arange(data.n_classes)
-        self._keep_members()
-        model = self._grow(data, classes)
-        for tree, seed in zip(model.trees, model.seeds, strict=True):
-            self.estimators_.append(self.estimator_._grown(tree, classes, data.n_features, seed))
-        if self.oob_score:
-            trees, threads = self._trees(), data.threads.quiet()
-
-            def vote(member: int, picks: np.ndarray) -> np.ndarray:
-                tree = TreeModel(self._domain, [trees[member]])
-                return tree.scores_of(frozen(rows.take(picks, axis=0)), threads)
-
-            self._score_out_of_bag(targets, vote)
-        return self
-
-    @property
-    @reading
-    def feature_importances_(self) -> np.ndarray:
-        totals = np.sum([member.feature_importances_ for member in self.estimators_], axis=0)
-        return totals / (totals.sum() or 1)
-
-    @reading
-    def apply(self, X: Matrix) -> np.ndarray:
-        """Each row's leaf in each tree."""
-        rows = check_queries(self, X, check_values=False, allow_nan=True)
-        return self._model.predictor.leaves(rows, self._threads())
-
-    @reading
-    def decision_path(self, X: Matrix) -> tuple[Any, np.ndarray]:
-        """The trees' `decision_path` side by side, and the column where each starts."""
-        rows = check_queries(self, X, allow_nan=True)
-        paths = [member.decision_path(rows) for member in self.estimators_]
-        return csr(scipy.sparse.hstack(paths)), np.cumsum([0, *(path.shape[1] for path in paths)])
+# Tools that explain forests ask `isinstance`.
+sklearn.ensemble.RandomForestClassifier.register(RandomForestClassifier)
+sklearn.ensemble.ExtraTreesClassifier.register(ExtraTreesClassifier)

@@ -2,39 +2,30 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_consistent_length, column_or_1d
-from sklearn.utils.validation import validate_data
 
-from fastcls.estimators.common.base import Classifier, Iterative
+from fastcls.estimators.common.base import Iterative
 from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight, check_targets, row_weights
-from fastcls.estimators.common.validation import check_labels, check_queries, check_training
-from fastcls.estimators.trees import categories
+from fastcls.estimators.trees.categories import Categorised
 from fastcls.kernels import BoostingModel, fit_boosting
-from fastcls.kernels.data.checks import refuse_infinity
-from fastcls.kernels.data.parameters import (
-    check_choice,
-    check_flag,
-    check_integer,
-    feature_positions,
-)
+from fastcls.kernels.data.parameters import check_choice, check_flag, check_integer
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import Part
 from fastcls.kernels.trees.tree import Tree
-from fastcls.runtime import frozen
 
 _MANY_ROWS = 10_000  # above which early stopping is on by default
 
 
 @with_parameters
-class HistGradientBoostingClassifier(Classifier, Iterative):
+class HistGradientBoostingClassifier(Categorised, Iterative):
     """Gradient boosting of the log loss, by trees on binned features. NaN is a missing value.
 
     Parameters
@@ -104,46 +95,10 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
     n_jobs: int | None = None
 
     _takes_nan = True
+    _allowed = "all"
+    _least_classes, _least_columns = 1, 2
 
     _fixed = "n_trees_per_iteration_", "is_categorical_"
-
-    def _check_training(self, X: Matrix, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """Finds the categories, unless a warm start keeps them."""
-        earlier, mask = self._derived_["earlier"], np.zeros(0, bool)
-        if hasattr(X, "columns") or not isinstance(self.categorical_features, str | None):
-            names, size = getattr(X, "columns", None), np.shape(X)[-1]
-            mask = categories.find_categorical(self.categorical_features, X, names, size)
-        self.is_categorical_ = mask if mask.any() else None
-        if not mask.any():
-            rows, y = check_training(self, X, y, allow_nan=True)
-            self._categories_: list[np.ndarray | None] = [None] * rows.shape[1]
-        else:
-            validate_data(self, X, y, skip_check_array=True)
-            check_consistent_length(X, y := check_labels(column_or_1d(y, warn=True)))
-            columns = categories.columns_of(X)
-            self._categories_ = [
-                categories.categories_of(column, check_integer("max_bins", self.max_bins, 2), j)
-                if mask[j]
-                else None
-                for j, column in enumerate(columns)
-            ]
-        if self.warm_start and "_categories_" in vars(earlier):
-            if [known is None for known in earlier._categories_] != [
-                known is None for known in self._categories_
-            ]:
-                raise ValueError(
-                    "warm_start needs the same features as before, categorical ones included."
-                )
-            self._categories_ = earlier._categories_
-        return self._check_queries(X) if mask.any() else rows, y
-
-    def _check_queries(self, X: Matrix) -> np.ndarray:
-        if vars(self).get("is_categorical_") is None:
-            return check_queries(self, X, check_values=False, allow_nan=True)
-        columns = categories.columns_of(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        refuse_infinity(rows := categories.encode(columns, self._categories_))
-        return frozen(rows)
 
     @all_or_nothing
     def fit(
@@ -158,9 +113,8 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
     ) -> Self:
         """Early stopping uses `X_val` and `y_val` if they are given."""
         check_choice("loss", self.loss, "log_loss")
-        if isinstance(self.categorical_features, str):
-            check_choice("categorical_features", self.categorical_features, "from_dtype")
-        rows, labels = self._check_training(X, y)
+        rows, labels = self._training_rows(X, y, check_integer("max_bins", self.max_bins, 2))
+        self.is_categorical_ = None if (sizes := self._sizes()) is None else sizes > 0
         targets = check_targets(self, labels, sample_weight, self.class_weight)
         earlier = self._kept(self.warm_start)
         validation = self._validation(X_val, y_val, sample_weight_val)
@@ -175,8 +129,8 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         model = self._backend(
             fit_boosting,
             targets.with_rows(rows, self._threads(), weighs_classes=True),
-            n_categories=self._count_categories(),
-            monotonic_cst=self._signs(),
+            n_categories=sizes,
+            monotonic_cst=self._signs(self.monotonic_cst),
             early_stopping=self.do_early_stopping_,
             validation=validation,
             scorer=None if isinstance(self.scoring, str) and self.scoring == "loss" else self._rate,
@@ -186,30 +140,21 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         self._conclude(model.outcome, "Raise max_time.")
         return self
 
-    def _count_categories(self) -> np.ndarray:
-        return np.array([0 if own is None else max(1, len(own)) for own in self._categories_])
-
-    def _signs(self) -> ArrayLike | None:
-        if not isinstance(given := self.monotonic_cst, Mapping):
-            return given
-        signs, names = np.zeros(self.n_features_in_), getattr(self, "feature_names_in_", None)
-        signs[feature_positions("monotonic_cst", list(given), names, len(signs))] = list(
-            given.values()
-        )
-        return signs
-
     def _validation(
         self, X: Matrix | None, y: ArrayLike | None, sample_weight: ArrayLike | None
     ) -> tuple | None:
         if X is None and y is None and sample_weight is None:
             return None
-        if X is None or y is None or self.early_stopping is False:
-            raise ValueError("Validation data needs X_val, y_val and early stopping.")
+        if X is None or y is None:
+            given, missing = ("X_val", "y_val") if y is None else ("y_val", "X_val")
+            raise ValueError(f"{given} is provided, but {missing} was not provided.")
+        if self.early_stopping is False:
+            raise ValueError("X_val and y_val are passed to fit, but early_stopping is False.")
         check_consistent_length(X, labels := column_or_1d(y))
         if not np.isin(labels, self.classes_).all():
             raise ValueError("y_val has labels that y lacks.")
         weights = row_weights(sample_weight, len(labels))
-        return self._check_queries(X), np.searchsorted(self.classes_, labels), weights
+        return self._query_rows(X), np.searchsorted(self.classes_, labels), weights
 
     def _rate(self, model: BoostingModel, part: Part, scores: np.ndarray) -> float:
         """The scorer sees this estimator as the model so far, and finds its rows' scores ready."""
@@ -226,16 +171,24 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
         self.train_score_ = np.array(model.train_scores)
         self.validation_score_ = np.array(model.validation_scores)
 
+    def get_metadata_routing(self) -> Any:
+        """From scikit-learn 1.10 on, it asks for validation data unless told otherwise."""
+        requests = super().get_metadata_routing()
+        if hasattr(requests.fit, "add_auto_request"):
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
+
     @property
     def n_iter_(self) -> int:
         return len(self._trees_) // self.n_trees_per_iteration_
 
     def _as_model(self) -> BoostingModel:
+        sizes = self._sizes()
         return BoostingModel(
             domain=self._domain,
             trees=[Tree(*tree) for tree in self._trees_],
             baseline=self._baseline_,
-            n_categories=self._count_categories(),
+            n_categories=np.zeros(self.n_features_in_, int) if sizes is None else sizes,
             seed=self._seed_,
             train_scores=tuple(self.train_score_),
             validation_scores=tuple(self.validation_score_),
@@ -248,11 +201,11 @@ is_categorical_, classes_, n_features_in_, feature_names_in_
     def _scores(self, X: Matrix) -> np.ndarray:
         if (watched := self._derived_.get("watched")) and X is watched[0]:
             return watched[1].copy()
-        rows = self._check_queries(X)
+        rows = self._query_rows(X)
         return self._model.scores_of(rows, self._threads())
 
     def _staged_scores(self, X: Matrix) -> Iterator[np.ndarray]:
-        yield from self._model.staged_scores_of(self._check_queries(X), self._threads())
+        yield from self._model.staged_scores_of(self._query_rows(X), self._threads())
 
     def _winners(self, scores: np.ndarray) -> np.ndarray:
         return self._label(

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -16,6 +16,9 @@ from fastcls.runtime.tile import panel_width, transpose
 
 _PROBE_CELLS = 2**17
 _REORDERED = 256  # rows of a task
+
+
+Allowed: TypeAlias = Literal["finite", "nan", "all"]
 
 
 @functools.cache
@@ -89,7 +92,7 @@ def as_rows(
     name: str,
     n_features: int | None = None,
     threads: Threads | None = None,
-    allow_nan: bool = False,
+    allow: Allowed = "finite",
 ) -> Array:
     """`rows` as a finite, read-only, C-ordered float matrix; a view if it is one already."""
     if hasattr(rows, "tocsr"):
@@ -102,9 +105,9 @@ def as_rows(
     if n_features is not None and array.shape[1] != n_features:
         raise ValueError(f"{name} has {array.shape[1]} features, but {n_features} are expected.")
     array = as_dtype(array, float_dtype(array.dtype), threads=threads)
-    if allow_nan:
+    if allow == "nan":
         refuse_infinity(array, threads)
-    else:
+    elif allow == "finite":
         require_finite(array, name, threads)
     return array
 

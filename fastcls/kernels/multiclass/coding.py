@@ -23,7 +23,7 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
 
 
 class Code(NamedTuple):
-    """For each class, the machines that error_rate it and its sign with each."""
+    """For each class, the machines that judge it and its sign with each."""
 
     machines: Array
     signs: Array

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.checks import (
+    Allowed,
     as_dense_or_sparse,
     as_dtype,
     as_indices,
@@ -185,23 +187,24 @@ def as_training_set(
     n_jobs: int | None,
     verbose: bool = False,
     *,
-    takes: Literal["dense", "sparse", "nan"] = "dense",
+    takes: Literal["dense", "sparse", "sparse or nan", "all"] = "dense",
     start: Model | None = None,
     n_classes: int | None = None,
 ) -> TrainingSet:
     """The arguments that every fit shares, checked. A `TrainingSet` already is.
 
-    A model to `start` from fixes the numbers of features and classes.
+    A model to `start` from fixes the numbers of features and classes. "all" is any dense value.
     """
     if isinstance(X, TrainingSet):
         return X
     threads, size = Threads(n_jobs, check_flag("verbose", verbose)), None
     if start is not None:
         size, n_classes = start.domain.n_features, len(start.domain.is_absent)
-    if takes == "sparse":
+    if takes == "sparse" or (takes == "sparse or nan" and scipy.sparse.issparse(X)):
         rows = as_dense_or_sparse(X, size, threads)
     else:
-        rows = as_rows(X, "X", size, threads, allow_nan=takes == "nan")
+        allow: Allowed = "finite" if takes == "dense" else "all" if takes == "all" else "nan"
+        rows = as_rows(X, "X", size, threads, allow)
     n_rows = rows.shape[0]
     # Beyond this, most classes would have no rows, and y is surely not what was meant.
     stop = max(n_rows, 2**10) if n_classes is None else check_integer("n_classes", n_classes, 2)

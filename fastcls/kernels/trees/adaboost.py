@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastcls.kernels.data.parameters import as_random_state, check_integer, check_real, draw_seed
-from fastcls.kernels.data.types import Seed
+from fastcls.kernels.data.types import Rows, Seed
 from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.kernels.trees.bins import bin_rows
-from fastcls.kernels.trees.classes import ClassGrower
 from fastcls.kernels.trees.forest import TreeModel, weighed
+from fastcls.kernels.trees.growing import grower_for
 from fastcls.kernels.trees.options import tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import VALUES, Tree
@@ -48,7 +47,7 @@ def samme(
             if is_over := error >= n_rivals / (n_rivals + 1):
                 if number == 1:
                     raise ValueError(
-                        "The first member is no better than random: the ensemble cannot be fit."
+                        "The first member is no better, or worse than random: it cannot be boosted."
                     )
                 break
             members.append(member)
@@ -76,7 +75,9 @@ def voting_trees(trees: list[Tree], alphas: Array) -> list[Tree]:
 
 def vote_margins(votes: Array) -> Array:
     """A vote counts 1 for its class, and -1 / (n_classes - 1) for each other."""
-    return (votes / votes.sum(axis=1, keepdims=True) * votes.shape[1] - 1) / (votes.shape[1] - 1)
+    return (votes / votes.sum(axis=1, keepdims=True) * votes.shape[1] - 1) / max(
+        1, votes.shape[1] - 1
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +93,10 @@ class AdaBoostModel(TreeModel):
     def _votes(self) -> TreeModel:
         return TreeModel(self.domain, voting_trees(self.trees, self.alphas))
 
-    def scores_of(self, rows: Array, threads: Threads) -> Array:
+    def scores_of(self, rows: Rows, threads: Threads) -> Array:
         return vote_margins(self._votes.scores_of(rows, threads))
 
-    def probabilities_of(self, rows: Array, threads: Threads) -> Array:
+    def probabilities_of(self, rows: Rows, threads: Threads) -> Array:
         return softmax(self.logits_of(rows, threads) / (len(self.domain.is_absent) - 1), threads)
 
 
@@ -108,6 +109,7 @@ def fit_adaboost(
     learning_rate: float = 1.0,
     max_depth: int | None = 1,
     class_weight: ArrayLike | None = None,
+    monotonic_cst: ArrayLike | None = None,
     random_state: Seed = None,
     max_time: float | None = None,
     n_jobs: int | None = None,
@@ -115,12 +117,10 @@ def fit_adaboost(
     **options: Any,
 ) -> AdaBoostModel:
     """As `AdaBoostClassifier`, of trees with the options of `fit_tree` and this `class_weight`."""
-    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan")
-    (rows, labels, weights), threads = data.whole("AdaBoost"), data.threads.quiet()
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="sparse or nan")
+    (rows, labels, _), threads = data.whole("AdaBoost"), data.threads.quiet()
     checked = tree_options(*rows.shape, max_depth=max_depth, **options)
-    grower = ClassGrower(
-        rows, bin_rows(rows, weights, threads), labels, data.n_classes, checked, 1, threads
-    )
+    grower = grower_for(data, checked, 1, monotonic_cst, None)
 
     def learn(weights: Array, seed: int) -> tuple[tuple[Tree, int], Array]:
         (tree,) = grower.grow(

@@ -125,13 +125,19 @@ class Booster:
         picks = np.flatnonzero(weights).astype(np.int32)
         n_trees, n_rows = scores.shape
         size = bins.codes.shape[1]
-        schedule = schedule_trees(n_trees, rows, threads)
+        schedule = schedule_trees(n_trees, rows.size, threads)
         if rows.size > _APART_CELLS or not schedule.n_apart:
             schedule = ONE_PROBLEM
         self.batch_size = schedule.n_problems
         self.has_categories = bool(constraints.is_categorical.any())
         self.grower = Grower(
-            rows, bins, options.limits, options.min_leaf, self.batch_size, gradients.WIDTHS, threads
+            n_rows,
+            rows.size,
+            options.limits,
+            options.min_leaf,
+            self.batch_size,
+            gradients.WIDTHS,
+            threads,
         )
         # No sum of gradients exceeds the total weight, and none of Hessians a quarter of it.
         count_bits = len(picks).bit_length()
@@ -164,6 +170,7 @@ class Booster:
         self.pairs = aligned((n_trees, n_rows, 2), np.int64)
         self.powers = aligned((n, n_trees, _LANES), float)
         self.rule = GradientRule(
+            rows=rows,
             bins=bins,
             quads=bins.codes.view(np.int32),
             picks=picks,

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastcls.kernels.trees.bins import Bins, threshold_between
 from fastcls.kernels.trees.grower import BY_VALUE, CUT, Grower, Limits, Nodes
-from fastcls.kernels.trees.histograms import count_about_a_draw, count_codes
+from fastcls.kernels.trees.histograms import count_about_draws, count_codes
 from fastcls.kernels.trees.impurity import (
     ABOVE,
     BELOW,
@@ -89,6 +89,10 @@ class ClassRule(NamedTuple):
             nodes.order[np.uintp(count)] = row
             count += element(self.weights, (number, row)) > 0
         return count
+
+    @inline
+    def column(self, nodes: Nodes, node: int, number: int) -> tuple[Array, Array, int]:
+        return self.rows, self.bins.codes, nodes.links[node, FEATURE]
 
     @inline
     def finish(self, pool: PoolHandle, nodes: Nodes, number: int) -> None:
@@ -245,10 +249,8 @@ def _search(
         return _compare_rows(rule, node, features, scratch, out)
     if is_random:
         n_bins, is_lossy = 2, False
-        for lane, feature in enumerate(features):
-            share = below(seed, ~feature, 2**50) / 2**50
-            limit = count_about_a_draw(rule.rows, node, feature, lane, share, scratch.table, width)
-            scratch.values[0, lane] = limit
+        limits = count_about_draws(rule.rows, node, features, seed, scratch.table, width)
+        store(scratch.values, (0, 0), limits)
     else:
         count_codes(bins.codes, node, features, (n_bins, width), scratch.table)
         store(out, (HOW, 0), zeros + BY_BINS)
@@ -286,6 +288,12 @@ def _look_inside(
     search_inside(rule, node, drawn[at], at % LANES, marks, memory, out)
 
 
+def in_range(weights: Array) -> Array:
+    """So that their cubes neither overflow nor vanish."""
+    heaviest = weights.max()
+    return weights if 1e-50 < heaviest < 1e50 else weights / heaviest
+
+
 class ClassGrower:
     """Grows trees on the same binned rows, `batch_size` at a time."""
 
@@ -303,8 +311,8 @@ class ClassGrower:
         n_rows, n = len(rows), threads.size
         self.batch_size = min(n_trees, n * int(np.clip(2**19 // (n_rows * (n_classes + 8)), 1, 16)))
         self.grower = Grower(
-            rows,
-            bins,
+            n_rows,
+            rows.size,
             options.limits,
             options.criterion.min_leaf,
             self.batch_size,
@@ -351,9 +359,9 @@ class ClassGrower:
         """Each argument has a line for each tree. Some weight of each must be positive."""
         if features is None:
             features = np.tile(np.arange(self.rule.rows.shape[1]), (len(seeds), 1))
-        if not 1e-50 < (heaviest := weights.max()) < 1e50:  # cubes of weights must stay in range
-            weights = weights / heaviest
         rule = self.rule._replace(
-            weights=weights, seeds=np.array(seeds, np.int64), features=np.array(features, np.intp)
+            weights=in_range(weights),
+            seeds=np.array(seeds, np.int64),
+            features=np.array(features, np.intp),
         )
         return self.grower.grow(rule, len(seeds))

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_floats
+from fastcls.kernels.data.checks import as_floats, as_indices
 from fastcls.kernels.data.parameters import check_choice, check_real, feature_positions
-from fastcls.kernels.trees.bins import QUAD
+from fastcls.kernels.trees.bins import MISSING, QUAD
 from fastcls.kernels.trees.gradients import Constraints
 from fastcls.runtime import Array
 
@@ -25,6 +25,38 @@ def _interactions(given: str | Sequence[Iterable[int]] | None, size: int) -> tup
     return groups, size + 1
 
 
+def check_categories(rows: Array, n_categories: Array) -> None:
+    for j in np.flatnonzero(n_categories):
+        column = rows[:, j]
+        if ((column < 0) | (column >= n_categories[j]) | (column % 1 > 0)).any():
+            raise ValueError(f"Feature {j} must hold NaN or whole numbers below {n_categories[j]}.")
+
+
+def count_categories(n_categories: ArrayLike | None, rows: Array) -> Array:
+    """For each feature, and 0 for an ordered one."""
+    given = np.zeros(rows.shape[1], int) if n_categories is None else n_categories
+    check_categories(rows, sizes := as_indices(given, "n_categories", MISSING + 1, rows.shape[1]))
+    return sizes
+
+
+def monotonic_signs(given: ArrayLike, size: int, n_classes: int, is_categorical: Array) -> Array:
+    signs = as_floats(given, "monotonic_cst", None)
+    if len(signs) != size:
+        raise ValueError(
+            f"monotonic_cst has shape {len(signs)} but the input data X has {size} features."
+        )
+    if not np.isin(signs, (-1, 0, 1)).all():
+        raise ValueError("monotonic_cst must be None or an array-like of -1, 0 or 1.")
+    if signs[np.flatnonzero(is_categorical)].any():
+        raise ValueError("Categorical features cannot have monotonic constraints.")
+    if signs.any() and n_classes > 2:
+        raise ValueError(
+            "monotonic_cst needs two classes: monotonic constraints are not supported for "
+            "multiclass classification."
+        )
+    return signs
+
+
 def checked_constraints(
     is_categorical: Array,
     n_classes: int,
@@ -35,10 +67,7 @@ def checked_constraints(
     if not 0 < (share := check_real("max_features", max_features)) <= 1:
         raise ValueError(f"max_features must be above 0 and at most 1, got {share}.")
     size = len(is_categorical)
-    signs = as_floats([0] * size if monotonic_cst is None else monotonic_cst, "monotonic_cst", None)
-    if signs.shape != (size,) or not np.isin(signs, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must have -1, 0 or 1 for each of {size} features.")
-    if signs[is_categorical].any() or (signs.any() and n_classes > 2):
-        raise ValueError("monotonic_cst applies only to ordered features and two classes.")
+    given = np.zeros(size) if monotonic_cst is None else monotonic_cst
+    signs = monotonic_signs(given, size, n_classes, is_categorical)
     groups, most = _interactions(interaction_cst, size)
     return Constraints(is_categorical, np.pad(signs, (0, -size % QUAD)), groups, most, share)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_rows
+from fastcls.kernels.data.checks import as_dense_or_sparse, as_rows
 from fastcls.kernels.data.parameters import (
     as_random_state,
     check_flag,
@@ -15,13 +16,12 @@ from fastcls.kernels.data.parameters import (
     count_of,
     draw_seed,
 )
-from fastcls.kernels.data.types import Matrix, Seed
+from fastcls.kernels.data.types import Matrix, Rows, Seed
 from fastcls.kernels.data.weights import class_factors
 from fastcls.kernels.stats.model import ProbabilityModel
 from fastcls.kernels.stats.training_set import Data, TrainingSet, as_training_set
-from fastcls.kernels.trees.bins import bin_rows
 from fastcls.kernels.trees.bootstrap import Draws, draw_features, plan_draws
-from fastcls.kernels.trees.classes import ClassGrower
+from fastcls.kernels.trees.growing import grower_for
 from fastcls.kernels.trees.options import tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
@@ -40,14 +40,16 @@ class TreeModel(ProbabilityModel):
     def predictor(self) -> TreePredictor:
         return TreePredictor(self.trees)
 
-    def checked(self, X: Matrix, threads: Threads) -> Array:
-        return as_rows(X, "X", self.domain.n_features, threads, allow_nan=True)
+    def checked(self, X: Matrix, threads: Threads) -> Rows:
+        if scipy.sparse.issparse(X):
+            return as_dense_or_sparse(X, self.domain.n_features, threads)
+        return as_rows(X, "X", self.domain.n_features, threads, allow="nan")
 
-    def scores_of(self, rows: Array, threads: Threads) -> Array:
+    def scores_of(self, rows: Rows, threads: Threads) -> Array:
         zeros = np.zeros(len(self.domain.is_absent))
         return self.predictor.sums(rows, zeros, threads) / len(self.trees)
 
-    def probabilities_of(self, rows: Array, threads: Threads) -> Array:
+    def probabilities_of(self, rows: Rows, threads: Threads) -> Array:
         return self.scores_of(rows, threads)
 
     def apply(self, X: Matrix, *, n_jobs: int | None = None) -> Array:
@@ -67,28 +69,35 @@ def fit_tree(
     y: ArrayLike | None = None,
     *,
     sample_weight: ArrayLike | None = None,
+    monotonic_cst: ArrayLike | None = None,
+    n_categories: ArrayLike | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: bool = False,
     **options: Any,
 ) -> TreeModel:
-    """As `DecisionTreeClassifier`, whose parameters from `criterion` to `ccp_alpha` are options."""
-    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan")
-    rows, labels, weights = data.whole("A tree")
+    """As `DecisionTreeClassifier`, whose parameters from `criterion` to `ccp_alpha` are options.
+
+    X may be sparse. A feature with `n_categories` above 0 holds their numbers.
+    """
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="sparse or nan")
+    rows, _, weights = data.whole("A tree")
     checked = tree_options(*rows.shape, **options)
     is_random = checked.is_random or checked.max_features < rows.shape[1]
     seeds = np.array([draw_seed(random_state) if is_random or random_state is not None else 0])
-    with data.loop() as loop:
-        bins = bin_rows(rows, weights, loop.threads)
-        grower = ClassGrower(rows, bins, labels, data.n_classes, checked, 1, loop.threads)
+    with data.loop():
+        grower = grower_for(data, checked, 1, monotonic_cst, n_categories)
         return TreeModel(data.domain(), grower.grow(weights[None], seeds))
 
 
 def weighed(class_weight: ArrayLike | None, labels: Array, weights: Array, n_classes: int) -> Array:
-    """One tree's weights."""
+    """One tree's weights, with the factors of every output."""
     if class_weight is None:
         return weights
-    return weights * class_factors(class_weight, np.bincount(labels, weights, n_classes))[labels]
+    result = weights
+    for own in labels.reshape(len(labels), -1).T:
+        result = result * class_factors(class_weight, np.bincount(own, weights, n_classes))[own]
+    return result
 
 
 def fit_forest(
@@ -103,6 +112,8 @@ def fit_forest(
     tree_features: float | None = None,
     bootstrap_features: bool = False,
     class_weight: ArrayLike | None = None,
+    monotonic_cst: ArrayLike | None = None,
+    n_categories: ArrayLike | None = None,
     first: int = 0,
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -116,12 +127,13 @@ def fit_forest(
     """
     count = check_integer("n_estimators", n_estimators, 1)
     replaces = check_flag("bootstrap", bootstrap)
-    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan")
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="sparse or nan")
     if not data.is_in_memory:
         if first or not replaces or tree_features is not None:
             raise ValueError("On Dask a forest needs bootstrap, and has no warm_start.")
         size = None if max_samples is None else count_of("max_samples", max_samples, data.n_rows)
         options |= {"max_features": max_features, "class_weight": class_weight}
+        options |= {"monotonic_cst": monotonic_cst, "n_categories": n_categories}
         return _on_samples(data, count, size, as_random_state(random_state), options)
     (rows, labels, weights), features = data.whole("A forest"), None
     trees: list[Tree] = []
@@ -133,12 +145,11 @@ def fit_forest(
         with_repeats = check_flag("bootstrap_features", bootstrap_features)
         features = draw_features(draws.seeds, data.n_features, tree_features, with_repeats)
     size = data.n_features if features is None else features.shape[1]
-    checked = tree_options(len(rows), size, max_features=max_features, **options)
+    is_all = features is None or (features.shape[1] == data.n_features and not bootstrap_features)
+    checked = tree_options(rows.shape[0], size, max_features=max_features, **options)
     with data.loop() as loop:
-        bins, n_trees = bin_rows(rows, weights, loop.threads), len(draws.seeds)
-        grower = ClassGrower(
-            rows, bins, labels, data.n_classes, checked, max(1, n_trees), loop.threads
-        )
+        n_trees = len(draws.seeds)
+        grower = grower_for(data, checked, max(1, n_trees), monotonic_cst, n_categories)
         for _ in loop.rounds(-(-n_trees // grower.batch_size)):
             own = slice(len(trees), len(trees) + grower.batch_size)
             lines = draws.row_weights(own, loop.threads)
@@ -147,7 +158,7 @@ def fit_forest(
                     [weighed(class_weight, labels, line, data.n_classes) for line in lines]
                 )
             trees += grower.grow(
-                lines, draws.seeds[own], None if features is None else features[own]
+                lines, draws.seeds[own], None if is_all or features is None else features[own]
             )
     return ForestModel(data.domain(), trees, draws.seeds, draws, features)
 

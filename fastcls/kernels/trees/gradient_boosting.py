@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_indices
+from fastcls.kernels.data.checks import all_finite, as_rows
 from fastcls.kernels.data.parameters import (
     check_flag,
     check_integer,
@@ -23,7 +23,11 @@ from fastcls.kernels.stats.softmax import softmax
 from fastcls.kernels.stats.training_set import Data, Part, as_training_set
 from fastcls.kernels.trees.bins import MISSING, bin_rows
 from fastcls.kernels.trees.boosting import Booster, BoostingOptions, baseline, mean_loss
-from fastcls.kernels.trees.constraints import checked_constraints
+from fastcls.kernels.trees.constraints import (
+    check_categories,
+    checked_constraints,
+    count_categories,
+)
 from fastcls.kernels.trees.forest import TreeModel
 from fastcls.kernels.trees.grower import size_limits
 from fastcls.kernels.trees.predictor import TreePredictor
@@ -33,11 +37,11 @@ from fastcls.runtime import NOT_RUN, Array, Outcome, Threads, frozen, require_me
 _SCORED_ROWS = 10_000  # of the training rows, for a caller's scorer
 
 
-def _check_categories(rows: Array, n_categories: Array) -> None:
-    for j in np.flatnonzero(n_categories):
-        column = rows[:, j]
-        if ((column < 0) | (column >= n_categories[j]) | (column % 1 > 0)).any():
-            raise ValueError(f"Feature {j} must hold NaN or whole numbers below {n_categories[j]}.")
+def without_infinity(rows: Array, threads: Threads) -> Array:
+    """Infinity as the largest float64, which falls on the same side of every threshold."""
+    if all_finite(rows, threads) or not np.isinf(rows).any():
+        return rows
+    return frozen(np.clip(rows.astype(float), np.finfo(float).min, np.finfo(float).max))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,16 +56,21 @@ class BoostingModel(TreeModel):
     outcome: Outcome = NOT_RUN
 
     def checked(self, X: Matrix, threads: Threads) -> Array:
-        _check_categories(rows := super().checked(X, threads), self.n_categories)
+        rows = as_rows(X, "X", self.domain.n_features, threads, allow="all")
+        check_categories(rows, self.n_categories)
         return rows
 
     def scores_of(self, rows: Array, threads: Threads) -> Array:
         if not self.trees:
             return np.tile(self.baseline, (len(rows), 1))
-        return self.predictor.sums(rows, self.baseline, threads)
+        try:
+            return self.predictor.sums(rows, self.baseline, threads)
+        except ValueError:  # the predictor met infinity, which is too rare to look for first
+            return self.predictor.sums(without_infinity(rows, threads), self.baseline, threads)
 
     def staged_scores_of(self, rows: Array, threads: Threads) -> Iterator[Array]:
         scores, size = np.tile(self.baseline, (len(rows), 1)), len(self.baseline)
+        rows = without_infinity(rows, threads)
         for at in range(0, len(self.trees), size):
             yield TreePredictor(self.trees[at : at + size]).add_to(scores, rows, threads).copy()
 
@@ -164,15 +173,10 @@ def fit_boosting(
         is_window=True,
     )
     check_start(start, BoostingModel)
-    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="nan", start=start)
+    data = as_training_set(X, y, sample_weight, n_jobs, verbose, takes="all", start=start)
     (rows, labels, weights), threads = data.whole("Boosting"), data.threads.quiet()
-    given = np.zeros(data.n_features, int) if n_categories is None else n_categories
-    sizes = (
-        start.n_categories
-        if start
-        else as_indices(given, "n_categories", MISSING + 1, data.n_features)
-    )
-    _check_categories(rows, sizes)
+    rows = without_infinity(rows, threads)
+    sizes = count_categories(start.n_categories if start else n_categories, rows)
     constraints = checked_constraints(
         sizes > 0, data.n_classes, monotonic_cst, interaction_cst, max_features
     )
@@ -181,9 +185,11 @@ def fit_boosting(
     if validation is not None:
         if len(validation) != 3:
             raise ValueError("validation must be (X, y, sample_weight), the last perhaps None.")
-        own = as_training_set(*validation, n_jobs, takes="nan", start=Model(data.domain())).part
-        _check_categories(own.rows, sizes)
-        held = own._replace(labels=own.labels.astype(np.int64))
+        own = as_training_set(*validation, n_jobs, takes="all", start=Model(data.domain())).part
+        check_categories(own.rows, sizes)
+        held = own._replace(
+            rows=without_infinity(own.rows, threads), labels=own.labels.astype(np.int64)
+        )
     elif check_flag("early_stopping", early_stopping) and validation_fraction is not None:
         usable = np.flatnonzero(weights)
         share = validation_fraction / (
@@ -198,7 +204,10 @@ def fit_boosting(
     )
     n_iter = len(model.trees) // len(first)
     if (n_due := check_integer("max_iter", max_iter, 1) - n_iter) < 0:
-        raise ValueError(f"max_iter must be at least the {n_iter} that warm_start keeps.")
+        raise ValueError(
+            f"max_iter={max_iter} must be larger than or equal to n_iter_={n_iter} "
+            "when warm_start==True."
+        )
     require_memory(32 * len(rows) * len(first), f"Boosting {data.n_classes:,} classes")
     with data.loop(max_time) as loop:
         bins = bin_rows(rows, training.weights, threads, int(max_bins), sizes)

@@ -74,6 +74,7 @@ class Scratch(NamedTuple):
 
 
 class GradientRule(NamedTuple):
+    rows: Array
     bins: Bins
     quads: Array  # the codes, four to an int32
     picks: Array  # the training rows
@@ -99,6 +100,10 @@ class GradientRule(NamedTuple):
             sums += load(self.pairs, (number, self.picks[at], 0), 2)
         store(nodes.links, (0, _SUMS), sums)
         return len(self.picks)
+
+    @inline
+    def column(self, nodes: Nodes, node: int, number: int) -> tuple[Array, Array, int]:
+        return self.rows, self.bins.codes, nodes.links[node, FEATURE]
 
     @inline
     def finish(self, pool: PoolHandle, nodes: Nodes, number: int) -> None:

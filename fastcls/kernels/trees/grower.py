@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastcls.kernels.data.parameters import check_integer
-from fastcls.kernels.trees.bins import MISSING, Bins
+from fastcls.kernels.trees.bins import MISSING
 from fastcls.kernels.trees.tree import (
     COUNT,
     FEATURE,
@@ -142,15 +142,18 @@ class Rule(Protocol):
     ) -> None:
         """Describe the root or two new siblings, and propose a split for each that may split."""
 
+    def column(self, nodes: Nodes, node: int, number: int) -> tuple[Array, Array, int]:
+        """Rows, their codes, and the column of these that divides a node."""
+
     def finish(self, pool: PoolHandle, nodes: Nodes, number: int) -> None:
         """See the whole tree."""
 
 
 @parallel_for
 def _sort_out(
-    part: int, _: int, nodes: Nodes, node: int, n_parts: int, rows: Array, codes: Array
+    part: int, _: int, nodes: Nodes, node: int, n_parts: int, column: tuple[Array, Array, int]
 ) -> None:
-    members, feature = nodes.order[nodes.span(node)], nodes.links[node, FEATURE]
+    (rows, codes, feature), members = column, nodes.order[nodes.span(node)]
     first = len(members) * part // n_parts
     stop = len(members) * (part + 1) // n_parts
     left, lefts, rights = first, nodes.spare[0], nodes.spare[1]
@@ -188,7 +191,7 @@ def _put_back(part: int, _: int, nodes: Nodes, node: int, n_parts: int, n_left: 
 
 
 @inline
-def _divide(pool: PoolHandle, nodes: Nodes, node: int, rows: Array, codes: Array) -> None:
+def _divide(pool: PoolHandle, nodes: Nodes, node: int, column: tuple[Array, Array, int]) -> None:
     """The rows keep their order on either side."""
     links, n_left = nodes.links, 0
     first, count, cut = links[node, FIRST], links[node, COUNT], links[node, CUT]
@@ -200,7 +203,7 @@ def _divide(pool: PoolHandle, nodes: Nodes, node: int, rows: Array, codes: Array
             nodes.goes_left[code] = code <= cut % INSIDE_BIN
     nodes.goes_left[MISSING] = links[node, MISSING_LEFT] == 1
     n_parts = maximum(1, minimum(count // _PART_ROWS, minimum(pool.size, _MOST_PARTS)))
-    _sort_out(pool, n_parts, (nodes, node, n_parts, rows, codes))
+    _sort_out(pool, n_parts, (nodes, node, n_parts, column))
     for part in range(n_parts):
         n_left += nodes.n_left[part]
     _put_back(pool, n_parts, (nodes, node, n_parts, n_left))
@@ -260,19 +263,19 @@ def _grow(
     thread: int,
     pool: PoolHandle,
     rule: Rule,
-    rows: Array,
-    codes: Array,
     batch: Nodes,
+    is_divisible: bool,
     alpha: float,
 ) -> bool:
     nodes, n_unpolled = own(batch, number), 0
-    helpers = pool if rows.size > _DIVISIBLE_CELLS else SERIAL
+    helpers = pool if is_divisible else SERIAL
     while True:
         first = nodes.size()
         if first == 0:
             nodes._add(-1, 0, rule.start(nodes, number, thread))
         elif nodes.tallies[_N_WAITING] and first != 2 * nodes.tallies[_MOST_LEAVES] - 1:
-            _divide(helpers, nodes, nodes._pop(), rows, codes)
+            chosen = nodes._pop()
+            _divide(helpers, nodes, chosen, rule.column(nodes, chosen, number))
         else:
             rule.finish(helpers, nodes, number)
             _prune(nodes, alpha)
@@ -288,8 +291,8 @@ def _grow(
             n_unpolled = 0
 
 
-def schedule_trees(n_trees: int, rows: Array, threads: Threads) -> Schedule:
-    return threads.schedule(n_trees, is_divisible=rows.size > _DIVISIBLE_CELLS)
+def schedule_trees(n_trees: int, n_values: int, threads: Threads) -> Schedule:
+    return threads.schedule(n_trees, is_divisible=n_values > _DIVISIBLE_CELLS)
 
 
 class Grower:
@@ -297,8 +300,8 @@ class Grower:
 
     def __init__(
         self,
-        rows: Array,
-        bins: Bins,
+        n_rows: int,
+        n_cells: int,
         limits: Limits,
         min_leaf: int,
         n_trees: int,
@@ -306,8 +309,8 @@ class Grower:
         threads: Threads,
     ) -> None:
         """`widths`: a node's values, the rule's further links, and its further numbers."""
-        self.rows, self.bins, self.limits, self.threads = rows, bins, limits, threads
-        n_rows, (n_values, more_links, more_numbers) = len(rows), widths
+        self.n_cells, self.limits, self.threads = n_cells, limits, threads
+        n_values, more_links, more_numbers = widths
         n_leaves = min(
             max(1, n_rows // min_leaf), limits.max_leaves or n_rows, 2 ** min(limits.max_depth, 40)
         )
@@ -332,8 +335,10 @@ class Grower:
     def grow(self, rule: Rule, n_trees: int, has_categories: bool = False) -> list[Tree]:
         tallies, limits, threads = self.batch.tallies[:n_trees], self.limits, self.threads
         tallies[:, :6] = 0, 0, limits.max_leaves, limits.max_depth, limits.min_split, 0
-        arguments = rule, self.rows, self.bins.codes, self.batch, float(limits.ccp_alpha)
-        threads.run_driver(_grow, *arguments, schedule=schedule_trees(n_trees, self.rows, threads))
+        arguments = rule, self.batch, self.n_cells > _DIVISIBLE_CELLS, float(limits.ccp_alpha)
+        threads.run_driver(
+            _grow, *arguments, schedule=schedule_trees(n_trees, self.n_cells, threads)
+        )
         starts = list(accumulate(tallies[:, _N_KEPT].tolist(), initial=0))
         trees = Tree(
             np.empty((starts[-1], N_LINKS), np.int32),

@@ -5,7 +5,7 @@ classes are numbered afresh, and its rows come class by class.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Gini(Criterion):
         return terms / maximum(weight, 1e-300)
 
     @inline
-    def reach(self, moved: Lanes, node: "Members") -> Lanes:
+    def reach(self, moved: Lanes, node: "Weighed") -> Lanes:
         return moved + moved
 
     @inline
@@ -74,7 +74,7 @@ class Entropy(Criterion):
         return terms - self.term(weight)
 
     @inline
-    def reach(self, moved: Lanes, node: "Members") -> Lanes:
+    def reach(self, moved: Lanes, node: "Weighed") -> Lanes:
         return moved * (1 + math.log(node.weight * len(node.totals))) - self.term(moved)
 
     @inline
@@ -84,6 +84,16 @@ class Entropy(Criterion):
     @inline
     def risk(self, score: float, weight: float) -> float:
         return -score / math.log(2)
+
+
+class Weighed(Protocol):
+    """A node."""
+
+    @property
+    def weight(self) -> float: ...
+
+    @property
+    def totals(self) -> Array: ...
 
 
 class Members(NamedTuple):

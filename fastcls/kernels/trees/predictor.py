@@ -1,7 +1,8 @@
-"""Taking rows down many trees, free of branches, in one of two ways with the same result.
+"""Taking rows down many trees, in one of three ways with the same result.
 
 Large trees: a list of (row, tree) pairs goes down a level at a time, so that the waits for their
 nodes overlap. Small trees: a vector of rows tries every fork, which needs no loads by index.
+Sparse rows: a row runs down the chain of left children until a fork reads one of its values.
 """
 
 from typing import NamedTuple
@@ -9,8 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcls.kernels.data.checks import refuse_infinity
+from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.kernels.trees.tree import FEATURE, LEFT, MISSING_LEFT, RIGHT, VALUES, Tree
-from fastcls.runtime import Array, Threads, aligned, inline, new_result, worker
+from fastcls.runtime import (
+    Array,
+    Threads,
+    aligned,
+    cached,
+    frozen,
+    inline,
+    new_result,
+    task_range,
+    worker,
+)
 from fastcls.runtime.compiler.target import PANEL_BYTES
 from fastcls.runtime.simd.access import element, load, load_rest, prefetch, store
 from fastcls.runtime.simd.lanes import lane_sum
@@ -21,6 +33,8 @@ _PAIRS = 512
 _BLOCK_BYTES = 2**19  # of a task's rows, which stay in the L2 cache beside a tree
 _CHILDREN, _FEATURE, _MISSING_RIGHT, _WORDS = 2, 4, 5, 6  # a fork's int32, after its threshold
 _LANES = 4
+_MOST_SLOTS = 2**22
+_ALWAYS = 1  # the slot that holds 1; the one before takes the values that no fork reads
 
 
 class _Forks(NamedTuple):
@@ -75,6 +89,14 @@ def _is_finite(cells: Array) -> bool:
 
 
 @inline
+def _category_side(forks: _Forks, fork: int, value: float) -> int:
+    """An unknown category is a missing value."""
+    if not 0 <= value < 256:
+        return int(element(forks.links, fork + _MISSING_RIGHT))
+    return ~forks.categories[fork // _WORDS, int(value) >> 6] >> (int(value) & 63) & 1
+
+
+@inline
 def _step(forks: _Forks, cells: Array, is_plain: bool, count: int, lists: Array) -> int:
     """Take the moving pairs down a level, and return how many move on."""
     offsets, references, moving, n_moving = lists[0], lists[1], lists[2], 0
@@ -88,7 +110,7 @@ def _step(forks: _Forks, cells: Array, is_plain: bool, count: int, lists: Array)
             if value != value:
                 side = np.intp(element(forks.links, fork + _MISSING_RIGHT))
             elif threshold != threshold:
-                side = ~forks.categories[fork // _WORDS, int(value) >> 6] >> (int(value) & 63) & 1
+                side = np.intp(_category_side(forks, int(fork), value))
         child = element(forks.links, fork + _CHILDREN + side)
         references[np.uintp(pair)] = child
         prefetch(forks.links, _WORDS * maximum(child, 0) + _FEATURE)
@@ -169,9 +191,74 @@ def _sweep(
             out.record(tree, first, found[:count])
 
 
+class _Chains(NamedTuple):
+    """The nodes of all trees in preorder, so that a fork's left child follows it.
+
+    A row's values are scattered to the slots of the features that any fork reads.
+    """
+
+    slots: Array  # of each feature, up to one past the last that is read
+    stops: Array  # the slot that ends a run at each node, unless it holds 0
+    nodes: Array  # (nodes, 2): its own slot and its right child, or a leaf's reference
+    thresholds: Array
+    roots: Array
+
+
+@worker
+def _run_down(
+    task: int,
+    thread: int,
+    chains: _Chains,
+    rows: tuple[Array, Array, Array],
+    per_task: int,
+    scratch: tuple[Array, Array],
+    out: _Answers,
+) -> None:
+    (values, features, starts), cells, found = rows, scratch[0][thread], scratch[1][thread, :1]
+    cells[_ALWAYS], last = 1, len(chains.slots) - 1
+    for row in task_range(task, per_task, len(starts) - 1):
+        entries = range(starts[row], starts[row + 1])
+        for at in entries:
+            slot = element(chains.slots, minimum(np.intp(element(features, at)), last))
+            cells[np.uintp(slot)] += element(values, at)
+        for tree, root in enumerate(chains.roots):
+            node = np.intp(root)
+            while True:
+                while element(cells, element(chains.stops, node)) == 0:
+                    node += 1
+                right = element(chains.nodes, (node, 1))
+                if right < 0:
+                    break
+                value = element(cells, element(chains.nodes, (node, 0)))
+                node = np.intp(right) if value > element(chains.thresholds, node) else node + 1
+            found[0] = right
+            out.record(tree, row, found)
+        for at in entries:
+            cells[
+                np.uintp(element(chains.slots, minimum(np.intp(element(features, at)), last)))
+            ] = 0
+
+
+def _chains(trees: list[Tree]) -> tuple[_Chains, Array]:
+    """And the features that are read. If they lie far apart, `slots` goes by their places."""
+    links = np.concatenate([tree.links for tree in trees])
+    thresholds = np.concatenate([tree.threshold for tree in trees])
+    sizes, is_fork = [len(tree.links) for tree in trees], links[:, LEFT] >= 0
+    roots, used = np.cumsum(sizes) - sizes, np.unique(links[is_fork, FEATURE])
+    keys = used if used.max(initial=0) < _MOST_SLOTS else np.arange(len(used))
+    slots = np.zeros(keys.max(initial=0) + 2, np.int32)
+    slots[keys] = _ALWAYS + 1 + np.arange(len(used))
+    own = _ALWAYS + is_fork * (1 + used.searchsorted(links[:, FEATURE]))
+    rights = np.where(is_fork, links[:, RIGHT] + np.repeat(roots, sizes), -(~is_fork).cumsum())
+    stops = np.where(is_fork & (thresholds >= 0), own, _ALWAYS).astype(np.int32)
+    nodes = np.stack([own, rights], axis=1, dtype=np.int32)
+    return _Chains(slots, stops, nodes, thresholds, roots), used
+
+
 class TreePredictor:
     def __init__(self, trees: list[Tree]) -> None:
         """The trees' leaves have one value each, or one for every column of the sums."""
+        self.trees = trees
         parts = ((tree.links, tree.threshold, tree.categories) for tree in trees)
         links, thresholds, categories = map(np.concatenate, zip(*parts, strict=True))
         sizes = [len(tree.links) for tree in trees]
@@ -209,7 +296,30 @@ class TreePredictor:
                 for dtype in "fd"
             }
 
-    def _run(self, rows: Array, sums: Array, leaves: Array, threads: Threads) -> None:
+    @cached
+    def _chains(self) -> tuple[_Chains, Array]:
+        return _chains(self.trees)
+
+    def _run_sparse(self, rows: SparseMatrix, sums: Array, leaves: Array, threads: Threads) -> None:
+        if len(self.forks.categories):
+            raise ValueError("Categorical features need dense X.")
+        (chains, used), per_task = self._chains, max(8, _PAIRS // len(self.trees))
+        features = rows.indices
+        if len(used) and used[-1] >= _MOST_SLOTS:
+            places = used.searchsorted(features)
+            features = np.where(used.take(places, mode="clip") == features, places, len(used))
+        n_tasks = -(-rows.shape[0] // per_task)
+        n = threads.size if n_tasks > 1 else 1
+        scratch = np.zeros((n, len(used) + 32), rows.dtype), np.empty((n, 16), np.intp)
+        out = _Answers(self.values, self.places, sums, leaves, np.empty(0, bool))
+        arrays = tuple(
+            frozen(np.ascontiguousarray(own)) for own in (rows.data, features, rows.indptr)
+        )
+        threads.run(_run_down, n_tasks, chains, arrays, per_task, scratch, out)
+
+    def _run(self, rows: Rows, sums: Array, leaves: Array, threads: Threads) -> None:
+        if not isinstance(rows, np.ndarray):
+            return self._run_sparse(rows, sums, leaves, threads)
         (n_rows, size), width = rows.shape, panel_width(rows.dtype)
         most = min(2048, max(_PAIRS, _BLOCK_BYTES // (size * rows.itemsize)))
         per_task = -(-min(most, -(-n_rows // (4 * threads.size))) // 64) * 64
@@ -246,25 +356,25 @@ class TreePredictor:
         if out.is_odd.any():
             refuse_infinity(rows)
 
-    def add_to(self, sums: Array, rows: Array, threads: Threads) -> Array:
+    def add_to(self, sums: Array, rows: Rows, threads: Threads) -> Array:
         """Add the values of each row's leaves. Rows may hold NaN; it finds infinity itself."""
         self._run(rows, sums, np.empty((0, 0), np.intp), threads)
         return sums
 
-    def sums(self, rows: Array, start: Array, threads: Threads) -> Array:
+    def sums(self, rows: Rows, start: Array, threads: Threads) -> Array:
         """The same, onto `start` in every row, with a progress bar if the threads are verbose."""
 
-        def add(part: Array, threads: Threads) -> Array:
-            sums = new_result((len(part), max(len(start), self.values.shape[1])), make=np.zeros)
+        def add(part: Rows, threads: Threads) -> Array:
+            sums = new_result((part.shape[0], max(len(start), self.values.shape[1])), make=np.zeros)
             if start.any():
                 sums[:, : len(start)] = start
             return self.add_to(sums, part, threads)[:, : len(start)]
 
         return threads.map_rows(add, rows)
 
-    def leaves(self, rows: Array, threads: Threads) -> Array:
+    def leaves(self, rows: Rows, threads: Threads) -> Array:
         """(rows, trees)."""
-        leaves = new_result((len(rows), len(self.forks.roots)), np.intp)
+        leaves = new_result((rows.shape[0], len(self.forks.roots)), np.intp)
         self._run(rows, np.empty((0, 0)), leaves, threads)
         return leaves
 

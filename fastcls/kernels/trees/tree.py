@@ -20,7 +20,7 @@ class _Tables(NamedTuple):
 
 
 class Tree(_Tables):
-    """The properties are those of scikit-learn's `tree_`."""
+    """The properties are named as in scikit-learn. `value` has all outputs' classes in one line."""
 
     children_left = property(lambda self: self.links[:, LEFT])
     children_right = property(lambda self: self.links[:, RIGHT])

@@ -77,7 +77,9 @@ def test_a_change_between_two_imports_is_noticed_and_not_cached(python, tmp_path
     callee = tmp_path / "fastcls/kernels/pairwise/kernel_functions.py"
     text = callee.read_text()
     assert python(DOUBLE, **settings) == "5.0 False"
-    change = f"import fastcls.runtime.jit; open({str(callee)!r}, 'w').write({changed(text)!r})"
+    change = (
+        f"import fastcls.runtime.compiler.jit; open({str(callee)!r}, 'w').write({changed(text)!r})"
+    )
     assert python(change + DOUBLE, **settings) == "10.0 False"
     callee.write_text(text)
     assert python(DOUBLE, **settings) == "5.0 True"
