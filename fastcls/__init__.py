@@ -58,6 +58,9 @@ if TYPE_CHECKING:
     )
     from fastcls.estimators.trees.tree import DecisionTreeClassifier as DecisionTreeClassifier
     from fastcls.estimators.trees.tree import ExtraTreeClassifier as ExtraTreeClassifier
+    from fastcls.interop.export import to_sklearn as to_sklearn
+    from fastcls.interop.patching import patch_sklearn as patch_sklearn
+    from fastcls.interop.patching import unpatch_sklearn as unpatch_sklearn
 
 __version__ = "0.3.0"
 
@@ -98,12 +101,15 @@ _HOMES = {
     "GaussianProcessClassifier": "gaussian_process.classifier",
     "KNeighborsTransformer": "neighbors.transformer",
 }
+_FUNCTIONS = {"to_sklearn": "export", "patch_sklearn": "patching", "unpatch_sklearn": "patching"}
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name in ("kernels", "distributed", "plot"):
         return import_module(f"fastcls.{name}")
+    if name in _FUNCTIONS:
+        return getattr(import_module(f"fastcls.interop.{_FUNCTIONS[name]}"), name)
     if name not in _HOMES:
         raise AttributeError(f"module 'fastcls' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"fastcls.estimators.{_HOMES[name]}"), name)
@@ -111,4 +117,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "kernels"]
+    return [*__all__, *_FUNCTIONS, "kernels"]

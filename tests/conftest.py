@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from asv_benchmarks import datasets
+from fastcls.kernels.data import sparse_rows
 from fastcls.runtime.parallel import loop, threads
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -22,6 +23,14 @@ ROOT = Path(__file__).parents[1]
 def pytest_collection_modifyitems(items):
     """The longest tests go first, so that no core idles at the end."""
     items.sort(key=lambda item: item.path.name != "test_targets.py")
+
+
+@pytest.fixture(autouse=True)
+def sparse_rows_stay_sparse(request, monkeypatch):
+    """Or small tests would never reach the code for them."""
+    if not request.node.get_closest_marker("densifies"):
+        monkeypatch.setattr(sparse_rows, "_FEW_CELLS", 0)
+        monkeypatch.setattr(sparse_rows, "_CELLS_A_VALUE", 0)
 
 
 @pytest.fixture

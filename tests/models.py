@@ -34,6 +34,8 @@ ESTIMATORS = [
     fastcls.DecisionTreeClassifier(),
     fastcls.BaggingClassifier(random_state=0),
     fastcls.RandomForestClassifier(20, random_state=0),
+    fastcls.ExtraTreeClassifier(random_state=0),
+    fastcls.ExtraTreesClassifier(20, random_state=0),
     fastcls.AdaBoostClassifier(
         fastcls.DecisionTreeClassifier(max_depth=2), n_estimators=20, random_state=0
     ),

@@ -23,6 +23,7 @@ MODELS = [
     for model in ESTIMATORS + TRANSFORMERS + VARIANTS
     if not (get_tags(model).input_tags.pairwise or "GaussianNB" in repr(model))
 ]
+MODELS.sort(key=lambda model: "Extra" in repr(model))
 # A vector has 2 to 64 lanes, and a tile has 6 rows.
 WIDTHS = 1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65
 HEIGHTS = *WIDTHS[2:], 11, 18, 19, 39, 40, 41, 95, 96, 97, 127, 128, 129, 255, 256, 257
@@ -84,9 +85,9 @@ class Case(NamedTuple):
         return f"{' '.join(repr(self.model).split())} on {self.kind} {shape}"
 
 
-def draw(seed, dtypes, is_large=False):
+def draw(seed, dtypes, is_large=False, models=MODELS):
     rng = np.random.default_rng(seed)
-    model, kind = clone(MODELS[seed % len(MODELS)]), rng.choice(list(KINDS))
+    model, kind = clone(models[seed % len(models)]), rng.choice(list(KINDS))
     if "random_state" in model.get_params():
         model.set_params(random_state=seed)
     n_rows, n_queries, n_features = rng.choice(HEIGHTS), rng.choice(WIDTHS), rng.choice(WIDTHS)
@@ -137,6 +138,8 @@ IN_NO_UNITS = (
     "CorrelationFilter",
     "DANNClassifier",
     "DecisionTreeClassifier",
+    "ExtraTreeClassifier",
+    "ExtraTreesClassifier",
     "FlexibleDiscriminantAnalysis",
     "GaussianMixtureClassifier",
     "GolubClassifier",
@@ -187,7 +190,7 @@ def takes_weights_as_repeats(case, _):
 
 
 def ignores_units(case, model):
-    is_wrapper = getattr(case.model, "estimator", None) is not None
+    is_wrapper = case.model.get_params().get("estimator") is not None
     is_linear = getattr(case.model, "kernel", None) == "linear"
     if case.name in IN_NO_UNITS and case.kind != "extreme" and not (is_wrapper or is_linear):
         unit = 2.0 ** int(case.rng.choice([-20, 20]))
@@ -226,11 +229,11 @@ def grounds_for_refusal(case):
     if case.name == "FeatureSelector" and model.n_features is None and sizes[-2] == 1:
         yield "too few rows to cross-validate"
     if case.name == "AdaBoostClassifier" and (case.X[0] == case.X).all() and sizes[0] == sizes[-1]:
-        yield "no better than random"
+        yield "worse than random"
 
 
-def check(seed, dtypes=("float64", "float32"), is_large=False):
-    case = draw(seed, dtypes, is_large)
+def check(seed, dtypes=("float64", "float32"), is_large=False, models=MODELS):
+    case = draw(seed, dtypes, is_large, models)
     with warnings.catch_warnings(action="error"):
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The (least populated class|number of unique classes)")

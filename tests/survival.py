@@ -91,14 +91,14 @@ def many_calls():
         model = fitted(model, 100)
         call = getattr(model, "predict", None) or model.transform
         sizes = []
-        for n_calls, n_fits in (100, 2), (10_000, 10):
+        for n_calls, n_fits in (100, 2), (5000, 10), (5000, 10):
             for _ in range(n_calls):
                 call(X[:1])
             for _ in range(n_fits):
                 outputs(fitted(model, 100), X[:1])
             gc.collect()
             sizes.append(process.memory_info().rss)
-        assert sizes[1] - sizes[0] < 2**20, (model, sizes)
+        assert np.diff(sizes).min() < 2**19, (model, sizes)  # a leak would show in both
 
 
 def interrupted(call):

@@ -21,7 +21,7 @@ ORDER = """
     estimators.common estimators.neighbors estimators.linear estimators.svm estimators.multiclass
     estimators.network estimators.prototypes estimators.densities estimators.discriminant
     estimators.preparation estimators.trees estimators.gaussian_process
-    distributed plot commands
+    interop distributed plot commands
 """.split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

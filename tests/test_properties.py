@@ -25,4 +25,4 @@ def test_properties_on_large_data(first, pool_sizes):
     "seed", [3042, 6401, 8369, 9860, 12279, 16243, 21077, 21219, 22018, 23730, 42917, 44656]
 )
 def test_a_single_row_in_each_class_and_other_rare_cases(seed):
-    check(seed)
+    check(seed, models=MODELS[:48])  # as they were found

@@ -101,11 +101,16 @@ def _classifiers() -> list[tuple[Any, Any]]:
         (fastcls.ParzenClassifier(), None),
         (fastcls.MAPClassifier(neighbors.KernelDensity(bandwidth=5)), None),
         (fastcls.DecisionTreeClassifier(), tree.DecisionTreeClassifier(random_state=0)),
+        (
+            fastcls.ExtraTreeClassifier(max_features=None, random_state=0),
+            tree.ExtraTreeClassifier(max_features=None, random_state=0),
+        ),
         *(
             (getattr(fastcls, name)(**settings), getattr(ensemble, name)(**settings))
             for name, settings in [
                 ("BaggingClassifier", {"random_state": 0, "n_jobs": -1}),
                 ("RandomForestClassifier", {"random_state": 0, "n_jobs": -1}),
+                ("ExtraTreesClassifier", {"random_state": 0, "n_jobs": -1}),
                 ("AdaBoostClassifier", {"random_state": 0, "n_estimators": 200}),
                 ("HistGradientBoostingClassifier", {"max_iter": 30}),
             ]

@@ -238,6 +238,7 @@ PEERS = {
     "DecisionTreeClassifier": Peer(tree.DecisionTreeClassifier()),
     "BaggingClassifier": Peer(ensemble.BaggingClassifier(), most_cells=400_000),
     "RandomForestClassifier": Peer(ensemble.RandomForestClassifier(), most_cells=400_000),
+    "ExtraTreesClassifier": Peer(ensemble.ExtraTreesClassifier(), most_cells=400_000),
     "AdaBoostClassifier": Peer(ensemble.AdaBoostClassifier(), most_cells=400_000),
     "HistGradientBoostingClassifier": Peer(
         ensemble.HistGradientBoostingClassifier(), most_cells=300_000

@@ -4,9 +4,8 @@ import re
 
 import pytest
 
-import fastcls
 from fastcls.estimators.common.state import Stateful
-from fastcls.interop.namesakes import HOMES
+from fastcls.interop.namesakes import HOMES, OURS
 
 _REGRESSION = re.compile(r"Regressor|(?<!logistic_)regress|Regression(?<!LogisticRegression)|SVR")
 _used = []
@@ -22,7 +21,7 @@ def _noting(method):
 
 def pytest_configure():
     for name, home in HOMES.items():
-        setattr(home, name, getattr(fastcls, name))
+        setattr(home, name, OURS[name])
     Stateful._fit_draft, Stateful._snapshot = map(
         _noting, (Stateful._fit_draft, Stateful._snapshot)
     )

@@ -4,6 +4,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from fastcls.estimators.common.state import Stateful, default_parameters, reading
+import fastcls
+from fastcls.estimators.common.state import Stateful, default_parameters, derived, reading, sealed
 from fastcls.kernels.data.parameters import check_flag, check_integer
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.stats.model import Domain, class_logits, rule_out
@@ -21,6 +23,14 @@ from fastcls.runtime import Outcome, Result, Threads
 _ADVICE = (
     "Scaling the features, as StandardScaler does, usually helps most; or raise {budget} or tol."
 )
+
+
+# Private parts of scikit-learn's fitted models. A converted copy supplies them.
+_READ_BY_TOOLS = {
+    *("_predictors", "_baseline_prediction", "_bin_mapper", "_loss", "_preprocessor"),
+    *("_dual_coef_", "_intercept_", "_probA", "_probB", "_sparse", "_gamma", "_n_support"),
+    *("_fit_X", "_y", "_fit_method", "_label_binarizer", "_no_improvement_count"),
+}
 
 
 @functools.cache
@@ -56,6 +66,16 @@ class Estimator(Stateful):
             if check_flag("warm_start", warm_start) and "classes_" in vars(earlier)
             else None
         )
+
+    @derived
+    def _converted(self) -> Any:
+        return fastcls.to_sklearn(self, exact=False)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _READ_BY_TOOLS and "_derived_" in vars(self):
+            with suppress(ValueError):  # scikit-learn has no such model
+                return sealed(getattr(self._converted, name))
+        return object.__getattribute__(self, name)  # for its own error
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

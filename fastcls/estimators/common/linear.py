@@ -10,6 +10,9 @@ from fastcls.estimators.common.state import derived_from, reading
 from fastcls.estimators.common.validation import check_queries, csr
 from fastcls.kernels.data.types import Matrix
 from fastcls.kernels.dense.scores import LinearScores, SparseWeights
+from fastcls.kernels.stats.training_set import TrainingSet
+
+_PROBED_ROWS, _MOST_ROUNDING = 64, 1e-4
 
 
 class LinearClassifier(Classifier):
@@ -26,6 +29,14 @@ class LinearClassifier(Classifier):
     def _arrange(self) -> None:
         if isinstance(coef := vars(self).get("coef_"), np.ndarray):
             self.coef_ = np.asfortranarray(coef)  # a feature's weights lie together
+
+    def _by_hand(self) -> dict[str, Any]:
+        if not {"coef_", "intercept_"} <= vars(self).keys():
+            return super()._by_hand()
+        coef = self.coef_ if hasattr(self.coef_, "tocsr") else np.atleast_2d(self.coef_)
+        classes = np.asarray(vars(self).get("classes_", np.arange(max(2, coef.shape[0]))))
+        state = {"coef_": coef, "classes_": classes, "n_features_in_": coef.shape[1]}
+        return state | {"_is_absent_": np.zeros(len(classes), bool)}
 
     @derived_from(lambda self: [self.coef_.data, self.coef_.indices, self.coef_.indptr])
     def _sparse_weights(self) -> SparseWeights:
@@ -54,6 +65,17 @@ class LinearClassifier(Classifier):
             return self._label(self.decision_function(X))
         rows = check_queries(self, X, sparse=True, check_values=False)
         return self.classes_[self._linear().winners(rows, self._threads())]
+
+    def _match_precision(self, data: TrainingSet) -> None:
+        """float32 rows get float32 weights, as in scikit-learn, unless that would move a score."""
+        if data.is_in_memory and (rows := data.part.rows).dtype == np.float32:
+            rounded, sample = (
+                self.coef_.astype(np.float32),
+                rows[:: rows.shape[0] // _PROBED_ROWS + 1],
+            )
+            errors = sample @ (self.coef_ - rounded).T
+            if np.ptp(errors, axis=0).max() < _MOST_ROUNDING:
+                self.coef_, self.intercept_ = rounded, self.intercept_ + errors.mean(axis=0)
 
     def sparsify(self) -> Self:
         """Store `coef_` as CSR."""

@@ -5,19 +5,24 @@ a prediction on a snapshot, so neither sees the other half done. What is `derive
 with it, and cannot go stale, because the arrays that it comes from are sealed against writing.
 """
 
+import copy
 import functools
 import inspect
 import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import check_is_fitted
 
 import fastcls
 from fastcls.estimators.common.migrations import STATE_VERSION, migrated
+from fastcls.kernels.data.parameters import ParameterError
 from fastcls.runtime import frozen, with_n_jobs
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -26,6 +31,10 @@ Names = tuple[str, ...]
 _SET_BY_EVERY_FIT = "classes_", "n_features_in_", "feature_names_in_"
 _NO_PART_OF_A_MODEL = "n_jobs", "verbose"
 _by_class: Any = functools.cache  # mypy takes a class to be unhashable
+
+
+# While set, it maps each deep copy of a model to another object, wherever the model is nested.
+replacing_copies: ContextVar[Callable | None] = ContextVar("replacing_copies", default=None)
 
 
 def sealed(value: Any) -> Any:
@@ -46,7 +55,7 @@ def _copy_like(value: Any, old: Any, name: str) -> Any:
     """A caller's value as the model's own, in the dtype that kernels expect."""
     if scipy.sparse.issparse(value):
         return value.copy()
-    if isinstance(old, np.ndarray):
+    if isinstance(old, np.ndarray) or scipy.sparse.issparse(old):
         return np.array(value, None if name == "classes_" else old.dtype, order="C")
     return [np.array(item) for item in value] if isinstance(value, list) else value
 
@@ -61,6 +70,7 @@ def _is_alike(new: Any, old: Any) -> bool:
     """Of one shape, and finite if it is floating point. A list is its owner's to check."""
     if isinstance(old, list):
         return isinstance(new, list)
+    new = new.toarray() if scipy.sparse.issparse(new) and scipy.sparse.issparse(old) else new
     if not (isinstance(new, np.ndarray) and new.shape == old.shape):
         return False
     return new.dtype.kind != "f" or bool(np.isfinite(new).all())
@@ -129,7 +139,10 @@ class Stateful(BaseEstimator):
         """Fit a draft that starts from these attributes, and adopt it unless that fails."""
         before = self.__dict__
         draft = self._holding(kept | {"_derived_": {"earlier": self._holding(before)}})
-        with_n_jobs(kept.get("n_jobs"), fit, draft)
+        try:
+            with_n_jobs(kept.get("n_jobs"), fit, draft)
+        except ParameterError as reason:
+            raise InvalidParameterError(*reason.args).with_traceback(reason.__traceback__) from None
         state, own = draft.__dict__, kept.get("_fitted_names_", ())
         names = [
             name
@@ -157,10 +170,15 @@ class Stateful(BaseEstimator):
         model = self._holding(state := self.__dict__)
         if "_derived_" not in state:
             check_is_fitted(model)
-        elif state.get("_replaced_") and "is_checked" not in state["_derived_"]:
+            return self._holding(state | model._by_hand() | {"_derived_": {}})
+        if state.get("_replaced_") and "is_checked" not in state["_derived_"]:
             model._check_replacements()
             state["_derived_"]["is_checked"] = True
         return model
+
+    def _by_hand(self) -> dict[str, Any]:
+        """The rest of the state of a model that was never fitted, but was given its weights."""
+        raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
 
     def _check_replacements(self) -> None:
         for name, fitted in self._replaced_.items():
@@ -199,6 +217,12 @@ class Stateful(BaseEstimator):
         state = self._edited(name)
         del state[name]
         object.__setattr__(self, "__dict__", state)
+
+    def __deepcopy__(self, memo: dict) -> Any:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        memo[id(self)] = twin if (replace := replacing_copies.get()) is None else replace(twin)
+        return memo[id(self)]
 
     def __sklearn_is_fitted__(self) -> bool:
         return any(

@@ -152,6 +152,7 @@ class LinearDiscriminantAnalysis(
         count = count_components(self.n_components, len(ratios))
         self.explained_variance_ratio_ = ratios[:count] / (ratios.sum() or 1)
         self.coef_, self.intercept_ = model.coef, model.intercept
+        self._match_precision(data)
         if model.covariance:
             self._covariance_ = tuple(model.covariance)
         return model

@@ -89,7 +89,12 @@ class GaussianProcessClassifier(ProbabilityClassifier, Iterative):
             and not isinstance(kernel, CompoundKernel)
             and kernel.requires_vector_input | (type(kernel) in functions.SHAPELESS)
         ):
-            raise ValueError(f"kernel must be one scikit-learn kernel on vectors, got {kernel!r}.")
+            shown = (
+                "kernel cannot be a CompoundKernel"
+                if isinstance(kernel, CompoundKernel)
+                else repr(kernel)
+            )
+            raise ValueError(f"kernel must be one scikit-learn kernel on vectors: {shown}.")
         check_choice("multi_class", self.multi_class, "one_vs_rest", "one_vs_one")
         check_flag("warm_start", self.warm_start)
         check_flag("copy_X_train", self.copy_X_train)

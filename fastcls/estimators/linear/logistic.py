@@ -1,6 +1,7 @@
 """Logistic regression."""
 
 import math
+import warnings
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from fastcls.estimators.common.state import all_or_nothing, reading
 from fastcls.estimators.common.targets import ClassWeight, training_set
 from fastcls.estimators.common.validation import check_queries
 from fastcls.kernels import fit_logistic
-from fastcls.kernels.data.parameters import check_choice, check_flag, check_real, check_share
+from fastcls.kernels.data.parameters import check_choice, check_real, check_share
 from fastcls.kernels.data.sparse_rows import dense
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.linear.model import LinearModel
@@ -23,7 +24,7 @@ from fastcls.kernels.stats.softmax import softmax
 from fastcls.runtime import NOT_RUN
 
 _ADVICE = "Raise {budget} or tol, or lower C."
-_SOLVERS = "lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga"
+_SOLVERS = "auto", "lbfgs", "liblinear", "newton-cd", "newton-cg", "newton-cholesky", "sag", "saga"
 
 
 @with_parameters
@@ -39,6 +40,8 @@ class LogisticRegression(LinearClassifier, Iterative):
         By default it follows from `l1_ratio` and `C`.
     C : float, default=1.0
         Infinity means no penalty.
+    alpha : float, default=1.0
+        1 / C, as scikit-learn 1.10 spells it. Set only one of the two.
     l1_ratio : float, default=0.0
     tol : float, default=1e-4
         Stop when a step would gain less than its square, as a share of the objective.
@@ -64,12 +67,13 @@ class LogisticRegression(LinearClassifier, Iterative):
 
     penalty: str | None = "deprecated"
     _: KW_ONLY
-    C: float = 1.0
+    alpha: float = 1.0
+    C: float | str = 1.0
     l1_ratio: float | None = 0.0
-    dual: bool = False
+    dual: bool | str = False
     tol: float = 1e-4
     fit_intercept: bool = True
-    intercept_scaling: float = 1
+    intercept_scaling: float | str = 1
     class_weight: ClassWeight = None
     random_state: Seed = None
     solver: str = "lbfgs"
@@ -80,34 +84,43 @@ class LogisticRegression(LinearClassifier, Iterative):
     max_time: float | None = None
 
     def _penalty(self) -> dict[str, float]:
-        """`C` and `l1_ratio`, as the older `penalty` may set them."""
+        """`C` and `l1_ratio`, as `alpha` and the older `penalty` may set them."""
         check_choice("penalty", self.penalty, "deprecated", "l2", "l1", "elasticnet", None)
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be given with penalty='elasticnet'.")
         share = check_share("l1_ratio", self.l1_ratio or 0)
         if self.penalty in ("l1", "l2") and share not in (0, self.penalty == "l1"):
-            raise ValueError(
-                f"l1_ratio={share} contradicts penalty={self.penalty!r}: leave penalty out."
-            )
-        if math.inf != self.C:
-            check_real("C", self.C, 0, strict=True)
-        C = math.inf if self.penalty is None else self.C
-        return {"C": C, "l1_ratio": 1.0 if self.penalty == "l1" else share}
+            message = f"Inconsistent values: penalty={self.penalty} with l1_ratio={share}."
+            warnings.warn(f"{message} The penalty decides.", stacklevel=6)
+        alpha, C = check_real("alpha", self.alpha, 0), self.C
+        if C in (1, "deprecated"):
+            C = 1 / alpha if alpha else math.inf
+        elif alpha != 1:
+            warnings.warn("Both C and alpha are set, and C decides.", stacklevel=6)
+        C = C if math.inf == C else check_real("C", C, 0, strict=True)
+        if self.penalty is None and C not in (1, math.inf):
+            warnings.warn("Setting penalty=None will ignore the C and alpha.", stacklevel=6)
+        share = {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), share)
+        return {"C": math.inf if self.penalty is None else float(C), "l1_ratio": share}
 
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """A row of integer weight counts as that many repeats."""
         check_choice("solver", self.solver, *_SOLVERS)
-        check_flag("dual", self.dual)
-        check_real("intercept_scaling", self.intercept_scaling, 0, strict=True)
+        check_choice("dual", self.dual, True, False, "deprecated")
+        if self.intercept_scaling != "deprecated":
+            check_real("intercept_scaling", self.intercept_scaling, 0, strict=True)
         data = training_set(self, X, y, sample_weight, self.class_weight, sparse=True)
         earlier, start = self._earlier(self.warm_start), None
         shape = len(positive_classes(data.n_classes)), data.n_features
-        if earlier is not None and earlier.coef_.shape == shape:
+        if earlier is not None and np.shape(earlier.coef_) == shape:
             start = LinearModel(self._domain, dense(earlier.coef_), earlier.intercept_, NOT_RUN)
         model = self._backend(fit_logistic, data, start=start, **self._penalty())
         self.coef_, self.intercept_ = model.coef, model.intercept
+        if self.solver != "liblinear":  # whose weights are always float64
+            self._match_precision(data)
         self.n_iter_ = np.array([model.outcome.n_iter], np.int32)
+        self.solver_ = "lbfgs" if self.solver == "auto" else self.solver
         self._conclude(model.outcome, _ADVICE)
         return self
 

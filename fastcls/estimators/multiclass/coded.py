@@ -60,7 +60,7 @@ def _fit_member(
 
 
 def _can_learn_in_parts(wrapper: Any) -> bool:
-    return hasattr(wrapper.estimator, "partial_fit")
+    return bool(wrapper.estimator.partial_fit)
 
 
 class Coded(MetaEstimatorMixin, Classifier):

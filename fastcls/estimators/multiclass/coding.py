@@ -79,9 +79,10 @@ feature_names_in_
     verbose: int = 0
 
     _fixed = ("multilabel_",)
+    _least_classes, _least_columns = 1, 2
 
     def _make_code(self) -> coding.Code:
-        return coding.one_against_all(len(self.classes_))
+        return coding.one_against_all(len(self._is_absent_))
 
     def _signs(self, machine: int) -> np.ndarray:
         return 2 * (super()._signs(machine) > 0) - 1

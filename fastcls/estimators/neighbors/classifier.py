@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.neighbors._base import KNeighborsMixin
 from sklearn.utils import Tags
 
 from fastcls.estimators.common.base import Estimator
@@ -18,6 +19,7 @@ from fastcls.kernels.data.checks import as_dtype
 from fastcls.kernels.data.parameters import check_choice, check_integer
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.neighbors.fit import own_copy
+from fastcls.kernels.neighbors.graph import nearest_in_graph
 from fastcls.kernels.neighbors.index import (
     MetricLike,
     NeighborIndex,
@@ -38,7 +40,7 @@ def graph_of(found: Any, mode: str, n_columns: int) -> Any:
     return csr((values, indices.ravel(), starts), shape=(len(indices), n_columns))
 
 
-class Searcher(Estimator):
+class Searcher(Estimator, KNeighborsMixin):
     """Keeps rows, and searches them under one metric."""
 
     _rows_: Any
@@ -48,11 +50,12 @@ class Searcher(Estimator):
     metric: MetricLike
     metric_params: dict[str, Any] | None
     effective_metric_params_: dict[str, Any]
+    n_samples_fit_: int
 
     _fixed: ClassVar[Names] = "effective_metric_", "n_samples_fit_"
 
     def _takes_sparse(self) -> bool:
-        return not callable(self.metric) and self.metric != "precomputed"
+        return not callable(self.metric)
 
     def _set_metric(self) -> None:
         check_choice("algorithm", self.algorithm, "auto", "ball_tree", "kd_tree", "brute")
@@ -71,17 +74,40 @@ class Searcher(Estimator):
             if power not in _NAMED_POWERS:
                 self.effective_metric_params_ = {"p": power, "w": None}
 
-    def _check_distances(self, X: Rows) -> None:
-        if hasattr(X, "tocsr"):
-            NeighborIndex(X[:1], self.effective_metric_, self.effective_metric_params_.get("p", 2))
+    def _keep_rows(self, X: Rows, kept: np.ndarray | None) -> None:
+        is_sparse = hasattr(X, "tocsr")
         if self.metric == "precomputed":
             if X.shape[0] != X.shape[1]:
                 raise ValueError(f"Precomputed distances must be square, got shape {X.shape}.")
+            if is_sparse:  # a stored zero is a distance
+                self._rows_ = X.copy() if kept is None else X[kept]
+                return
             check_distances(X)
+        elif is_sparse:
+            NeighborIndex(X[:1], self.effective_metric_, self.effective_metric_params_.get("p", 2))
+        self._rows_ = own_copy(X, kept)
+
+    def _find(self, queries: Rows | None, k: int) -> Neighbors:
+        """With None, each kept row's neighbours among the others."""
+        rows = self._rows_ if queries is None else queries
+        if hasattr(rows, "tocsr") and self.effective_metric_ == "precomputed":
+            return nearest_in_graph(rows, k, is_own=queries is None)
+        rows = rows if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype)
+        search = self._index.search_own_rows if queries is None else self._index.search
+        return search(rows, k, self._threads())
+
+    @reading
+    def kneighbors_graph(
+        self, X: Matrix | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as CSR of shape (n, n_samples_fit_): ones, or with "distance" distances."""
+        return graph_of(self.kneighbors(X, n_neighbors), mode, self.n_samples_fit_)
 
     @derived_from(lambda self: [*self.effective_metric_params_.values()])
     def _index(self) -> NeighborIndex:
         rows = self._rows_  # a loaded file may be unaligned
+        if hasattr(rows, "tocsr") and self.effective_metric_ == "precomputed":
+            rows = np.zeros((rows.shape[0], 1))  # only their number matters
         rows = rows if hasattr(rows, "tocsr") else as_dtype(rows, rows.dtype)
         return NeighborIndex(
             rows, self.effective_metric_, self.effective_metric_params_.get("p", 2)
@@ -99,32 +125,18 @@ class ExactNeighbors(NeighborVoters, Searcher):
     def _fit_rows(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> None:
         self._set_metric()
         X = self._keep(X, y, sample_weight, multi_output=True, sparse=self._takes_sparse())
-        self._check_distances(X)
-        self._rows_ = own_copy(X, self._kept_)
+        self._keep_rows(X, self._kept_)
 
     def _search(self, X: Matrix, k: int) -> Neighbors:
-        queries = self._rows_ if X is None else check_queries(self, X, self._takes_sparse())
+        queries = None if X is None else check_queries(self, X, self._takes_sparse())
         if self._kept_ is not None:
-            if X is None:
+            if queries is None:
                 raise ValueError(
                     "X=None needs a fit without zero weights: those rows are not kept."
                 )
             if self.effective_metric_ == "precomputed":
-                queries = as_dtype(queries[:, self._kept_], queries.dtype)
-        if X is None:
-            return self._index.search_own_rows(
-                queries if hasattr(queries, "tocsr") else as_dtype(queries, queries.dtype),
-                k,
-                self._threads(),
-            )
-        return self._index.search(queries, k, self._threads())
-
-    @reading
-    def kneighbors_graph(
-        self, X: Matrix | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """`kneighbors` as CSR of shape (n, n_samples_fit_): ones, or with "distance" distances."""
-        return graph_of(self.kneighbors(X, n_neighbors), mode, self.n_samples_fit_)
+                queries = queries[:, self._kept_]
+        return self._find(queries, k)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -63,6 +63,8 @@ class KNeighborsClassifierCV(ExactNeighbors):
     def _takes_sparse(self) -> bool:
         return False
 
+    _least_classes = 2
+
     @all_or_nothing
     def fit(
         self,

@@ -69,6 +69,8 @@ class DANNClassifier(NeighborVoters):
 
     _fixed = "neighborhood_size_", "shrinkage_"
 
+    _least_classes = 2
+
     @all_or_nothing
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep a copy of the rows. A row of integer weight counts as that many repeats."""

@@ -12,7 +12,6 @@ from fastcls.estimators.common.validation import check_queries, check_rows
 from fastcls.estimators.neighbors.classifier import Searcher, graph_of
 from fastcls.kernels.data.parameters import check_choice, check_integer
 from fastcls.kernels.data.types import Matrix
-from fastcls.kernels.neighbors.fit import own_copy
 from fastcls.kernels.neighbors.index import MetricLike
 
 
@@ -51,8 +50,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         check_choice("mode", self.mode, "distance", "connectivity")
         check_integer("n_neighbors", self.n_neighbors, 1)
         self._set_metric()
-        self._check_distances(rows := check_rows(self, X, sparse=self._takes_sparse()))
-        self._rows_ = own_copy(rows, None)
+        self._keep_rows(rows := check_rows(self, X, sparse=self._takes_sparse()), None)
         self.n_samples_fit_ = rows.shape[0]
         return self
 
@@ -61,10 +59,19 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, S
         return self.n_samples_fit_
 
     @reading
+    def kneighbors(
+        self, X: Matrix | None = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """As `KNeighborsClassifier.kneighbors`."""
+        k = check_integer(
+            "n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors, 1
+        )
+        found = self._find(None if X is None else check_queries(self, X, self._takes_sparse()), k)
+        return tuple(found) if return_distance else found.indices
+
+    @reading
     def transform(self, X: Matrix) -> Any:
         """CSR of shape (n, n_samples_fit_). Each row lists its neighbours, the nearest first."""
         queries = check_queries(self, X, self._takes_sparse())
-        k = self.n_neighbors + (self.mode == "distance")
-        return graph_of(
-            self._index.search(queries, k, self._threads()), self.mode, self.n_samples_fit_
-        )
+        found = self._find(queries, self.n_neighbors + (self.mode == "distance"))
+        return graph_of(found, self.mode, self.n_samples_fit_)

@@ -36,6 +36,7 @@ class NeighborVoters(Classifier):
     _rows_: np.ndarray
 
     _fixed: ClassVar[Names] = ("outputs_2d_",)
+    _least_classes = 1
 
     def _n_voters(self) -> int:
         """The number of neighbours that vote."""

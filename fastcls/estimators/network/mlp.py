@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,6 +94,22 @@ class MLPClassifier(Classifier, Iterative):
 
     _fixed = "n_outputs_", "out_activation_"
     _checks_width = True
+    _least_classes, _least_columns = 1, 2
+
+    def _by_hand(self) -> dict[str, Any]:
+        if not {"coefs_", "intercepts_"} <= vars(self).keys():
+            return super()._by_hand()
+        n_outputs = len(self.intercepts_[-1])
+        classes = np.asarray(vars(self).get("classes_", np.arange(max(2, n_outputs))))
+        if len(classes) != max(2, n_outputs):
+            raise ValueError(f"{n_outputs} outputs do not fit {len(classes)} classes.")
+        return {
+            "classes_": classes,
+            "n_features_in_": len(self.coefs_[0]),
+            "_is_absent_": np.zeros(len(classes), bool),
+            "_activation_": self.activation,
+            "_is_multilabel_": n_outputs > 1 and vars(self).get("out_activation_") == "logistic",
+        }
 
     def _with_targets(
         self, rows: Rows, y: np.ndarray, sample_weight: ArrayLike | None
@@ -127,13 +143,15 @@ class MLPClassifier(Classifier, Iterative):
         rows, labels = check_training(self, X, y, multi_output=True, sparse=True)
         data, start = self._with_targets(rows, labels, sample_weight), None
         if (earlier := self._earlier(self.warm_start)) is not None:
+            earlier = earlier if "_derived_" in vars(earlier) else earlier._snapshot()
             shapes = list(pairwise(layer_sizes(self.hidden_layer_sizes, data)))
             is_alike = [coef.shape for coef in earlier.coefs_] == shapes
             if not (is_alike and np.array_equal(earlier.classes_, self.classes_)):
                 raise ValueError(
                     "warm_start needs the same classes, features and layers as before."
                 )
-            history = History(loss_curve=tuple(earlier.loss_curve_), n_seen=earlier.t_)
+            curve, n_seen = vars(earlier).get("loss_curve_", ()), vars(earlier).get("t_", 0)
+            history = History(loss_curve=tuple(curve), n_seen=n_seen)
             start = replace(earlier._as_model(), activation=self.activation, history=history)
         self._adopt(model := self._backend(fit_mlp, data, start=start))
         self._conclude(model.outcome)
@@ -154,7 +172,12 @@ class MLPClassifier(Classifier, Iterative):
         rows, labels = check_training(self, X, y, multi_output=True, sparse=True)
         declare_classes(self, classes)
         data, start = self._with_targets(rows, labels, sample_weight), None
-        if "coefs_" in vars(self):
+        if "coefs_" in vars(self) and "_random_" not in vars(self):  # they were set by hand
+            self._is_absent_ = np.zeros_like(self._is_absent_)
+            start = replace(
+                self._holding(vars(self) | self._by_hand())._as_model(), domain=self._domain
+            )
+        elif "coefs_" in vars(self):
             history = History(
                 loss_curve=tuple(self.loss_curve_),
                 best_loss=np.inf if self.best_loss_ is None else self.best_loss_,

@@ -11,9 +11,9 @@ from sklearn.utils.validation import validate_data
 from fastcls.estimators.common.base import Classifier, Iterative
 from fastcls.estimators.common.state import Names
 from fastcls.estimators.common.targets import Targets, check_targets
-from fastcls.estimators.common.validation import check_labels, check_queries, check_training
+from fastcls.estimators.common.validation import check_labels, check_queries, check_training, csr
 from fastcls.kernels.data.checks import as_rows
-from fastcls.kernels.data.sparse_rows import dense
+from fastcls.kernels.data.sparse_rows import dense, densified
 from fastcls.kernels.data.types import Matrix, Rows
 from fastcls.kernels.pairwise.choice import KernelChoice
 from fastcls.kernels.pairwise.embedding import Form
@@ -29,7 +29,7 @@ class KernelMachine(Classifier, Iterative):
     """It also takes a kernel that is a function from two collections to a matrix."""
 
     kernel: Any
-    dual_coef_: np.ndarray
+    dual_coef_: Any
     _numbers_rows = False  # whether its solver takes `Numbered` kernels
 
     _editable: ClassVar[Names] = ("intercept_",)
@@ -58,14 +58,24 @@ class KernelMachine(Classifier, Iterative):
             if len(rows) != len(labels):
                 raise ValueError(f"The kernel matrix must be square, got shape {rows.shape}.")
         else:
+            if self.kernel == "precomputed" and hasattr(X, "tocsr"):
+                raise TypeError("Sparse precomputed kernels are not supported: use X.toarray().")
             rows, labels = check_training(self, X, y, sparse=self._takes_sparse())
             self.shape_fit_ = rows.shape
+            if hasattr(rows, "tocsr"):
+                self._is_sparse_, rows = True, densified(rows.astype(float, copy=False))
+                self._is_densified_ = isinstance(rows, np.ndarray)
         targets = check_targets(self, labels, sample_weight, self.class_weight)
         data = targets.with_rows(rows, self._threads())
         model = self._backend(fit, data, class_weight=targets.factors, **given)
         self._kernel_, self.gamma_ = model.kernel[:3], model.kernel.gamma
         self.support_, self.support_vectors_ = model.support, model.support_vectors
         self.dual_coef_, self.intercept_ = model.dual_coef, model.intercept
+        if "_is_sparse_" in vars(self):
+            self.support_vectors_, self.dual_coef_ = (
+                csr(model.support_vectors),
+                csr(model.dual_coef),
+            )
         self._mean_, self._support_items_ = model.mean, None
         self._form_: tuple = tuple(model.form)
         if self._takes_items():
@@ -79,13 +89,13 @@ class KernelMachine(Classifier, Iterative):
     def _model_fields(self) -> dict[str, Any]:
         """Those of a `KernelModel`. A callable's matrix has a column for each support vector."""
         name, degree, coef0 = self._kernel_
-        is_whole = self._support_items_ is None
+        is_whole, vectors = self._support_items_ is None, self.support_vectors_
         return {
             "domain": Domain(self.shape_fit_[-1], self._is_absent_),
             "kernel": KernelChoice(name, degree, coef0, self.gamma_, self.kernel),
             "support": self.support_ if is_whole else np.arange(len(self.support_)),
-            "support_vectors": self.support_vectors_,
-            "dual_coef": self.dual_coef_,
+            "support_vectors": dense(vectors) if vars(self).get("_is_densified_") else vectors,
+            "dual_coef": dense(self.dual_coef_),
             "intercept": self.intercept_,
             "mean": self._mean_,
             "form": Form(*self._form_),

@@ -12,9 +12,11 @@ from sklearn.utils.metaestimators import available_if
 from fastcls.estimators.common.parameters import with_parameters
 from fastcls.estimators.common.state import all_or_nothing, derived, reading
 from fastcls.estimators.common.targets import ClassWeight
+from fastcls.estimators.common.validation import csr
 from fastcls.estimators.svm.kernel_machine import KernelMachine
 from fastcls.kernels import SVMModel, fit_svm
 from fastcls.kernels.data.parameters import check_choice
+from fastcls.kernels.data.sparse_rows import dense
 from fastcls.kernels.data.types import Matrix, Seed
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.runtime import Result
@@ -116,7 +118,7 @@ class SVC(KernelMachine):
         self.probA_, self.probB_ = model.sigmoids
         self._follows_probabilities_ = model.follows_probabilities
         if model.coef is not None:
-            self.coef_ = model.coef
+            self.coef_ = csr(model.coef) if "_is_sparse_" in vars(self) else model.coef
         self._conclude(model.outcome)
         self.fit_status_ = int(not self.converged_)
         return self
@@ -127,7 +129,7 @@ class SVC(KernelMachine):
             data.n_classes - (self.multiclass == "ovo" or data.n_classes == 2),
             self.shape_fit_[0],
         )
-        if earlier is not None and (len(earlier.dual_coef_), earlier.shape_fit_[0]) == shape:
+        if earlier is not None and (earlier.dual_coef_.shape[0], earlier.shape_fit_[0]) == shape:
             start = replace(earlier._model, support=earlier.support_)
         return super()._backend(fit, data, start=start, **given)
 
@@ -135,7 +137,7 @@ class SVC(KernelMachine):
     def _model(self) -> SVMModel:
         return SVMModel(
             **self._model_fields(),
-            coef=self.coef_ if self._kernel_[0] == "linear" else None,
+            coef=dense(self.coef_) if self._kernel_[0] == "linear" else None,
             by_pairs=self._by_pairs_,
             distinct=self._distinct_,
             starts=self._starts_,
@@ -173,7 +175,9 @@ class SVC(KernelMachine):
     def predict_proba(self, X: Matrix) -> np.ndarray:
         """Calibrated probabilities, shape (n, n_classes)."""
         if not len(self.probA_):
-            raise NotFittedError("This SVC was fitted with probability=False: fit it again.")
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False."
+            )
         return self._model.probabilities_of(self._queries(X), self._threads())
 
     @available_if(_has_probabilities)

@@ -60,10 +60,12 @@ def _fit_member(
     takes_weights, seen = has_fit_parameter(member, "sample_weight"), np.unique(y[weights > 0])
     missed = np.setdiff1d(y, seen).tolist()
     if takes_weights and len(seen) > 1 and (isinstance(member, Estimator) or not missed):
-        return member.fit(_columns(X, features), y, sample_weight=weights, **parameters)
+        member.fit(_columns(X, features), y, sample_weight=weights, **parameters)
+        return member
     rows = np.flatnonzero(weights)
-    if len(seen) == 1:
-        return DummyClassifier().fit(np.empty((1, len(features))), seen)
+    constant = DummyClassifier().fit(np.empty((1, len(features))), seen[:1])
+    if takes_weights and len(seen) == 1:
+        return constant
     if takes_weights:
         parameters = parameters | {"sample_weight": weights}
     elif draws.replaces:
@@ -77,7 +79,13 @@ def _fit_member(
         name: _safe_indexing(value, rows) if np.shape(value)[:1] == y.shape else value
         for name, value in parameters.items()
     }
-    return _without_weights_for(member, missed).fit(_columns(X[rows], features), y[rows], **own)
+    try:
+        _without_weights_for(member, missed).fit(_columns(X[rows], features), y[rows], **own)
+    except ValueError:
+        if len(seen) > 1:
+            raise
+        return constant  # it needs two classes
+    return member
 
 
 def _renumbered(tree: Tree, numbers: np.ndarray) -> Tree:
@@ -227,6 +235,7 @@ oob_decision_function_, n_classes_, classes_, n_features_in_, feature_names_in_
         """A member's probabilities, or 1 for the class that it predicts."""
         member, own = self.estimators_[n], _columns(X, self.estimators_features_[n])
         votes = np.zeros((X.shape[0], len(self.classes_)))
+        params = {} if isinstance(member, DummyClassifier) else params
         if hasattr(member, "predict_proba"):
             votes[:, self._places(member.classes_)] = member.predict_proba(own, **params)
         else:

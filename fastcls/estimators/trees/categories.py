@@ -29,7 +29,9 @@ def find_categorical(wanted: Any, X: Matrix, names: Any, size: int) -> np.ndarra
         )
     if wanted is not None and np.asarray(wanted).dtype == bool:
         if np.shape(wanted) != (size,):
-            raise ValueError(f"categorical_features as a mask must have {size} entries.")
+            raise ValueError(
+                "categorical_features set as a boolean mask must have shape (n_features,)."
+            )
         return np.array(wanted)
     positions = feature_positions(
         "categorical_features", [] if wanted is None else wanted, names, size

@@ -80,6 +80,16 @@ class Ensemble(MetaEstimatorMixin, ProbabilityClassifier):
         return model
 
     @property
+    def _n_samples_bootstrap(self) -> int:
+        """This and the next are scikit-learn's names, which tools for out-of-bag errors read."""
+        return Draws(*self._draws_[-1]).size
+
+    @property
+    def _sample_weight(self) -> np.ndarray:
+        draws = Draws(*self._draws_[-1])
+        return np.ones(draws.n_rows) if draws.weights is None else draws.weights
+
+    @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The rows that each member drew, ascending. They are drawn again when this is read."""
         batches = list(map(Draws._make, self._draws_))

@@ -5,13 +5,25 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastcls.kernels.data.types import SparseMatrix
+from fastcls.kernels.data.checks import as_dtype
+from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.runtime import Array, frozen
 
 
 def dense(matrix: Any) -> Any:
     """A sparse matrix as an array. Anything else stays as it is."""
     return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
+
+
+_FEW_CELLS, _CELLS_A_VALUE = 2**16, 6
+
+
+def densified(rows: Rows) -> Rows:
+    """Sparse rows as dense ones, if they are few or hardly sparse: a fit is then faster."""
+    if isinstance(rows, np.ndarray):
+        return rows
+    is_full = rows.shape[0] * rows.shape[1] <= _FEW_CELLS + _CELLS_A_VALUE * rows.nnz
+    return as_dtype(rows.toarray(), rows.dtype) if is_full else rows
 
 
 def canonical(rows: SparseMatrix) -> Any:

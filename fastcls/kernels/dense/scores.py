@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import all_finite, as_csr, as_dtype, require_finite
+from fastcls.kernels.data.checks import all_finite, as_csr, as_dtype, float_dtype, require_finite
 from fastcls.kernels.data.design import LANES, Dense, Design, Sparse, design, padded_width
 from fastcls.kernels.data.products import project
 from fastcls.kernels.data.types import Rows, SparseMatrix
 from fastcls.runtime import GROUP, Array, Threads, aligned, inline, new_result, task_range, worker
 from fastcls.runtime.simd.access import load, load_rest, spill, store_rest
 from fastcls.runtime.simd.lanes import bits, lane_count, lane_max, lane_numbers, lowest_bit
-from fastcls.runtime.simd.vectors import Lanes, fill, fma, minimum, where
+from fastcls.runtime.simd.vectors import Lanes, convert, fill, fma, minimum, where
 from fastcls.runtime.tile import OUTER_LANES, Product, group_from, tile, tile_of
 
 _PER_TASK = 512
@@ -65,7 +65,7 @@ def _score_entries(
         for first in range(0, len(intercept), lane_count(zeros)):
             scores = load_rest(intercept, first, zeros)
             for at in rows.entries(row):
-                weights = load_rest(table, (rows.column(at), first), zeros)
+                weights = convert(load_rest(table, (rows.column(at), first), zeros), zeros)
                 scores = fma(weights, rows.value(row, at), scores)
             out.record_all(spill((scores,))[0], row, first, thread)
 
@@ -114,7 +114,8 @@ class LinearScores:
 
     def __init__(self, coef: ArrayLike, intercept: ArrayLike, narrow: Any = None) -> None:
         """`narrow` maps rows to the columns that `coef` has, if it has only some."""
-        self.table, self.narrow = as_dtype(np.asarray(coef).T, np.float64), narrow
+        table = np.asarray(coef).T
+        self.table, self.narrow = as_dtype(table, float_dtype(table.dtype)), narrow
         self.n_outputs = self.table.shape[1]
         self.intercept = np.empty(self.n_outputs)
         self.intercept[:] = intercept
@@ -156,6 +157,8 @@ class LinearScores:
         if self.n_outputs > 1:
             return self._run(matrix, False, threads).scores
         rows, weights = self._design(matrix), self.table.T
+        if isinstance(rows, Sparse) and weights.dtype == np.float32:
+            return self._run(matrix, False, threads).scores
         if not isinstance(rows, Sparse):
             weights = np.zeros((1, padded_width(rows)))
             weights[:, : rows.n_features] = self.table.T

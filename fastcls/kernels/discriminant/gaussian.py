@@ -234,6 +234,8 @@ def fit_qda(
         moments = scatter.means[present], scatter.counts[present], sizes[present]
         is_raw = not (shrinkage or share) and covariances is None
         basis, found = class_gaussians([each[c] for c in present], *moments, is_raw, tol)
+    # scikit-learn's scores leave out the term that all Gaussians share.
+    found = found._replace(offsets=found.offsets + found.means.shape[1] * np.log(2 * np.pi) / 2)
     # A class without rows borrows a Gaussian, which its prior then rules out.
     places = np.minimum(np.searchsorted(present, range(len(each))), len(present) - 1)
     return QDAModel(

@@ -12,9 +12,11 @@ import scipy.sparse
 from fastcls.kernels.data.sorting import shell_sort, sort_values
 from fastcls.kernels.data.types import Rows
 from fastcls.runtime import Array, Threads, inline, require_memory, task_range, worker
-from fastcls.runtime.simd.access import element, own
+from fastcls.runtime.simd.access import element, own, prefetch
+from fastcls.runtime.simd.vectors import minimum
 
 _PER_TASK = 64  # columns
+_AHEAD = 4
 _RADIX_VALUES, _RADIX_ENTRIES = 80, 24  # from which a radix sort is the faster
 
 
@@ -27,19 +29,20 @@ class Columns(NamedTuple):
     values: Array
     owners: Array  # each entry's column
     row_starts: Array
-    by_row: Array  # (entries, 2): row by row, each entry's column and itself
+    row_columns: Array  # row by row, each entry's column
+    row_entries: Array  # and the entry itself
 
     @inline
     def length(self, column: int) -> int:
         return element(self.starts, column + 1) - element(self.starts, column)
 
     @inline
-    def in_node(self, column: int, node_of: Array, node: int, out: Array) -> int:
-        """List a column's entries whose rows are in this node, and count them."""
+    def in_node(self, column: int, marks: Array, mark: int, out: Array) -> int:
+        """List a column's entries whose rows have this mark, and count them."""
         count = 0
         for entry in range(element(self.starts, column), element(self.starts, column + 1)):
             out[np.uintp(count)] = entry
-            count += element(node_of, element(self.rows, entry)) == node
+            count += element(marks, element(self.rows, entry)) == mark
         return count
 
     @inline
@@ -47,7 +50,7 @@ class Columns(NamedTuple):
         first, stop = element(self.row_starts, row), element(self.row_starts, row + 1)
         while first < stop:
             middle = (first + stop) >> 1
-            if element(self.by_row, (middle, 0)) < column:
+            if element(self.row_columns, middle) < column:
                 first = middle + 1
             else:
                 stop = middle
@@ -57,14 +60,19 @@ class Columns(NamedTuple):
     def of_rows(self, rows: Array, columns: range, is_drawn: Array, out: Array) -> int:
         """List the rows' entries in those of these columns that are drawn, and count them."""
         count, is_whole = 0, columns.stop - columns.start == len(self.features)
-        for row in rows:
+        for place, row in enumerate(rows):
+            ahead = element(rows, minimum(place + _AHEAD, len(rows) - 1))
+            for at in range(self.row_starts[ahead], self.row_starts[ahead + 1], 16):
+                prefetch(self.row_columns, at)
             first, stop = element(self.row_starts, row), element(self.row_starts, row + 1)
             if not is_whole:
                 first = self._first_from(row, columns.start)
                 stop = self._first_from(row, columns.stop)
             for at in range(first, stop):
-                out[np.uintp(count)] = element(self.by_row, (at, 1))
-                count += element(is_drawn, element(self.by_row, (at, 0)))
+                out[np.uintp(count)] = at
+                count += element(is_drawn, element(self.row_columns, at))
+        for at in range(count):
+            out[at] = element(self.row_entries, element(out, at))
         return count
 
 
@@ -160,5 +168,6 @@ def sorted_columns(X: Rows, threads: Threads) -> Columns:
         values=values,
         owners=np.repeat(np.arange(len(lengths), dtype=np.int32), lengths),
         row_starts=by_row.indptr.astype(np.int32),
-        by_row=np.stack([by_row.indices, by_row.data], axis=1, dtype=np.int32),
+        row_columns=by_row.indices.astype(np.int32, copy=False),
+        row_entries=by_row.data,
     )

@@ -18,6 +18,8 @@ def _interactions(given: str | Sequence[Iterable[int]] | None, size: int) -> tup
         most = {"no_interactions": 1, "pairwise": 2, None: size + 1}
         check_choice("interaction_cst", given, *most)
         return np.zeros((0, size), bool), most[given]
+    if not all(map(np.iterable, given)):
+        raise ValueError("Interaction constraints must be a sequence of tuples or lists.")
     groups = np.zeros((len(given) + 1, size), bool)
     for line, group in zip(groups, given, strict=False):
         line[feature_positions("interaction_cst", group, None, size)] = True
@@ -46,7 +48,7 @@ def monotonic_signs(given: ArrayLike, size: int, n_classes: int, is_categorical:
             f"monotonic_cst has shape {len(signs)} but the input data X has {size} features."
         )
     if not np.isin(signs, (-1, 0, 1)).all():
-        raise ValueError("monotonic_cst must be None or an array-like of -1, 0 or 1.")
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, got {signs}.")
     if signs[np.flatnonzero(is_categorical)].any():
         raise ValueError("Categorical features cannot have monotonic constraints.")
     if signs.any() and n_classes > 2:

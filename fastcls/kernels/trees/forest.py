@@ -1,6 +1,7 @@
 """One tree, and forests (Breiman, 2001), on plain arrays."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,9 @@ def fit_tree(
     rows, _, weights = data.whole("A tree")
     checked = tree_options(*rows.shape, **options)
     is_random = checked.is_random or checked.max_features < rows.shape[1]
-    seeds = np.array([draw_seed(random_state) if is_random or random_state is not None else 0])
+    seed = draw_seed(random_state) if is_random or random_state is not None else 0
+    # An integer is the seed itself, so that a forest's member grows again from its parameters.
+    seeds = np.array([random_state if isinstance(random_state, Integral) else seed])
     with data.loop():
         grower = grower_for(data, checked, 1, monotonic_cst, n_categories)
         return TreeModel(data.domain(), grower.grow(weights[None], seeds))

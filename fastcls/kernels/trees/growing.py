@@ -3,23 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastcls.kernels.data.checks import as_dtype
-from fastcls.kernels.data.types import Rows
+from fastcls.kernels.data.sparse_rows import densified
 from fastcls.kernels.stats.training_set import TrainingSet
 from fastcls.kernels.trees.bins import bin_rows
 from fastcls.kernels.trees.classes import ClassGrower, TreeOptions
 from fastcls.kernels.trees.constraints import count_categories, monotonic_signs
 from fastcls.kernels.trees.sorted_rule import SortedGrower
-
-_FEW_CELLS, _CELLS_A_VALUE = 2**16, 6  # up to which sparse rows grow faster as dense ones
-
-
-def densified(rows: Rows) -> Rows:
-    """Sparse rows as dense ones, if they are few or hardly sparse."""
-    if isinstance(rows, np.ndarray):
-        return rows
-    is_full = rows.shape[0] * rows.shape[1] <= _FEW_CELLS + _CELLS_A_VALUE * rows.nnz
-    return as_dtype(rows.toarray(), rows.dtype) if is_full else rows
 
 
 def grower_for(
@@ -39,6 +28,11 @@ def grower_for(
     if monotonic_cst is not None:
         if labels.ndim > 1:
             raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+        if data.n_classes > 2 and np.any(monotonic_cst):
+            raise ValueError(
+                "monotonic_cst needs two classes: Monotonicity constraints are not supported with "
+                "multiclass classification."
+            )
         signs = monotonic_signs(monotonic_cst, data.n_features, data.n_classes, is_categorical)
     signs = signs if signs.any() and data.n_classes == 2 else signs[:0]
     if (

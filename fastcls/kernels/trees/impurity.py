@@ -168,6 +168,7 @@ def scan_bins(
     """
     zeros, n_classes = fill(table, 0.0, LANES), len(node.totals)
     width = n_classes + (criterion.min_leaf > 1)
+    tie = zeros + TIE * node.weight
     best, below, above, side, missing = zeros - np.inf, zeros, zeros, zeros, zeros
     for c in range(n_classes):
         missing += load(table, (n_bins * width + c, 0), LANES)
@@ -202,7 +203,8 @@ def scan_bins(
             score = criterion.combine(left, left_terms, right, right_terms)
             if len(scores):
                 store(scores, (is_last, b, 0), score)
-            is_better = is_valid & (score > best + TIE * node.weight)
+            # A tie sends the missing values right, as in scikit-learn.
+            is_better = is_valid & (score > best + where(side == is_last * 2.0 - 1.0, -tie, tie))
             best, side = where(is_better, score, best), where(is_better, 1.0 - is_last, side)
             below, above = where(is_better, previous, below), where(is_better, b, above)
             previous = where(inside > 0.0, b, previous)

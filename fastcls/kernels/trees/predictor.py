@@ -34,7 +34,7 @@ _BLOCK_BYTES = 2**19  # of a task's rows, which stay in the L2 cache beside a tr
 _CHILDREN, _FEATURE, _MISSING_RIGHT, _WORDS = 2, 4, 5, 6  # a fork's int32, after its threshold
 _LANES = 4
 _MOST_SLOTS = 2**22
-_ALWAYS = 1  # the slot that holds 1; the one before takes the values that no fork reads
+_ALWAYS = 16  # the slot that holds 1; those before take turns at the values that no fork reads
 
 
 class _Forks(NamedTuple):
@@ -220,7 +220,7 @@ def _run_down(
         entries = range(starts[row], starts[row + 1])
         for at in entries:
             slot = element(chains.slots, minimum(np.intp(element(features, at)), last))
-            cells[np.uintp(slot)] += element(values, at)
+            cells[np.uintp(maximum(np.intp(slot), at & 15))] += element(values, at)
         for tree, root in enumerate(chains.roots):
             node = np.intp(root)
             while True:
@@ -303,14 +303,14 @@ class TreePredictor:
     def _run_sparse(self, rows: SparseMatrix, sums: Array, leaves: Array, threads: Threads) -> None:
         if len(self.forks.categories):
             raise ValueError("Categorical features need dense X.")
-        (chains, used), per_task = self._chains, max(8, _PAIRS // len(self.trees))
+        (chains, used), per_task = self._chains, max(8, 128 // len(self.trees))
         features = rows.indices
         if len(used) and used[-1] >= _MOST_SLOTS:
             places = used.searchsorted(features)
             features = np.where(used.take(places, mode="clip") == features, places, len(used))
         n_tasks = -(-rows.shape[0] // per_task)
         n = threads.size if n_tasks > 1 else 1
-        scratch = np.zeros((n, len(used) + 32), rows.dtype), np.empty((n, 16), np.intp)
+        scratch = np.zeros((n, len(used) + 48), rows.dtype), np.empty((n, 16), np.intp)
         out = _Answers(self.values, self.places, sums, leaves, np.empty(0, bool))
         arrays = tuple(
             frozen(np.ascontiguousarray(own)) for own in (rows.data, features, rows.indptr)

@@ -154,6 +154,8 @@ class Scanner(NamedTuple):
         for turn in range(4 if has_missing else 2):
             is_left, takes_missing = turn & 1 == 1, turn > 1
             count = n_negative if is_left else stop - n_negative
+            if self.is_random and has_zeros and (limit < 0) != is_left:
+                count = 0
             if not (count or turn == 2):
                 continue
             side = Side(0.0, 0.0, 0.0, node.terms)
@@ -177,6 +179,8 @@ class Scanner(NamedTuple):
                 if is_cut and self._offer(node, column, side, is_left, near, best):
                     best[LIMIT] = limit if self.is_random else threshold_between(low, high)
                     best[SIDE] = int(takes_missing == is_left) if has_missing else UNSEEN
+                if is_cut and self.is_random:
+                    break
             self._move_back(near, found)
 
     @inline

@@ -26,6 +26,7 @@ from fastcls.kernels.trees.scans import (
     Scratch,
 )
 from fastcls.kernels.trees.tree import (
+    COUNT,
     FEATURE,
     IMPURITY,
     LEFT,
@@ -38,21 +39,24 @@ from fastcls.kernels.trees.tree import (
 from fastcls.runtime import Array, PoolHandle, Threads, inline, parallel_for
 from fastcls.runtime.parallel.tasks import even_range
 from fastcls.runtime.random import below
-from fastcls.runtime.simd.access import element, own
+from fastcls.runtime.simd.access import element, own, prefetch
 from fastcls.runtime.simd.vectors import maximum, minimum
 
-_LOWER, _UPPER, _MIDDLE = range(-3, 0)  # a node's further numbers
+_HEAVIEST, _LOWER, _UPPER, _MIDDLE = range(-4, 0)  # a node's further numbers
+_MARK, _N_ENTRIES = range(-2, 0)  # and links
 # Costs, in units of reading one entry of a column.
 _COLUMN_COST, _SORT_COST, _TASK_COST = 12, 10, 8000
 _TASKS_A_THREAD = 2
+_AHEAD = 8
 _MOST_SORTED = 2**22  # entries, in a thread's memory
 
 
 class _PerTree(NamedTuple):
-    node_of: Array  # each row's latest node
+    marks: Array  # of each row's node. The larger of two children may keep its parent's
     is_drawn: Array
-    values: Array  # (rows, 1): of the column that divides a node
+    values: Array  # (rows, 1): of the column that last divided a node
     codes: Array
+    shown: Array  # that column, first
 
 
 class _PerThread(NamedTuple):
@@ -64,7 +68,7 @@ class _PerThread(NamedTuple):
 
 class _Search(NamedTuple):
     node: Node
-    number: int  # the node's
+    mark: int
     tree: _PerTree
     drawn: Array  # the columns; none for all
     is_by_rows: bool
@@ -76,6 +80,7 @@ class SortedRule(NamedTuple):
     min_gain: float
     n_drawn: int
     takes_all: bool  # whether each node tries every column
+    is_whole: bool  # whether all weights are, so that their sums can be subtracted
     weights: Array  # (trees, rows)
     seeds: Array
     choices: Array  # (trees, the columns that it may use), shuffled as it goes
@@ -87,7 +92,7 @@ class SortedRule(NamedTuple):
     def start(self, nodes: Nodes, number: int, thread: int) -> int:
         count = 0
         for row in range(len(nodes.order)):
-            self.trees.node_of[number, row] = -1
+            self.trees.marks[number, row] = -1
             nodes.order[np.uintp(count)] = row
             count += element(self.weights, (number, row)) > 0
         return count
@@ -103,9 +108,9 @@ class SortedRule(NamedTuple):
     @inline
     def column(self, nodes: Nodes, node: int, number: int) -> tuple[Array, Array, int]:
         columns, tree = self.scanner.columns, own(self.trees, number)
-        for row in nodes.order[nodes.span(node)]:
-            tree.values[np.uintp(row), 0] = 0
-        column = nodes.links[node, FEATURE]
+        for entry in range(columns.starts[tree.shown[0]], columns.starts[tree.shown[0] + 1]):
+            tree.values[np.uintp(element(columns.rows, entry)), 0] = 0
+        column = tree.shown[0] = nodes.links[node, FEATURE]
         for entry in range(columns.starts[column], columns.starts[column + 1]):
             tree.values[np.uintp(element(columns.rows, entry)), 0] = element(columns.values, entry)
         if nodes.links[node, CUT] == BY_CATEGORY:
@@ -130,42 +135,56 @@ class SortedRule(NamedTuple):
         numbers[node, VALUES] = 1 - numbers[node, VALUES + 1]
 
     @inline
-    def _describe(self, nodes: Nodes, node: int, number: int, thread: int) -> tuple[Node, int]:
-        """Also the count of its rows' entries, or 0 if it is pure."""
-        scanner, rows, weights = self.scanner, nodes.order[nodes.span(node)], self.weights[number]
-        numbers, labels, row_starts = (
-            nodes.numbers[node],
-            scanner.labels,
-            scanner.columns.row_starts,
-        )
-        totals = self.threads.totals[thread, : len(numbers) - VALUES + _LOWER]
+    def _add_up(self, nodes: Nodes, node: int, number: int, totals: Array) -> None:
+        labels, starts = self.scanner.labels, self.scanner.columns.row_starts
+        weight, heaviest, n_entries = 0.0, 0.0, 0
         for place in range(len(totals)):
             totals[place] = 0
-        weight = heaviest = terms = impurity = 0.0
-        n_entries = n_present = 0
-        for row in rows:
-            self.trees.node_of[number, np.uintp(row)] = node
-            own_weight = element(weights, row)
+        for row in nodes.order[nodes.span(node)]:
+            self.trees.marks[number, np.uintp(row)] = node
+            own_weight = element(self.weights, (number, row))
             weight, heaviest = weight + own_weight, maximum(heaviest, own_weight)
-            n_entries += element(row_starts, row + 1) - element(row_starts, row)
+            n_entries += element(starts, row + 1) - element(starts, row)
             for output in range(labels.shape[1]):
                 totals[np.uintp(element(labels, (row, output)))] += own_weight
+        nodes.numbers[node, WEIGHT], nodes.numbers[node, _HEAVIEST] = weight, heaviest
+        nodes.links[node, _MARK], nodes.links[node, _N_ENTRIES] = node, n_entries
+
+    @inline
+    def _subtract(self, nodes: Nodes, node: int, sibling: int, totals: Array) -> None:
+        """`totals` comes as the sibling's. A split of text mostly takes off only a few rows."""
+        numbers, links, parent = nodes.numbers, nodes.links, nodes.links[node, PARENT]
+        for place in range(len(totals)):
+            whole = np.rint(numbers[parent, VALUES + place] * numbers[parent, WEIGHT])
+            totals[place] = whole - totals[place]
+        numbers[node, WEIGHT] = numbers[parent, WEIGHT] - numbers[sibling, WEIGHT]
+        numbers[node, _HEAVIEST], links[node, _MARK] = (
+            numbers[parent, _HEAVIEST],
+            links[parent, _MARK],
+        )
+        links[node, _N_ENTRIES] = links[parent, _N_ENTRIES] - links[sibling, _N_ENTRIES]
+
+    @inline
+    def _describe(self, nodes: Nodes, node: int, number: int, totals: Array) -> tuple[Node, int]:
+        """Also the count of its rows' entries, or 0 if it is pure."""
+        scanner, numbers, labels = self.scanner, nodes.numbers[node], self.scanner.labels
+        weight, terms, impurity, n_present = numbers[WEIGHT], 0.0, 0.0, 0
         for place, total in enumerate(totals):
             numbers[VALUES + place] = total / weight
             if total > 0:
                 terms += scanner.term(total)
                 impurity += scanner.criterion.impurity(total / weight)
                 n_present += 1
-        numbers[IMPURITY], numbers[WEIGHT] = impurity / labels.shape[1], weight
+        numbers[IMPURITY] = impurity / labels.shape[1]
         if len(scanner.signs):
             self._bound(nodes, node)
         least = scanner.criterion.min_weight_share * nodes.numbers[0, WEIGHT]
         described = Node(
-            rows=rows,
-            weights=weights,
+            rows=nodes.order[nodes.span(node)],
+            weights=self.weights[number],
             totals=totals,
             weight=weight,
-            heaviest=heaviest,
+            heaviest=numbers[_HEAVIEST],
             terms=terms,
             score=scanner.score(weight, terms),
             min_weight=least,
@@ -173,7 +192,7 @@ class SortedRule(NamedTuple):
             upper=numbers[_UPPER],
             seed=self.seeds[number] + (node << 32),
         )
-        return described, n_entries if n_present > labels.shape[1] else 0
+        return described, nodes.links[node, _N_ENTRIES] if n_present > labels.shape[1] else 0
 
     @inline
     def _draw(self, seed: int, choices: Array, tried: int) -> tuple[Array, int]:
@@ -214,8 +233,15 @@ class SortedRule(NamedTuple):
     ) -> None:
         """A node draws further columns while none has a split."""
         tree, columns, choices = own(self.trees, number), self.scanner.columns, self.choices[number]
-        for node in range(first, stop):
-            described, n_own = self._describe(nodes, node, number, thread)
+        totals = self.threads.totals[thread, : nodes.numbers.shape[1] - VALUES + _HEAVIEST]
+        smaller = first if nodes.links[first, COUNT] < nodes.links[stop - 1, COUNT] else stop - 1
+        for turn in range(stop - first):
+            node = first + stop - 1 - smaller if turn else smaller
+            if turn and self.is_whole:
+                self._subtract(nodes, node, smaller, totals)
+            else:
+                self._add_up(nodes, node, number, totals)
+            described, n_own = self._describe(nodes, node, number, totals)
             if not (n_own and nodes.may_split(node)):
                 continue
             for tried in range(0, len(choices), self.n_drawn):
@@ -230,7 +256,11 @@ class SortedRule(NamedTuple):
                 _search(
                     pool,
                     len(best),
-                    (self, thread, _Search(described, node, tree, drawn, is_by_rows, best)),
+                    (
+                        self,
+                        thread,
+                        _Search(described, nodes.links[node, _MARK], tree, drawn, is_by_rows, best),
+                    ),
                 )
                 for column in drawn:
                     tree.is_drawn[np.uintp(column)] = 0
@@ -280,9 +310,14 @@ def _search(task: int, helper: int, rule: SortedRule, thread: int, search: _Sear
             entries = found[first:at]
         else:
             column = int(element(search.drawn, first)) if len(search.drawn) else first
+            if first + _AHEAD < len(search.drawn):
+                ahead = element(search.drawn, first + _AHEAD)
+                for entry in range(minimum(columns.length(ahead), 64), -1, -16):
+                    prefetch(columns.rows, element(columns.starts, ahead) + entry)
+                prefetch(columns.values, element(columns.starts, ahead))
             if not scanner.could_win(node, columns.length(column), best):
                 continue
-            entries = found[: columns.in_node(column, search.tree.node_of, search.number, found)]
+            entries = found[: columns.in_node(column, search.tree.marks, search.mark, found)]
         scanner.scan(node, column, entries, scratch, best)
 
 
@@ -305,7 +340,7 @@ class SortedGrower:
         self.batch_size = size = min(n_trees, n * int(np.clip(2**18 // n_rows, 1, 8)))
         self.columns = columns = sorted_columns(rows, threads)
         self.max_features, self.has_categories = options.max_features, len(is_categorical) > 0
-        widths = n_classes, int(self.has_categories), -_LOWER
+        widths = n_classes, -_MARK, -_HEAVIEST
         self.grower = Grower(
             n_rows, rows.size, options.limits, options.criterion.min_leaf, size, widths, threads
         )
@@ -323,14 +358,16 @@ class SortedGrower:
             min_gain=options.min_gain,
             n_drawn=0,
             takes_all=False,
+            is_whole=False,
             weights=nothing,
             seeds=nothing,
             choices=nothing,
             trees=_PerTree(
-                node_of=np.empty((size, n_rows + 16), np.int32),
+                marks=np.empty((size, n_rows + 16), np.int32),
                 is_drawn=np.zeros((size, len(columns.features) + 64), np.uint8),
-                values=np.empty((size, n_rows + 8, 1)),
+                values=np.zeros((size, n_rows + 8, 1)),
                 codes=np.empty((size, n_rows, 1), np.uint8),
+                shown=np.zeros((size, 16), np.intp),
             ),
             threads=_PerThread(
                 entries=np.empty((n, 2, n_entries), np.int32),
@@ -363,9 +400,11 @@ class SortedGrower:
             n_drawn = self.max_features
         takes_all = features is None and n_drawn >= choices.shape[1]
         self.rule.trees.is_drawn[:] = takes_all
+        is_whole = weights.max() * weights.shape[1] < 2**40 and (weights == np.rint(weights)).all()
         rule = self.rule._replace(
             n_drawn=n_drawn,
             takes_all=takes_all,
+            is_whole=bool(is_whole) and not len(self.rule.scanner.signs),
             weights=in_range(weights),
             seeds=np.array(seeds, np.int64),
             choices=choices,

@@ -159,7 +159,13 @@ def test_bad_input_is_named_and_loses_nothing(model, rows, labels, message):
     if scipy.sparse.issparse(rows) and get_tags(model).input_tags.sparse:
         rows = rows * np.nan
         message = "NaN"
-    if message == "NaN" and get_tags(model).input_tags.allow_nan:
+    takes_any_value = type(model) is fastcls.HistGradientBoostingClassifier
+    if (message in ("NaN", "infinity") and takes_any_value) or (
+        message == "one class" and model._least_classes == 1
+    ):
+        assert set(model.fit(rows, labels).predict(rows)) <= set(labels)
+        return
+    if message == "NaN" and get_tags(model).input_tags.allow_nan and type(rows) is np.ndarray:
         rows, message = np.where(X < -5, -np.inf, rows), "infinity"
     expected = scores(model.fit(X, y))
     with pytest.raises((ValueError, TypeError), match=message):

@@ -136,8 +136,7 @@ def test_budgets(budget):
 
 
 @pytest.mark.parametrize(
-    "parameters",
-    [{"C": 0}, {"l1_ratio": 2}, {"l1_ratio": 0.5, "penalty": "l2"}, {"solver": "adam"}],
+    "parameters", [{"C": 0}, {"l1_ratio": 2}, {"alpha": -1}, {"solver": "adam"}]
 )
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
@@ -205,3 +204,22 @@ def test_a_faint_penalty_converges_as_none_does(C, n_features, n_classes, rng):
     model = LogisticRegression(C=C).fit(rows, labels)
     assert model.converged_
     assert model.predict_proba(rows)[range(50), labels].min() > 1 - 1e-8
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(4.0, 0.25), (0, np.inf)])
+def test_alpha_is_the_inverse_of_C(alpha, C):
+    data = problem(3)
+    found = LogisticRegression(alpha=alpha, solver="auto").fit(*data)
+    assert_allclose(found.coef_, LogisticRegression(C=C, solver="newton-cd").fit(*data).coef_)
+
+
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_float32_rows_get_float32_weights_unless_that_would_move_a_score(n_classes, container, rng):
+    X, y = rng.normal(size=(500, 4)), rng.integers(0, n_classes, 500)
+    X[:, 0] += y
+    for rows, dtype in (X + 1000, "f4"), (np.c_[X[:, :1] + 1e5 * X[:, 1:2], 1e5 * X[:, 1:]], "f8"):
+        rows = container(rows.astype("f4"))
+        model, exact = (LogisticRegression().fit(own, y) for own in (rows, rows.astype(float)))
+        assert model.coef_.dtype == dtype
+        assert_allclose(model.predict_proba(rows), exact.predict_proba(rows), atol=1e-3)

@@ -11,10 +11,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import fastcls
 from fastcls import AdaBoostClassifier as AdaBoost
 from fastcls import BaggingClassifier as Bagging
 from fastcls import DecisionTreeClassifier, LinearSVC, OneVsOneClassifier, OneVsRestClassifier
 from fastcls import RandomForestClassifier as Forest
+from fastcls.estimators.trees.forest import RandomForestClassifier
 from tests.quality.data import identifiers
 
 X, y = make_classification(3000, 12, n_informative=7, n_classes=3, random_state=0)
@@ -156,7 +158,7 @@ def test_a_high_rate_keeps_finite_weights(rate):
 
 def test_adaboost_stops():
     assert AdaBoost().fit([[0], [1]], [0, 1]).n_iter_ == 1
-    with pytest.raises(ValueError, match="no better than random"):
+    with pytest.raises(ValueError, match="worse than random"):
         AdaBoost().fit([[0], [0]], [0, 1])
     with pytest.warns(ConvergenceWarning, match="max_time"):
         assert AdaBoost(max_time=0).fit(X, y).n_iter_ == 1
@@ -273,3 +275,10 @@ def test_a_pipeline_routes_weights_to_the_members(wrapper):
         member = linear_model.LogisticRegression().set_fit_request(sample_weight=True)
         model = make_pipeline(wrapper(member)).fit(X, y, sample_weight=np.where(y == 1, 1e3, 1))
     assert np.mean(model.predict(queries) == 1) > 0.7  # a third without the weights
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, fastcls.ExtraTreesClassifier])
+def test_a_member_grows_again_from_its_parameters(kind):
+    forest = kind(2, bootstrap=True, random_state=0).fit(X, y)
+    drawn = np.bincount(forest.estimators_samples_[1], minlength=len(y))
+    assert_array_equal(clone(forest[1]).fit(X, y, drawn).apply(X), forest[1].apply(X))

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from fastcls import HistGradientBoostingClassifier as Boosting
+from fastcls.estimators.trees.gradient_boosting import HistGradientBoostingClassifier
 from fastcls.kernels.trees.tree import Tree
 from tests.quality.data import imbalanced
 
@@ -93,7 +96,7 @@ def test_categories_in_any_container(rng):
     ]
     assert (results == results[0]).all()
     assert np.mean(results[0].argmax(axis=1) == labels) > 0.99
-    with pytest.raises(ValueError, match="4 categories"):
+    with pytest.raises(ValueError, match="cardinality of 4"):
         Boosting(max_bins=3).fit(frames[0][0], labels)
 
 
@@ -187,3 +190,28 @@ def test_one_positive_in_800_beats_the_base_rate(weight, rng):
     model = Boosting(random_state=0).fit(rows[:50_000], labels[:50_000], weight)
     base_rate = log_loss(labels[50_000:], np.full(200_000, labels[:50_000].mean()))
     assert log_loss(labels[50_000:], model.predict_proba(rows[50_000:])) < 0.95 * base_rate
+
+
+def test_infinity_is_a_value_like_any_other(dtype):
+    rows = np.array([[-np.inf], [0], [1], [np.inf], [np.nan]] * 30, dtype)
+    model = HistGradientBoostingClassifier().fit(rows, np.arange(150) % 5)
+    for own in rows[:5], rows[:5].astype(float), rows:
+        assert_array_equal(model.predict(own)[:5], range(5))
+        assert_array_equal(list(model.staged_predict(own))[-1][:5], range(5))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.cut(range(4), 4),
+        pd.date_range("2020", periods=4),
+        [(1, "a"), (0, "b"), (1, "c"), ()],
+        [b"a", b"b", b"c", b"d"],
+        [1, "1", 2.5, frozenset()],
+    ],
+    ids=["intervals", "times", "tuples", "bytes", "mixed"],
+)
+def test_any_hashable_value_is_a_category(values):
+    frame, labels = pd.DataFrame({"kind": list(values) * 50}), [0, 1, 1, 0] * 50
+    model = HistGradientBoostingClassifier(categorical_features=["kind"]).fit(frame, labels)
+    assert pickle.loads(pickle.dumps(model)).score(frame, labels) == 1

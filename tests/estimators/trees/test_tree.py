@@ -100,9 +100,10 @@ def test_prediction_follows_the_tables(depth, dtype, rng):
 def test_threads_weights_and_units_change_nothing(rng):
     rows, labels = make_classification(12_000, 20, n_informative=9, random_state=0)
     expected = Tree(n_jobs=1).fit(rows, labels)
-    assert_array_equal(Tree().fit(rows, labels).tree_.numbers, expected.tree_.numbers)
+    assert_array_equal(Tree().fit(rows, labels)._tables.numbers, expected._tables.numbers)
     assert_array_equal(
-        Tree().fit(rows * 1e-6, labels, np.full(12_000, 1e200)).tree_.links, expected.tree_.links
+        Tree().fit(rows * 1e-6, labels, np.full(12_000, 1e200))._tables.links,
+        expected._tables.links,
     )
     weights = rng.integers(0, 3, len(y))
     assert_array_equal(

@@ -9,16 +9,9 @@ from sklearn import ensemble, tree
 
 from asv_benchmarks.datasets import text_like
 from fastcls import DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier, kernels
-from fastcls.kernels.trees import growing
 from tests import naive
 
 TEXT = text_like(3000, 1000, 5000, 3)
-
-
-@pytest.fixture(autouse=True)
-def sparse_rows_stay_sparse(monkeypatch):
-    monkeypatch.setattr(growing, "_FEW_CELLS", 0)
-    monkeypatch.setattr(growing, "_CELLS_A_VALUE", 0)
 
 
 def messy(rng, n_rows, size):

@@ -70,7 +70,9 @@ def fit_logistic(
         first, table = table[:, columns], np.zeros_like(table)
     n_iter, is_converged = 0, True
     with data.loop(max_time) as loop:
-        if len(present) > 1:
+        if not options.max_iter:
+            table[:, columns], is_converged = 0 if first is None else first, False
+        elif len(present) > 1:
             labels = np.minimum(np.searchsorted(present, labels), len(present) - 1)
             found = solver.train(
                 Part(rows, labels, weights, len(present)), first, options, loop, whole
