@@ -64,7 +64,8 @@ def run_cells(name, kind):
             return []
         theirs.append(peer_scores(name, kind, rows, seed))
         ours.append(our_scores(name, rows, seed))
-        if get_tags(our_model(name)).input_tags.sparse and not scipy.sparse.issparse(rows[0].X):
+        has_twin = not any(scipy.sparse.issparse(own.X) or np.isnan(own.X).any() for own in rows)
+        if has_twin and get_tags(our_model(name)).input_tags.sparse:
             twins.append(our_scores(name, rows, seed, as_sparse=True))
         if seed + 1 in (FIRST_SEEDS, ALL_SEEDS):
             verdicts = [judge(f"{name} on {kind}", ours, theirs)]

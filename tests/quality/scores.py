@@ -4,6 +4,7 @@ import inspect
 import warnings
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 import fastcls
+from fastcls.kernels.data import sparse_rows
 from tests.quality.data import KINDS, Rows
 from tests.quality.peers import PEERS, Peer, Scores
 
@@ -128,4 +130,6 @@ def our_scores(name, rows, seed, as_sparse=False):
     model = _seeded(our_model(name), seed)
     if as_sparse:
         rows = [Rows(scipy.sparse.csr_array(part.X), *part[1:]) for part in rows]
+        with mock.patch.multiple(sparse_rows, _FEW_CELLS=0, _CELLS_A_VALUE=0):  # they stay sparse
+            return _measure(model, *rows)
     return _measure(model, *rows)

@@ -27,7 +27,8 @@ _ADVICE = (
 
 # Private parts of scikit-learn's fitted models. A converted copy supplies them.
 _READ_BY_TOOLS = {
-    *("_predictors", "_baseline_prediction", "_bin_mapper", "_loss", "_preprocessor"),
+    *("_predictors", "_baseline_prediction", "_loss", "_preprocessor"),
+    *("_categorical_encoder", "_categorical_counts"),
     *("_dual_coef_", "_intercept_", "_probA", "_probB", "_sparse", "_gamma", "_n_support"),
     *("_fit_X", "_y", "_fit_method", "_label_binarizer", "_no_improvement_count"),
 }

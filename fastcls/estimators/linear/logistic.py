@@ -24,7 +24,17 @@ from fastcls.kernels.stats.softmax import softmax
 from fastcls.runtime import NOT_RUN
 
 _ADVICE = "Raise {budget} or tol, or lower C."
-_SOLVERS = "auto", "lbfgs", "liblinear", "newton-cd", "newton-cg", "newton-cholesky", "sag", "saga"
+_SOLVERS = (
+    "auto",
+    "lbfgs",
+    "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
+    "newton-cg",
+    "newton-cholesky",
+    "sag",
+    "saga",
+)
 
 
 @with_parameters

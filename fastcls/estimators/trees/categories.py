@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length, column_or_1d
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import _check_categorical_features, validate_data
 
 from fastcls.estimators.common.base import Classifier
 from fastcls.estimators.common.state import derived
@@ -16,27 +16,6 @@ from fastcls.estimators.common.validation import check_labels, check_queries, ch
 from fastcls.kernels.data.checks import Allowed, as_rows
 from fastcls.kernels.data.parameters import check_choice, feature_positions
 from fastcls.kernels.data.types import Matrix, Rows
-
-
-def find_categorical(wanted: Any, X: Matrix, names: Any, size: int) -> np.ndarray:
-    """The mask, from "from_dtype", None, a mask, positions or names."""
-    if isinstance(wanted, str):
-        check_choice("categorical_features", wanted, "from_dtype")
-        if not nw.dependencies.is_into_dataframe(X):
-            return np.zeros(size, bool)
-        return np.array(
-            [dtype in (nw.Categorical, nw.Enum) for dtype in nw.from_native(X).schema.dtypes()]
-        )
-    if wanted is not None and np.asarray(wanted).dtype == bool:
-        if np.shape(wanted) != (size,):
-            raise ValueError(
-                "categorical_features set as a boolean mask must have shape (n_features,)."
-            )
-        return np.array(wanted)
-    positions = feature_positions(
-        "categorical_features", [] if wanted is None else wanted, names, size
-    )
-    return np.isin(range(size), positions)
 
 
 def columns_of(X: Matrix) -> list[np.ndarray]:
@@ -121,15 +100,13 @@ class Categorised(Classifier):
         self, X: Matrix, y: ArrayLike, most: int, **kinds: Any
     ) -> tuple[Rows, np.ndarray]:
         """Finds the categories, unless a warm start keeps them."""
-        wanted, names, mask = (
-            self.categorical_features,
-            getattr(X, "columns", None),
-            np.zeros(0, bool),
-        )
-        if isinstance(wanted, str) and names is None:
+        wanted, mask = self.categorical_features, np.zeros(0, bool)
+        if isinstance(wanted, str):
             check_choice("categorical_features", wanted, "from_dtype")
-        elif wanted is not None:
-            mask = find_categorical(wanted, X, names, np.shape(X)[-1])
+        if wanted is not None and not (isinstance(wanted, str) and type(X) is np.ndarray):
+            table = X if hasattr(X, "shape") else np.array(X, object)
+            found = _check_categorical_features(table, wanted) if len(table.shape) == 2 else None
+            mask = mask if found is None else found
         earlier = self._earlier(getattr(self, "warm_start", False))
         kept = None if earlier is None or earlier._sizes() is None else earlier._categories_
         was = [own is not None for own in kept or ()]

@@ -93,7 +93,9 @@ class Forest(Ensemble, TreeClassifier):
         self._keep_members()
         model = self._grow(data, classes, **self._constraints())
         for tree, seed in zip(model.trees, model.seeds, strict=True):
-            self.estimators_.append(self.estimator_._grown(tree, classes, data.n_features, seed))
+            self.estimators_.append(
+                self.estimator_._grown(tree, classes, data.n_features, seed, self._sizes())
+            )
         if self.oob_score:
             trees, threads = self._trees(), data.threads.quiet()
 

@@ -23,9 +23,13 @@ class ReadOnlyTree(_tree.Tree):
 
 
 def as_sklearn_tree(
-    tree: Tree, n_features: int, class_counts: Sequence[int], kind: type = _tree.Tree
+    tree: Tree,
+    n_features: int,
+    class_counts: Sequence[int],
+    n_categories: np.ndarray | None,
+    kind: type = _tree.Tree,
 ) -> Any:
-    """`class_counts` has an entry for each output."""
+    """`class_counts` has an entry for each output, and `n_categories` for each feature."""
     nodes = np.zeros(tree.node_count, _tree.NODE_DTYPE)
     nodes["left_child"], nodes["right_child"] = tree.children_left, tree.children_right
     for name in _SAME_FIELDS:
@@ -37,13 +41,12 @@ def as_sklearn_tree(
     is_by_category = np.isnan(tree.threshold)
     if HAS_CATEGORIES:
         nodes["split_kind"] = np.where(tree.children_left < 0, _LEAF, _BY_VALUE)
-        n_categories = np.full(n_features, -1, np.intp)
         if is_by_category.any():
             nodes["split_kind"][is_by_category] = _BY_CATEGORY
             nodes["threshold"][is_by_category] = -np.inf
             nodes["left_cat_bitset"][is_by_category] = tree.categories[is_by_category].view("u4")
-            n_categories[tree.feature[is_by_category]] = 255
-        arguments.append(n_categories)
+        sizes = np.zeros(n_features, np.intp) if n_categories is None else n_categories
+        arguments.append(np.where(sizes > 0, sizes, -1))
     elif is_by_category.any():
         raise ValueError("Only scikit-learn 1.10 and later can hold a tree that splits categories.")
     result = kind(*arguments)

@@ -19,7 +19,6 @@ from fastcls.estimators.trees.base import TreeClassifier
 from fastcls.estimators.trees.sklearn_tree import ReadOnlyTree, as_sklearn_tree
 from fastcls.kernels import TreeModel, fit_tree
 from fastcls.kernels.data.types import Matrix, Seed
-from fastcls.kernels.trees.bins import MISSING
 from fastcls.kernels.trees.options import count_features, tree_options
 from fastcls.kernels.trees.predictor import TreePredictor
 from fastcls.kernels.trees.tree import Tree
@@ -115,9 +114,18 @@ n_features_in_, feature_names_in_
         self._tree_ = tuple(model.trees[0])
         return self
 
-    def _grown(self, tree: Tree, classes: np.ndarray | list, n_features: int, seed: int) -> Self:
-        """A fitted copy, for an ensemble that grew the tree itself."""
+    def _grown(
+        self,
+        tree: Tree,
+        classes: np.ndarray | list,
+        n_features: int,
+        seed: int,
+        sizes: np.ndarray | None = None,
+    ) -> Self:
+        """A fitted copy, for an ensemble that grew the tree, and numbered any categories."""
         fitted = {"classes_": classes, "n_features_in_": n_features, "_tree_": tuple(tree)}
+        if sizes is not None:
+            fitted["_categories_"] = [np.arange(size) if size else None for size in sizes]
         return self._fitted_copy(fitted, random_state=int(seed))
 
     @property
@@ -127,7 +135,9 @@ n_features_in_, feature_names_in_
     @derived
     def _sklearn_tree(self) -> Any:
         counts = self._class_counts()
-        return as_sklearn_tree(self._tables, self.n_features_in_, counts, ReadOnlyTree)
+        return as_sklearn_tree(
+            self._tables, self.n_features_in_, counts, self._sizes(), ReadOnlyTree
+        )
 
     @property
     @reading
@@ -247,11 +257,9 @@ n_features_in_, feature_names_in_
         return "\n".join(lines) + "\n"
 
     def _category_tests(self, node: int) -> tuple[str, str]:
-        """For the right side and the left. A forest's member knows only the categories' numbers."""
+        """For the right side and the left."""
         tree = self._tables
-        known = (
-            self._categories_[tree.feature[node]] if self._has_categories else np.arange(MISSING)
-        )
+        known = self._categories_[tree.feature[node]]
         goes_left = np.unpackbits(tree.categories[node].view(np.uint8), bitorder="little")
         left = [
             value for value, bit in zip(np.asarray(known).tolist(), goes_left, strict=False) if bit

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from sklearn.gaussian_process._gpc import _BinaryGaussianProcessClassifierLaplace as Laplace
+from sklearn.neighbors import sort_graph_by_row_values
 from sklearn.preprocessing import LabelBinarizer
 
 from fastcls.estimators.common.state import default_parameters
@@ -78,7 +79,10 @@ def _neighbors(export: Export) -> None:
         )
         labels = [own[places] for own, places in zip(model._classes(), model._labels_, strict=True)]
         y = np.stack(labels, axis=1) if model.outputs_2d_ else labels[0]
-    export.twin.fit(model._rows_.copy(), y)
+    rows = model._rows_.copy()
+    if scipy.sparse.issparse(rows) and model.metric == "precomputed":
+        rows = sort_graph_by_row_values(rows, warn_when_not_sorted=False)
+    export.twin.fit(rows, y)
     export.copy("feature_names_in_")
 
 

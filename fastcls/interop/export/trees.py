@@ -58,7 +58,8 @@ def _tree(export: Export) -> None:
     model = export.model
     _set_encoding(export)
     export.copy("n_outputs_", "n_classes_", "max_features_")
-    export.set(tree_=as_sklearn_tree(model._tables, model.n_features_in_, model._class_counts()))
+    shape = model.n_features_in_, model._class_counts(), model._sizes()
+    export.set(tree_=as_sklearn_tree(model._tables, *shape))
     _require_float32(export, [model._tables.feature])
 
 
@@ -73,6 +74,9 @@ def _forest(export: Export) -> None:
     _set_encoding(export)
     export.copy("n_outputs_")
     _require_float32(export, [member.tree_.feature for member in _ensemble(export)])
+    if HAS_CATEGORIES:
+        for member in export.twin.estimators_:
+            member._preprocessor = member._categorical_encoder = None  # the forest encodes X
 
 
 def _adaboost(export: Export) -> None:

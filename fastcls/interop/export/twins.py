@@ -27,7 +27,10 @@ def _logistic_parameters(model: Any, known: dict[str, Any]) -> dict[str, Any]:
     if "alpha" in known:
         return {"alpha": model.alpha if is_default else 1 / model.C, "C": known["C"]}
     C = (1 / model.alpha if model.alpha else math.inf) if is_default else model.C
-    return {"C": C, "solver": "lbfgs" if model.solver in ("auto", "newton-cd") else model.solver}
+    return {
+        "C": C,
+        "solver": "lbfgs" if model.solver.startswith(("auto", "newton-cd")) else model.solver,
+    }
 
 
 def unfitted_twin(model: Any, **parameters: Any) -> Any:

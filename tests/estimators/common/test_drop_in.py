@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
     [
         (fastcls.LogisticRegression(), ["coef_", "intercept_"]),
         (fastcls.LinearSVC(), ["coef_", "intercept_"]),
-        (fastcls.MLPClassifier(7, max_iter=9), ["coefs_", "intercepts_"]),
+        (fastcls.MLPClassifier(7, max_iter=9, random_state=0), ["coefs_", "intercepts_"]),
     ],
     ids=str,
 )
@@ -39,7 +39,8 @@ def test_weights_set_by_hand_on_an_unfitted_model(model, names):
     assert_array_equal(blank.predict(X), fitted.predict(X))
     assert_array_equal(fastcls.to_sklearn(blank).predict(X), fitted.predict(X))
     if "warm_start" in blank.get_params():
-        assert blank.set_params(warm_start=True).fit(X, y + 5).score(X, y + 5) >= 0.3
+        found, expected = (own.set_params(warm_start=True).fit(X, y + 5) for own in (blank, fitted))
+        assert_allclose(found.predict_proba(X), expected.predict_proba(X))
 
 
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
