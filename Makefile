@@ -1,18 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-all quality lint peers sweep bench
+.PHONY: demo test test-all test-newest quality lint peers sweep bench
 
 demo: .venv/has-base
 	$(BIN)/python -m fastcls compare
 
-PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=6 --dist=worksteal
+PARALLEL := --numprocesses=auto --maxprocesses=6 --dist=worksteal
+PYTEST := $(BIN)/python -m pytest $(PARALLEL)
 
 test: .venv/has-dev
 	$(PYTEST) -m "not slow"
 
 test-all: test
 	$(PYTEST) -m slow
+
+# The newest Python that Numba supports, from conda-forge, gets the newest scikit-learn.
+test-newest:
+	test -d .venv-newest || micromamba create --quiet --yes --prefix ./.venv-newest -c conda-forge python=3.14 pip
+	.venv-newest/bin/python -m pip install --quiet --upgrade scikit-learn --editable ".[test]"
+	.venv-newest/bin/python -m pytest $(PARALLEL) -m "not slow or upstream" tests/upstream tests/interop \
+		tests/estimators/common/test_contract.py tests/estimators/common/test_drop_in.py tests/test_stored_models.py
 
 # ONLY="SVC vowel" picks cells by a part of their names, and SLICE=SEED a random 4% of them.
 quality: .venv/has-dev

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 
 def pytest_collection_modifyitems(items):
     """The longest tests go first, so that no core idles at the end."""
-    items.sort(key=lambda item: item.path.name != "test_targets.py")
+    items.sort(key=lambda item: item.path.name not in ("test_targets.py", "test_upstream.py"))
 
 
 @pytest.fixture(autouse=True)

@@ -21,6 +21,9 @@ import fastcls
 from fastcls.estimators.common.migrations import STATE_VERSION
 from tests.estimators.common.test_contract import ESTIMATORS, TRANSFORMERS, X, queries, scores, y
 
+# Some hold a member of scikit-learn's, which warns of any other version.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
 FOLDER = Path(__file__).parent / "stored"
 METHODS = "predict", "predict_proba", "decision_function", "transform"
 ATTRIBUTES = "estimators_samples_", "feature_importances_", "coef_", "oob_score_"

@@ -1,4 +1,4 @@
-"""`python -m tests.upstream.run [pytest's options]` lists the failures that have no reason yet."""
+"""Running them in a process of their own. Regressors' tests are left out."""
 
 import os
 import re

@@ -117,6 +117,10 @@ class Scanner(NamedTuple):
         """Say whether this is the best split so far, and if so note all but its place."""
         far, least = maximum(node.weight - side.weight, 0.0), self.criterion.min_leaf
         score = self.score(side.weight, side.terms) + self.score(far, side.far_terms)
+        tie = TIE * node.weight
+        if score + tie < best[SCORE]:
+            return False
+        score = np.rint(score / tie) * tie  # so that rounding breaks no tie
         if score < best[SCORE] or minimum(side.weight, far) < node.min_weight:
             return False
         if not least <= side.n_rows <= len(node.rows) - least:
