@@ -92,7 +92,7 @@ def test_every_namesake(model, kind):
         fastcls.OutputCodeClassifier(GaussianNB(), random_state=0),
         fastcls.OutputCodeClassifier(Ridge(), random_state=0),
     ],
-    ids=str,
+    ids=lambda model: type(model).__name__,
 )
 def test_other_settings_with_weights(model):
     assert_converts(clone(model).fit(X, y, sample_weight=1 + np.arange(len(y)) % 3))
