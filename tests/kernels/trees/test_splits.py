@@ -42,7 +42,7 @@ def check_splits(criterion, n_rows, size, min_leaf, seed):
     model = Tree(criterion=criterion, min_samples_leaf=min_leaf, max_depth=4).fit(
         rows, labels, weights
     )
-    tree, paths = model.tree_, model.decision_path(rows).toarray() == 1
+    tree, paths = model._tables, model.decision_path(rows).toarray() == 1
     assert_array_equal(paths.sum(axis=0), tree.n_node_samples)
     risks = tree.impurity * tree.weighted_n_node_samples
     for node, own in enumerate(paths.T):
