@@ -92,7 +92,8 @@ def draw(seed, dtypes, is_large=False, models=MODELS):
         model.set_params(random_state=seed)
     n_rows, n_queries, n_features = rng.choice(HEIGHTS), rng.choice(WIDTHS), rng.choice(WIDTHS)
     if is_large:
-        n_rows = min(rng.choice(LARGE_HEIGHTS), MOST_ROWS.get(type(model).__name__, 10**6))
+        height = LARGE_HEIGHTS[seed // len(models) % len(LARGE_HEIGHTS)]  # each model gets each
+        n_rows = min(height, MOST_ROWS.get(type(model).__name__, 10**6))
         n_queries, n_features = 1031, rng.choice(LARGE_WIDTHS)
     n_classes = min(n_rows, rng.choice([2, 2, 2, 3, 3, 4, 7, 8, 9]))
     y = rng.integers(n_classes, size=n_rows + n_queries)

@@ -3,6 +3,7 @@
 import pytest
 
 from fastcls.runtime import Threads
+from fastcls.runtime.parallel import threads
 from tests.properties import MODELS, check
 
 
@@ -14,7 +15,8 @@ def test_properties(first):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("first", range(len(MODELS)), ids=[type(m).__name__ for m in MODELS])
-def test_properties_on_large_data(first, pool_sizes):
+def test_properties_on_large_data(first, pool_sizes, monkeypatch):
+    monkeypatch.setattr(threads, "_THREAD_NANOSECONDS", 1)  # however fast this machine is
     for seed in range(first, 3 * len(MODELS), len(MODELS)):
         check(seed, is_large=True)
     if type(MODELS[first]).__name__ != "MAPClassifier":  # whose densities are not ours
